@@ -1,0 +1,234 @@
+"""Reading a table for training: one pass to learn what the columns mean, and one to turn them into numbers."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.errors import InputError, TooLargeError
+from downslope.tables.columns import Column, Floats, Kind, category_key, file_decimal
+from downslope.tables.inference import Inference, LeftOut, is_id_name
+from downslope.tables.reading.table import Cells, Chunk, Table, as_text, counted, tidy
+from downslope.tables.tally import Tally, centred_matrix
+from downslope.tables.targets import Classes, Task, choose_task, numeric_target
+
+SAMPLE_CELLS = 2_000_000
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The part that each named column plays. Every other column is a feature, if it can be."""
+
+    targets: tuple[str, ...]
+    task: Task | None = None
+    drop: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.task == "classification" and len(self.targets) > 1:
+            raise InputError("Classification takes one target. Several targets must all be numbers.")
+        if self.group and self.time:
+            raise InputError("Split by group or by time, not by both.")
+
+    def spelled_as_in(self, table: Table) -> "Roles":
+        def many(names: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(dict.fromkeys(table.columns[i] for i in table.positions(names)))
+
+        lists = {key: many(getattr(self, key)) for key in ("targets", "drop", "numeric", "categorical", "dates")}
+        single = {key: many((name,))[0] for key in ("weight", "group", "time") if (name := getattr(self, key))}
+        for role, name in single.items():
+            if name in lists["targets"]:
+                raise InputError(f'Column "{name}" cannot be both a target and the {role}.')
+        return replace(self, **lists, **single)  # type: ignore[arg-type]
+
+    def kind_of(self, name: str) -> Kind | None:
+        given: dict[Kind, tuple[str, ...]] = {"number": self.numeric, "category": self.categorical, "date": self.dates}
+        return next((kind for kind, names in given.items() if name in names), None)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How a table's columns are read."""
+
+    task: Task
+    targets: tuple[Column, ...]
+    features: tuple[Column, ...]
+    left_out: tuple[LeftOut, ...]
+
+
+@dataclass
+class Dataset:
+    """The rows that have a target, as numbers."""
+
+    schema: Schema
+    task_reason: str
+    values: NDArray[np.float32]
+    """(rows, features), each less its column's origin."""
+    y: Floats
+    """(rows, targets): class codes, or numbers in their own units."""
+    weights: Floats | None = None
+    times: Floats | None = None
+    ids: dict[str, Integers] = field(default_factory=dict)
+    """For each column that may tie rows together, a number that is equal where the cells are."""
+    notices: list[str] = field(default_factory=list)
+
+
+def read_dataset(table: Table, roles: Roles) -> Dataset:
+    roles = roles.spelled_as_in(table)
+    sample, n_rows = _sample(table)
+    reader = _Reader(table, roles, sample, n_rows)
+    try:
+        values = np.empty((n_rows, len(reader.features)), np.float32)
+    except MemoryError as error:
+        raise TooLargeError(f"{table.name} has too many rows for this machine's memory.") from error
+    is_whole = len(sample[0]) == n_rows
+    chunks = [sample] if is_whole else table.chunks()
+    del sample
+    n_kept = 0
+    for chunk in chunks:
+        part = reader.read(chunk)
+        if n_kept + len(part) > n_rows:
+            raise InputError(f"{table.name} changed while it was being read.")
+        values[n_kept : n_kept + len(part)] = part
+        n_kept += len(part)
+    return reader.finish(values[:n_kept], n_rows - n_kept)
+
+
+def _sample(table: Table) -> tuple[list[Cells], int]:
+    """Every row of a small table, or rows from all over a large one; and the number of rows."""
+    limit = max(2_000, SAMPLE_CELLS // len(table.columns))
+    generator = np.random.default_rng(0)
+    parts: list[Chunk] = []
+    n_rows, share = 0, 1.0
+    for chunk in table.chunks():
+        n_rows += len(chunk[0])
+        parts.append(_thinned(chunk, share, generator))
+        if sum(len(part[0]) for part in parts) > limit:
+            share /= 2
+            parts = [_thinned(part, 0.5, generator) for part in parts]
+    if not n_rows:
+        raise InputError(f"{table.name} has no rows of data.")
+    return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)], n_rows
+
+
+def _thinned(chunk: Chunk, share: float, generator: np.random.Generator) -> Chunk:
+    kept = generator.random(len(chunk[0])) < share
+    return [cells[kept] for cells in chunk]
+
+
+class _Reader:
+    """Settles each column's meaning on a sample, and then collects what the chunks hold."""
+
+    def __init__(self, table: Table, roles: Roles, sample: list[Cells], n_rows: int) -> None:
+        self.table, self.roles, self.tally = table, roles, Tally()
+        self.parts: dict[tuple[str, str], list[np.ndarray]] = {}
+        inference = Inference(table, file_decimal(cells[:200] for cells in sample), len(sample[0]) == n_rows)
+        cells = dict(zip(table.columns, sample, strict=True))
+        self._settle_targets(inference, [cells[name] for name in roles.targets])
+        labelled = np.isfinite(self._targets(cells, Tally())).all(axis=1)
+        if not labelled.any():
+            raise InputError(f'No row of {table.name} has a value for "{roles.targets[0]}".')
+        cells = {name: column[labelled] for name, column in cells.items()}
+        self._settle_features(inference, cells)
+        self.weight = numeric_target(inference, roles.weight, cells[roles.weight]) if roles.weight else None
+        self.time = inference.column(roles.time, cells[roles.time], roles.kind_of(roles.time)) if roles.time else None
+        if self.time and self.time.kind == "category":
+            raise InputError(f'Column "{roles.time}" must hold dates or numbers to split by time.')
+        named_ids = [out.name for out in self.left_out if out.is_id and is_id_name(out.name)]
+        self.id_names = [roles.group] if roles.group else named_ids
+
+    def _settle_targets(self, inference: Inference, samples: list[Cells]) -> None:
+        names, task = self.roles.targets, self.roles.task
+        self.task, self.reason = (task, "as asked") if task else choose_task(inference, names, samples)
+        self.classes, self.targets = None, []
+        if self.task == "classification":
+            self.classes = Classes.like(names[0], samples[0], self.table.options.missing)
+        else:
+            self.targets = [numeric_target(inference, *pair) for pair in zip(names, samples, strict=True)]
+
+    def _settle_features(self, inference: Inference, cells: dict[str, Cells]) -> None:
+        roles = self.roles
+        reasons = {roles.weight: "the row weights", roles.group: "the groups"} | dict.fromkeys(roles.drop, "dropped")
+        columns = [
+            LeftOut(name, reasons[name]) if name in reasons else inference.feature(name, column, roles.kind_of(name))
+            for name, column in cells.items()
+            if name not in roles.targets
+        ]
+        self.features = [column for column in columns if isinstance(column, Column)]
+        self.left_out = [column for column in columns if isinstance(column, LeftOut)]
+        if not self.features:
+            why = "".join(f' "{out.name}" is {out.reason}.' for out in self.left_out[:5])
+            advice = " Give --numeric or --categorical to use an ID." if any(o.is_id for o in self.left_out) else ""
+            raise InputError(f"{self.table.name} has no column to predict from.{why}{advice}")
+
+    def _targets(self, cells: dict[str, Cells], tally: Tally) -> Floats:
+        if self.classes:
+            return self.classes.read(cells[self.classes.name])[:, None]
+        return np.stack([tally.read(column, cells[column.name]) for column in self.targets], axis=1)
+
+    def read(self, chunk: Chunk) -> NDArray[np.float32]:
+        """The features of the chunk's rows that have a target. The rest of each row is kept for `finish`."""
+        cells = dict(zip(self.table.columns, chunk, strict=True))
+        y = self._targets(cells, self.tally)
+        labelled = np.isfinite(y).all(axis=1)
+        cells = {name: column[labelled] for name, column in cells.items()}
+        self.parts.setdefault(("y", ""), []).append(y[labelled])
+        for role, column in (("weight", self.weight), ("time", self.time)):
+            if column:
+                self.parts.setdefault((role, column.name), []).append(column.read(cells[column.name]).values)
+        for name in self.id_names:
+            self.parts.setdefault(("id", name), []).append(_hashed(cells[name]))
+        values = []
+        for column in self.features:
+            # The rare categories that a sample missed are no news while training.
+            values.append((Tally() if column.kind == "category" else self.tally).read(column, cells[column.name]))
+            self.tally.add(column, "infinite", "treated as extreme", cells[column.name], np.isinf(values[-1]))
+        return centred_matrix(self.features, values)
+
+    def finish(self, values: NDArray[np.float32], n_dropped: int) -> Dataset:
+        whole = {key: np.concatenate(parts) for key, parts in self.parts.items()}
+        y, targets = whole["y", ""], self.targets
+        if self.classes:
+            target, y = self.classes.in_order(y)
+            targets = [target]
+        notices = self.table.notices + self.tally.notices()
+        if n_dropped:
+            notices.append(f"Left out {counted(n_dropped, 'row')} with no value for the target.")
+        dataset = Dataset(
+            Schema(self.task, tuple(targets), tuple(self.features), tuple(self.left_out)), self.reason, values, y
+        )
+        dataset.notices = notices
+        dataset.ids = {name: _numbered(whole["id", name]) for name in self.id_names}
+        if self.weight:
+            dataset.weights = _checked_weights(whole["weight", self.weight.name], self.weight.name)
+        if self.time:
+            dataset.times = whole["time", self.time.name]
+            if n_blank := int(np.isnan(dataset.times).sum()):
+                raise InputError(f'Cannot split by time: "{self.time.name}" has no time in {counted(n_blank, "row")}.')
+        return dataset
+
+
+def _hashed(cells: Cells) -> Integers:
+    """A hash takes 8 bytes however long the ID. Blanks get 0."""
+    keys = (category_key(tidy(text)) for text in as_text(cells))
+    return np.array([hash(key) if key else 0 for key in keys], dtype=np.int64)
+
+
+def _numbered(hashes: Integers) -> Integers:
+    """The first row of each ID, which unlike its hash is the same in every run. A blank ties no rows together."""
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    return np.where(hashes == 0, np.arange(len(hashes)), first[inverse])
+
+
+def _checked_weights(weights: Floats, name: str) -> Floats:
+    if n_bad := int((~(np.isfinite(weights) & (weights >= 0))).sum()):
+        raise InputError(f'Weights must be numbers from zero up, and "{name}" has none in {counted(n_bad, "row")}.')
+    if not weights.any():
+        raise InputError(f'All weights in "{name}" are zero. At least one weight must be non-zero.')
+    return weights

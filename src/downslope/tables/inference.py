@@ -1,0 +1,159 @@
+"""Deciding from a sample of its cells what a column means, and whether it can help to predict."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.tables.columns import Column, Kind, category_key, decimal_of, fits_unit, plain_numbers
+from downslope.tables.reading.dates import date_order, is_date_like, parse_time
+from downslope.tables.reading.numbers import MISSING_MARKS, Number, decimal_shown_by, is_symbol, parse_number
+from downslope.tables.reading.table import Cells, Decimal, Table, as_text, tidy
+
+MAX_CATEGORIES = 10_000
+"""The most frequent categories of a column are kept. The others count as one."""
+
+_CODE = re.compile(r"0\d+")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed: 0$|^(row|customer|patient|user|subject|client|participant"
+    r"|account|order|record)[\W_]?(id|no\.?|nr|number)$|^(index|row|customer|patient|user|participant)$)|[a-z]I[dD]$"
+)
+_MEASUREMENT_NAME = re.compile(r"year|yr|month|week|day|date|hour|time|age|step|period|^[txyz]\d*$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    name: str
+    reason: str
+    is_id: bool = False
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What is known about a table beyond one column's cells."""
+
+    table: Table
+    decimal: Decimal | None
+    """The decimal mark that its other columns show."""
+    is_whole: bool
+    """Whether the sample holds every row."""
+
+    def feature(self, name: str, cells: Cells, kind: Kind | None = None) -> Column | LeftOut:
+        """A column to learn from, or the reason to leave it out. A `kind` given by the user is not questioned."""
+        column = self.column(name, cells, kind)
+        values = column.read(cells).values
+        filled = values[~np.isnan(values)]
+        distinct = np.unique(filled)
+        if not len(filled):
+            return LeftOut(name, "empty")
+        if self.is_whole and len(distinct) == 1 and len(filled) == len(values):
+            return LeftOut(name, "the same in every row")
+        if kind is not None or column.kind in ("date", "time"):
+            return column
+        if column.kind == "category":
+            counts = self._counts(cells)
+            n_distinct, n_filled = len(counts), counts.total()
+            limit = 0.5 if self.is_whole and n_distinct > 20 else 0.9
+            is_id = n_distinct > max(limit * n_filled, min(20, len(cells) - 1))
+        elif np.array_equal(distinct, np.round(distinct)):
+            n_distinct = len(distinct)
+            is_id = _counts_rows(name, distinct, len(filled))
+        else:
+            return column
+        if is_id or (is_id_name(name) and n_distinct > min(10, len(cells) * 0.8)):
+            return LeftOut(name, "an ID" if is_id_name(name) or column.kind == "number" else "nearly unique", True)
+        return column
+
+    def column(self, name: str, cells: Cells, kind: Kind | None = None) -> Column:
+        column = Column(name, "number", missing=self.table.options.missing)
+        if kind == "category" or (cells.dtype == object and not self._is_plain(cells)):
+            column = self._from_text(column, cells, kind)
+        if column.kind == "category":
+            return column
+        values = column.read(cells).values
+        finite = values[np.isfinite(values)]
+        return replace(column, origin=float(np.quantile(finite, 0.5, method="lower")) if len(finite) else 0.0)
+
+    def _is_plain(self, cells: Cells) -> bool:
+        """Whether these are numbers with a decimal point beyond doubt, which spares parsing them one by one."""
+        if self.table.options.decimal == "," or plain_numbers(cells) is None:
+            return False
+        has_codes_or_underscores = re.search(r"\n0\d+\n|_", "\n" + "\n".join(cells) + "\n")
+        return not has_codes_or_underscores and decimal_of(cells[:200]) == "."
+
+    def _counts(self, cells: Cells) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for text, count in Counter(as_text(cells)).items():
+            counts[tidy(text)] += count
+        for text in ("", *self.table.options.missing):
+            counts.pop(text, None)
+        return counts
+
+    def _from_text(self, column: Column, cells: Cells, kind: Kind | None) -> Column:
+        counts = self._counts(cells)
+        if kind == "category":
+            return _categorical(column, counts)
+        filled = Counter({text: count for text, count in counts.items() if text.lower() not in MISSING_MARKS})
+        if kind is None and _mostly(filled, [text for text in filled if parse_time(text) is not None]):
+            return replace(column, kind="time")
+        if kind == "date" or (kind is None and _mostly(filled, [text for text in filled if is_date_like(text)])):
+            return replace(column, kind="date", order=self.table.options.dates or date_order(column.name, filled, None))
+        numbers = {text: number for text in filled if (number := parse_number(text))}
+        unit = _unit(numbers, filled)
+        readable = {text: number for text, number in numbers.items() if fits_unit(number, unit)}
+        if kind == "number" or (_mostly(filled, list(readable)) and not any(map(_CODE.fullmatch, filled))):
+            return replace(column, unit=unit, decimal=self._decimal(column.name, readable))
+        if len(readable) < len(filled) and len(numbers) > max(10, len(filled) / 2):
+            odd = next(text for text in filled if text not in readable)
+            self.table.notices.append(
+                f'Column "{column.name}" mixes numbers with cells such as "{odd[:40]}", so it is read as text. '
+                "Mend those cells, or give --numeric to count them as missing."
+            )
+        return _categorical(column, counts)
+
+    def _decimal(self, name: str, numbers: dict[str, Number]) -> Decimal:
+        table = self.table
+        decimal = table.options.decimal or decimal_shown_by(numbers.values()) or self.decimal or table.usual_decimal
+        unclear = next((text for text, number in numbers.items() if number.is_ambiguous), None)
+        if decimal is None and unclear:
+            raise InputError(
+                f'"{unclear}" in column "{name}" could have a decimal mark or a thousands separator. '
+                'Give --decimal "." or --decimal ",".'
+            )
+        return decimal or "."
+
+
+def is_id_name(name: str) -> bool:
+    return _ID_NAME.search(name) is not None
+
+
+def _counts_rows(name: str, distinct: np.ndarray, n_filled: int) -> bool:
+    """Whole numbers that hardly repeat and leave hardly a gap number the rows, unless the name says otherwise."""
+    is_run = len(distinct) >= max(20, 0.9 * n_filled, 0.95 * (distinct[-1] - distinct[0]))
+    return bool(is_run) and not _MEASUREMENT_NAME.search(name)
+
+
+def _mostly(filled: Counter[str], readable: list[str]) -> bool:
+    """Whether all cells are readable but for a few stray ones."""
+    n_readable = sum(filled[text] for text in readable)
+    strays = filled.total() - n_readable
+    return n_readable > strays and (strays <= 1 or strays <= filled.total() / 10)
+
+
+def _unit(numbers: dict[str, Number], counts: Counter[str]) -> str:
+    """The commonest unit. Letters count only if no number goes without: beside 900, the k of 1.2k is no unit."""
+    units: Counter[str] = Counter()
+    for text, number in numbers.items():
+        units[number.unit] += counts[text] if number.unit or number.value(".") else 0
+    bare = units.pop("", 0)
+    unit = units.most_common(1)[0][0] if units else ""
+    return unit if is_symbol(unit) or not bare else ""
+
+
+def _categorical(column: Column, counts: Counter[str]) -> Column:
+    spellings: dict[str, str] = {}
+    for text, _ in counts.most_common(MAX_CATEGORIES):
+        spellings.setdefault(category_key(text), text)
+    return replace(column, kind="category", categories=tuple(spellings[key] for key in sorted(spellings)))

@@ -1,0 +1,116 @@
+"""CSV and its relatives, compressed or not."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+import charset_normalizer
+import duckdb
+
+from downslope.errors import InputError
+from downslope.tables.reading.layout import HEAD_ROWS, Row, table_on
+from downslope.tables.reading.table import ReadOptions, Table
+
+MAX_LINE = 1 << 24
+_ENCODING_SAMPLE = 1 << 22
+_DIALECT_SAMPLE = 1 << 15
+
+
+def _open_zip(path: Path, mode: str) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        members = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        if len(members) != 1:
+            raise InputError(f"{path.name} holds {len(members)} files. Unpack the one with the table.")
+        return archive.open(members[0])
+
+
+_OPENERS: dict[str, Callable[[Path, str], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zip,
+}
+
+
+def read_delimited(path: Path, name: str, wanted: Sequence[str], options: ReadOptions) -> Table:
+    encoding = options.encoding or _encoding(path, name)
+    with _text(path, name, encoding) as text:
+        separator, escape = _dialect(text.read(_DIALECT_SAMPLE))
+    separator = options.separator or separator
+    table = table_on(partial(_rows, path, name, encoding, separator, escape), name, wanted, options)
+    table.usual_decimal = "." if separator == "," else None
+    if not options.encoding and not encoding.startswith("utf"):
+        table.notices.append(f"Read {name} as {encoding} text. If letters look wrong, give --encoding.")
+    return table
+
+
+@contextmanager
+def _bytes(path: Path, name: str) -> Iterator[IO[bytes]]:
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            yield file
+    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+@contextmanager
+def _text(path: Path, name: str, encoding: str) -> Iterator[IO[str]]:
+    try:
+        with _bytes(path, name) as file, io.TextIOWrapper(file, encoding) as text:
+            yield text
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"{name} cannot be read as {encoding} text. Give its --encoding, such as cp1252.") from error
+
+
+def _encoding(path: Path, name: str) -> str:
+    with _bytes(path, name) as file:
+        sample = file.read(_ENCODING_SAMPLE)
+        while sample and sample[-1] >= 0x80 and len(sample) < 2 * _ENCODING_SAMPLE and (more := file.read(4)):
+            sample += more  # The sample must not end inside a character.
+    match = charset_normalizer.from_bytes(sample).best()
+    if match is None:
+        raise InputError(f"{name} is not text. Give a CSV, TSV, Excel or Parquet file with its usual ending.")
+    return "utf-8-sig" if match.encoding in ("ascii", "utf_8") else match.encoding
+
+
+def _dialect(sample: str) -> tuple[str, str | None]:
+    """The separator and the escape character. Titles and notes make lines uneven, so the sniffer is lenient."""
+    # A comma between digits says nothing: "1,5;2,5" has more cells between commas than between semicolons.
+    lines = re.sub(r"(?<=\d),(?=\d)", ".", sample).split("\n")
+    with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
+        path = Path(folder, "sample.csv")
+        path.write_text("\n".join(lines[: min(HEAD_ROWS, len(lines) - 1)] or lines) + "\n", "utf-8")
+        query = """SELECT Delimiter, Escape FROM sniff_csv(
+            ?, all_varchar = true, header = false, null_padding = true, ignore_errors = true, comment = '')"""
+        try:
+            [(separator, escape)] = database.execute(query, [str(path)]).fetchall()
+        except duckdb.Error:
+            return ",", None  # Reading the rows then names the line that is at fault.
+    return separator, escape if escape == "\\" else None
+
+
+def _rows(path: Path, name: str, encoding: str, separator: str, escape: str | None) -> Generator[Row, None, None]:
+    with _text(path, name, encoding) as text:
+        lines = iter(partial(text.readline, MAX_LINE), "")
+        reader = csv.reader(lines, delimiter=separator, escapechar=escape, skipinitialspace=True, strict=True)
+        end = 0
+        try:
+            for cells in reader:
+                yield reader.line_num, cells
+                end = reader.line_num
+        except csv.Error as error:
+            cause = "a quote that is not closed, or text after a closing quote"
+            if "limit" in str(error):
+                cause = f"a cell over the limit of {csv.field_size_limit():,} characters, or a quote that is not closed"
+            raise InputError(f"Line {end + 1} of {name} has {cause}.") from error

@@ -1,0 +1,79 @@
+"""pandas, Polars, Arrow and NumPy data as a table."""
+
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from narwhals.exceptions import DuplicateError
+
+from downslope.errors import InputError
+from downslope.tables.reading.table import Cells, Chunk, ReadOptions, Table, check_width, rows_per_chunk
+
+
+def columns_of(data: Any) -> tuple[list[str] | None, list[Cells]]:
+    """The names, if there are any, and the cells of a data frame, a dict of columns or a 2-D array."""
+    if isinstance(data, Mapping):
+        return [str(name) for name in data], [cells_of(column) for column in data.values()]
+    try:
+        frame = nw.from_native(data, eager_only=True, pass_through=True)
+    except DuplicateError as error:
+        raise InputError(f"The data has two columns of one name. {error}") from error
+    if isinstance(frame, nw.DataFrame):
+        check_width(len(frame.columns), "The data")
+        named = any(isinstance(name, str) for name in frame.columns)
+        return [str(name) for name in frame.columns] if named else None, [cells_of(c) for c in frame.iter_columns()]
+    if hasattr(data, "toarray"):
+        raise InputError("Sparse data is not supported here. Convert it with .toarray().")
+    array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
+    if array.ndim != 2:
+        raise InputError(
+            f"Expected a data frame or a 2-D array, not {type(data).__name__} of shape {array.shape}. "
+            "Reshape your data to one row per example."
+        )
+    check_width(array.shape[1], "The data")
+    return None, [cells_of(column) for column in array.T]
+
+
+def cells_of(column: Any) -> Cells:
+    """One column as numbers if it holds numbers, and otherwise as the text that a CSV file would hold."""
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        array = np.asarray(column, dtype=object if isinstance(column, list | tuple) else None)
+    elif series.dtype.is_numeric():
+        array = series.to_numpy()
+    else:
+        pairs = zip(series.to_list(), series.is_null().to_list(), strict=True)
+        return np.array(["" if blank else _text(value) for value, blank in pairs], dtype=object)
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported.")
+    if array.dtype.kind in "fiu":
+        return array
+    return np.array([_text(value) for value in array], dtype=object)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, timedelta):
+        return repr(value.total_seconds())
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return "" if text in ("None", "nan", "NaT", "<NA>") else text
+
+
+def positional_names(n_columns: int) -> list[str]:
+    return [f"x{i}" for i in range(n_columns)]
+
+
+def table_of(names: list[str], columns: list[Cells], options: ReadOptions | None = None) -> Table:
+    lengths = sorted({len(column) for column in columns})
+    if len(lengths) > 1:
+        raise InputError(f"The inputs have inconsistent numbers of rows: {', '.join(map(str, lengths))}.")
+
+    def chunks() -> Iterator[Chunk]:
+        step = rows_per_chunk(len(columns))
+        for start in range(0, lengths[0] if lengths else 0, step):
+            yield [column[start : start + step] for column in columns]
+
+    return Table("the data", names, chunks, options or ReadOptions())

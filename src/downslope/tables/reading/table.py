@@ -1,0 +1,123 @@
+"""A table of raw cells, read a chunk at a time, whatever it came from."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from downslope.errors import InputError, suggestion
+
+MAX_COLUMNS = 10_000
+CELLS_PER_CHUNK = 200_000
+
+Cells = NDArray[Any]
+"""Part of one column: numbers, with NaN for a blank, or `str` objects, with "" for a blank."""
+
+Chunk = Sequence[Cells]
+Decimal = Literal[".", ","]
+DateOrder = Literal["day-first", "month-first"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a user can say about a file where it does not speak for itself."""
+
+    separator: str | None = None
+    header: bool = True
+    encoding: str | None = None
+    sheet: str | None = None
+    decimal: Decimal | None = None
+    dates: DateOrder | None = None
+    missing: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise InputError(f'The separator must be one character, "tab" or "space", not "{self.separator}".')
+
+
+@dataclass
+class Table:
+    """Column names, and a function that reads the rows from the start each time it is called."""
+
+    name: str
+    columns: list[str]
+    chunks: Callable[[], Iterator[Chunk]]
+    options: ReadOptions = field(default_factory=ReadOptions)
+    usual_decimal: Decimal | None = "."
+    """The decimal mark to assume when no cell shows it. Files with semicolons or tabs come with either."""
+    notices: list[str] = field(default_factory=list)
+    hint: str = ""
+    """A likely reason why a column cannot be found."""
+
+    def __post_init__(self) -> None:
+        check_width(len(self.columns), self.name)
+        repeated = [name for name, count in Counter(self.columns).items() if count > 1]
+        if repeated:
+            raise InputError(self.hint or f'{self.name} has two columns named "{repeated[0]}". Rename one.')
+
+    def find(self, name: str) -> int | None:
+        """The position of a column. An exact match wins; otherwise letter case and spacing do not matter."""
+        if name in self._exact:
+            return self._exact[name]
+        matches = self._folded.get(fold(name), [])
+        if len(matches) > 1:
+            raise InputError(f'"{name}" could be any of {quoted(self.columns[i] for i in matches)} in {self.name}.')
+        return matches[0] if matches else None
+
+    def positions(self, names: Sequence[str]) -> list[int]:
+        """The positions of columns that must all be there."""
+        found = [self.find(name) for name in names]
+        absent = [name for name, position in zip(names, found, strict=True) if position is None]
+        if len(absent) == 1:
+            advice = self.hint or suggestion(absent[0], (c for i, c in enumerate(self.columns) if i not in found))
+            raise InputError(f'No column "{absent[0]}" in {self.name}. {advice.removesuffix("Choose from: .")}'.strip())
+        if absent:
+            raise InputError(f"No columns {quoted(absent)} in {self.name}. {self.hint}".strip())
+        return [position for position in found if position is not None]
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.columns)}
+
+    @cached_property
+    def _folded(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.columns):
+            positions.setdefault(fold(name), []).append(position)
+        return positions
+
+
+def check_width(n_columns: int, name: str) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise InputError(f"{name} has more than {MAX_COLUMNS:,} columns, which is the limit.")
+
+
+def rows_per_chunk(n_columns: int) -> int:
+    return max(64, CELLS_PER_CHUNK // max(n_columns, 1))
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that nobody sees: padding, and how accents are stored."""
+    return unicodedata.normalize("NFC", text.strip().strip("\0\ufeff").strip())
+
+
+def fold(text: str) -> str:
+    return " ".join(tidy(text).casefold().split())
+
+
+def as_text(cells: Cells) -> list[str]:
+    if cells.dtype == object:
+        return list(cells)
+    return ["" if text == "nan" else text.removesuffix(".0") for text in cells.astype(str).tolist()]
+
+
+def quoted(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,64 @@
+"""Signs that a table is not what it seems: stand-ins for missing values, totals, and columns that leak the target."""
+
+import numpy as np
+
+from downslope.tables.columns import Column, Floats
+from downslope.tables.dataset import Dataset
+from downslope.tables.reading.table import quoted
+
+_ROWS = 20_000
+
+
+def screen(dataset: Dataset) -> list[str]:
+    schema = dataset.schema
+    rows = np.random.default_rng(0).permutation(len(dataset.y))[:_ROWS]
+    y = dataset.y[rows]
+    notices = []
+    stand_ins: dict[float, list[str]] = {}
+    for position, column in enumerate((*schema.features, *schema.targets)):
+        target = position - len(schema.features)
+        values = y[:, target] if target >= 0 else dataset.values[rows, position].astype(np.float64) + column.origin
+        if column.kind == "number" and (value := _stand_in(values)) is not None:
+            stand_ins.setdefault(value, []).append(column.name)
+        if target < 0 and _gives_away(column, values, y, schema.task == "classification"):
+            notices.append(
+                f'Column "{column.name}" alone gives the target away. If it is not known beforehand, --drop it.'
+            )
+    for value, names in stand_ins.items():
+        notices.append(
+            f"{value:g} is frequent and far from the other values in {quoted(names)}. "
+            f"If it stands for a missing value, give --missing={value:g}."
+        )
+    return notices
+
+
+def _stand_in(values: Floats) -> float | None:
+    """A repeated extreme such as -200 or 9999, apart from everything else."""
+    finite = values[np.isfinite(values)]
+    if len(finite) < 20:
+        return None
+    for extreme in (finite.min(), finite.max()):
+        whole, rest = round(extreme), finite[finite != extreme]
+        is_usual = abs(extreme - whole) < 1e-3 and (whole < -1 or (whole > 9 and set(str(whole)) == {"9"}))
+        if is_usual and len(finite) - len(rest) >= max(3, len(finite) / 200) and len(np.unique(rest)) > 5:
+            gaps = np.diff(np.unique(rest))
+            if np.abs(rest - extreme).min() > max(rest.std() / 2, 10 * np.median(gaps)):
+                return float(whole)
+    return None
+
+
+def _gives_away(column: Column, values: Floats, y: Floats, is_classification: bool) -> bool:
+    """Sort the rows by this column. If neighbours then nearly always agree on the target, it tells the target."""
+    order = np.argsort(values, kind="stable")
+    values, y = np.nan_to_num(values[order], nan=-1), y[order]
+    if is_classification:
+        differences, by_chance = y[1:] != y[:-1], 1 - np.sum((np.unique(y, return_counts=True)[1] / len(y)) ** 2)
+    else:
+        differences, by_chance = np.diff(y, axis=0) ** 2, 2 * y.var(axis=0)
+    # Even a perfect column has borders, between its categories or between the classes.
+    if column.kind == "category" or len(np.unique(values)) < len(values) / 4:
+        differences = differences[values[1:] == values[:-1]]
+    borders = len(np.unique(y)) - 1 if is_classification and len(differences) == len(y) - 1 else 0
+    if len(differences) < max(15, len(y) / 2, 5 * borders):
+        return False
+    return bool(np.any((differences.sum(axis=0) - borders) / len(differences) < 0.01 * by_chance))

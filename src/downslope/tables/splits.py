@@ -1,0 +1,111 @@
+"""Dividing rows so that related ones stay together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.errors import InputError
+from downslope.tables.dataset import Dataset, Integers
+from downslope.tables.reading.table import counted
+
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Splits whole groups: at random and evenly over the target's range, or in order of time."""
+
+    groups: Integers
+    """For each row, the first row of its group."""
+    target: NDArray[np.float64]
+    times: NDArray[np.float64] | None
+    description: str
+
+    def folds(self, rows: Rows, n_folds: int, seed: int) -> list[Rows]:
+        """Up to `n_folds` parts of about equal size, none of them empty."""
+        if self.times is None:
+            labels, group, _ = self._dealt(rows, seed)
+            fold = (np.argsort(labels) % n_folds)[group]
+        else:
+            fold = (self._share_before(rows) * n_folds).astype(np.intp)
+        return [rows[fold == k] for k in np.unique(fold)]
+
+    def hold_out(self, rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
+        """The rows to fit on and the rows to test on. A split by time tests on the latest."""
+        if self.times is None:
+            order, group, n_groups = self._dealt(rows, seed)
+            steps = np.floor(np.arange(n_groups + 1) * share + 0.5)
+            held = (np.diff(steps) > 0)[np.argsort(order)][group]
+        else:
+            before = self._share_before(rows)
+            held = before >= min(1 - share - 1e-9, before.max())
+        if held.all() or not held.any():
+            raise InputError(f"There are too few rows to hold out {share:.0%} {self.description}. Change --holdout.")
+        return rows[~held], rows[held]
+
+    def _dealt(self, rows: Rows, seed: int) -> tuple[Rows, Rows, int]:
+        """The groups in order of their target, with ties and near ties shuffled; each row's group; their number."""
+        first, group = np.unique(self.groups[rows], return_inverse=True)
+        target = self.target[first]
+        distinct, stratum = np.unique(target, return_inverse=True)
+        if len(distinct) > len(first) / 10:
+            stratum = np.searchsorted(np.sort(target), target) // 10
+        return np.lexsort((np.random.default_rng(seed).random(len(first)), stratum)), group, len(first)
+
+    def _share_before(self, rows: Rows) -> NDArray[np.float64]:
+        assert self.times is not None
+        return np.searchsorted(np.sort(self.times[rows]), self.times[rows]) / len(rows)
+
+
+def splitter_for(dataset: Dataset, group: str | None) -> Splitter:
+    """Rows stay together if they share the `group` column, or else a repeated ID, or if they are duplicates."""
+    n_rows, target = len(dataset.y), dataset.y[:, 0]
+    groups = np.arange(n_rows)
+    if dataset.times is not None:
+        return Splitter(groups, target, dataset.times, "by time, the latest")
+    ties = []
+    counts = {name: len(np.unique(ids)) for name, ids in dataset.ids.items()}
+    if counts and (group or min(counts.values()) < n_rows):
+        name = min(counts, key=counts.__getitem__)
+        if counts[name] < 3:
+            raise InputError(f'Column "{name}" has {counted(counts[name], "group")}. A split by group needs 3 or more.')
+        groups = dataset.ids[name]
+        ties.append(f'rows of one "{name}"')
+    twins = _first_twin(dataset.values)
+    joined = _joined(groups, twins) if np.any(groups != groups[twins]) else groups
+    # Where the features can take only a few values, equal rows are no copies, and new rows will equal them too.
+    if joined is not groups and _is_varied(joined, len(np.unique(groups))):
+        groups = joined
+        ties.append("duplicate rows")
+    return Splitter(groups, target, None, f"keeping {' and '.join(ties)} together" if ties else "at random")
+
+
+def _is_varied(groups: Integers, n_before: int) -> bool:
+    sizes = np.unique(groups, return_counts=True)[1]
+    return bool(len(sizes) >= max(min(20, n_before / 3), n_before / 10, 3) and sizes.max() <= len(groups) / 3)
+
+
+def _first_twin(values: NDArray[np.float32]) -> Integers:
+    """For each row, the first row with the same features, found by a 64-bit hash."""
+    hashes = np.zeros(len(values), np.uint64)
+    for start in range(0, len(values), 4096):
+        part = hashes[start : start + 4096]
+        for column in values[start : start + 4096].T:
+            part ^= column.view(np.uint32)
+            part *= np.uint64(0x9E3779B97F4A7C15)
+            part ^= part >> np.uint64(29)
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def _joined(one: Integers, other: Integers) -> Integers:
+    """The groups that result when rows tied in either way belong together."""
+    labels = np.arange(len(one))
+    while True:
+        before = labels.copy()
+        for ties in (one, other):
+            np.minimum.at(labels, ties, labels.copy())
+            labels = labels[labels[ties]]
+        if np.array_equal(labels, before):
+            return labels

@@ -1,0 +1,95 @@
+"""The columns to predict, and the task that they set."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.tables.columns import Column, Floats, category_key, distinct_texts
+from downslope.tables.inference import Inference
+from downslope.tables.reading.numbers import MISSING_MARKS, parse_number
+from downslope.tables.reading.table import Cells, as_text, tidy
+
+Task = Literal["classification", "regression"]
+Label = str | int | float | bool
+
+MAX_CLASSES = 1_000
+MOST_NUMBERED_CLASSES = 10
+
+_NO_LABEL = frozenset({"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"}) | {
+    mark.upper() for mark in MISSING_MARKS if mark.startswith("#")
+}
+
+
+def choose_task(inference: Inference, names: Sequence[str], samples: Sequence[Cells]) -> tuple[Task, str]:
+    """The task that the targets suggest, and the reason."""
+    if len(names) > 1:
+        return "regression", "there are several targets"
+    column = inference.column(names[0], samples[0])
+    if column.kind != "number":
+        return "classification", "the target holds labels"
+    reading = column.read(samples[0])
+    values = reading.values[~np.isnan(reading.values)]
+    distinct = np.unique(values)
+    is_whole = np.array_equal(distinct, np.round(distinct))
+    if len(distinct) == 2:
+        return "classification", "the target has two values"
+    if is_whole and len(distinct) <= min(MOST_NUMBERED_CLASSES, len(values) / 2):
+        return "classification", f"the target has only {len(distinct)} values, all whole numbers"
+    return "regression", f"the target has {'many different' if is_whole else 'fractional'} numbers"
+
+
+def numeric_target(inference: Inference, name: str, sample: Cells) -> Column:
+    column = inference.column(name, sample, "number")
+    reading = column.read(sample)
+    words = [text for text in as_text(sample[reading.unread]) if tidy(text).lower() not in MISSING_MARKS]
+    if len(words) > np.isfinite(reading.values).sum():
+        raise InputError(f'Column "{name}" must hold numbers, but it has cells such as "{words[0][:40]}".')
+    return column
+
+
+@dataclass
+class Classes:
+    """Numbers the labels of a target as they turn up, so that a class of one row in a million is kept."""
+
+    name: str
+    blanks: frozenset[str]
+    codes: dict[str, int] = field(default_factory=dict)
+    spellings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def like(cls, name: str, sample: Cells, missing: tuple[str, ...]) -> "Classes":
+        others = set(distinct_texts(sample)) - _NO_LABEL
+        na_is_a_code = bool(others) and all(re.fullmatch("[A-Z]{2,5}", text) for text in others)  # NA, EU, APAC
+        blanks = _NO_LABEL - {"NA"} if na_is_a_code and others != {"TRUE", "FALSE"} else _NO_LABEL
+        return cls(name, blanks | set(missing))
+
+    def read(self, cells: Cells) -> Floats:
+        texts = as_text(cells)
+        codes = {text: self._code(tidy(text)) for text in dict.fromkeys(texts)}
+        return np.array([codes[text] for text in texts], dtype=np.float64)
+
+    def in_order(self, codes: Floats) -> tuple[Column, Floats]:
+        """The target with its classes sorted, numbers by value, and the codes renumbered to match."""
+        numbers = [parse_number(text) for text in self.spellings]
+        keys = [(0, n.value("."), "") if n else (1, 0.0, key) for n, key in zip(numbers, self.codes, strict=True)]
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        blanks = tuple(sorted(self.blanks))
+        column = Column(self.name, "category", categories=tuple(self.spellings[i] for i in order), missing=blanks)
+        return column, np.argsort(order)[codes.astype(np.intp)].astype(np.float64)
+
+    def _code(self, text: str) -> float:
+        if text in self.blanks:
+            return np.nan
+        code = self.codes.setdefault(category_key(text), len(self.codes))
+        if code == len(self.spellings):
+            self.spellings.append(text)
+        if code >= MAX_CLASSES:
+            raise InputError(
+                f'The target "{self.name}" has more than {MAX_CLASSES:,} classes, which is the limit. '
+                "If it is a quantity, write it as numbers and give --task regression."
+            )
+        return code

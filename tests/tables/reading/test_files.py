@@ -1,0 +1,145 @@
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zipfile
+from datetime import date
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from downslope.errors import InputError
+
+
+def text(rows, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return out.getvalue()
+
+
+def with_masses(rows, mark, decimal="."):
+    def spelled(i, cell):
+        return f"{int(cell):,}".replace(",", mark) if i == 5 and cell.isdigit() else cell.replace(".", decimal)
+
+    return [[spelled(i, cell) for i, cell in enumerate(row)] for row in rows]
+
+
+FORMS = {
+    "semicolons and quotes": lambda rows: text(rows, delimiter=";", quoting=csv.QUOTE_ALL),
+    "tabs": lambda rows: text(rows, delimiter="\t"),
+    "old Mac line ends": lambda rows: text(rows, lineterminator="\r"),
+    "mixed line ends": lambda rows: text(rows[:9], lineterminator="\r\n") + text(rows[9:]),
+    "byte-order mark": lambda rows: text(rows).encode("utf-8-sig"),
+    "UTF-16": lambda rows: text(rows, delimiter="\t").encode("utf-16"),
+    "decimal commas": lambda rows: text(with_masses(rows, "", ","), delimiter=";"),
+    "thousands commas": lambda rows: text(with_masses(rows, ",")),
+    "thousands points": lambda rows: text(with_masses(rows, ".", ","), delimiter=";"),
+    "thousands spaces": lambda rows: text(with_masses(rows, "\u00a0", ","), delimiter=";"),
+    "a title that is the target's name": lambda rows: "Species,,,,,,,\n\n" + text(rows),
+    "comments": lambda rows: "# Source: a, b; c\n# species: the kind\n" + text(rows),
+    "sep line": lambda rows: "sep=;\n" + text(rows, delimiter=";"),
+    "units": lambda rows: text([rows[0], ["", "", "mm", "mm", "mm", "g", "", ""], *rows[1:]]),
+    "totals": lambda rows: text([*rows, ["Total", "", "2420.3", "949.7", "11347", "222950", "", ""]]),
+    "blank lines": lambda rows: text(rows[:5]) + "\n   \n" + text(rows[5:]) + ",,,,,,,\n\n",
+    "a separator after each line": lambda rows: text([*row, ""] for row in rows),
+    "a separator after each row": lambda rows: text([rows[0], *([*row, ""] for row in rows[1:])]),
+    "padding": lambda rows: text([f" {cell} " for cell in row] for row in rows),
+    "header in capitals": lambda rows: text([[name.upper() for name in rows[0]], *rows[1:]]),
+    "two files joined": lambda rows: text(rows[:20]) + text([rows[0], *rows[20:]]),
+}
+
+
+def assert_same(dataset, clean):
+    np.testing.assert_array_equal(dataset.values, clean.values)
+    np.testing.assert_array_equal(dataset.y, clean.y)
+    assert dataset.schema.targets[0].categories == ("Adelie", "Chinstrap", "Gentoo")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(load, penguin_rows, form):
+    assert_same(load(FORMS[form](penguin_rows), "species"), load(text(penguin_rows), "species"))
+
+
+@pytest.mark.parametrize(("ending", "module"), [("gz", gzip), ("BZ2", bz2), ("xz", lzma)])
+def test_compressed_files(load, penguin_rows, ending, module):
+    packed = module.compress(text(penguin_rows).encode())
+    assert_same(load(packed, "species", f"a.csv.{ending}"), load(text(penguin_rows), "species"))
+    with pytest.raises(InputError, match=r"Cannot read a\.csv"):
+        load(packed[:200], "species", f"a.csv.{ending}")
+
+
+def test_zip_and_parquet(load, penguin_rows, tmp_path):
+    clean = load(text(penguin_rows), "species")
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.csv", text(penguin_rows))
+    pd.read_csv(io.StringIO(text(penguin_rows))).to_parquet(tmp_path / "it's [1].parquet")
+    assert_same(load(tmp_path / "a.zip", "species"), clean)
+    assert_same(load(tmp_path / "it's [1].parquet", "species"), clean)
+
+
+def test_the_sheet_with_the_target_is_found_or_named(load, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    for title, target, factor in (("North", "y", 1), ("South", "y", 2), ("West", "z", 3)):
+        sheet = book.create_sheet(title)
+        for row in [["Sales"], [], ["when", "x", target], *([date(2024, 1, i), i / 8, factor * i] for i in (1, 2, 3))]:
+            sheet.append(row)
+    book.save(path := tmp_path / "book.xlsx")
+    west = load(path, "z")
+    assert [column.kind for column in west.schema.features] == ["date", "number"]
+    assert west.y[:, 0].tolist() == [3, 6, 9]
+    assert load(path, options={"sheet": "south"}).y[:, 0].tolist() == [2, 4, 6]
+    with pytest.raises(InputError, match='"North", "South" with --sheet'):
+        load(path)
+
+
+def test_spaces_and_no_header_need_options(load):
+    content = "1 2.5 ?  0\n2 3.5 7 1\n3 1.5 8 0\n"
+    with pytest.raises(InputError, match=r"--separator space.*--no-header"):
+        load(content)
+    assert load(content, "column4", options={"separator": " ", "header": False}).values.shape == (3, 3)
+
+
+def test_another_encoding_is_reported_and_can_be_given(load):
+    content = "x,y\n1,Genève\n2,Zürich\n".encode("cp1252")
+    assert "--encoding" in load(content).notices[0]
+    assert load(content, options={"encoding": "cp1252"}).schema.targets[0].categories == ("Genève", "Zürich")
+
+
+def test_a_character_across_the_end_of_the_encoding_sample(load, monkeypatch):
+    monkeypatch.setattr("downslope.tables.reading.delimited._ENCODING_SAMPLE", 1000)
+    for padding in ("", "x", "xx"):
+        dataset = load(f"x{padding},y\n" + "1,東京都港区\n2,大阪府北区\n" * 99)
+        assert dataset.schema.targets[0].categories == ("大阪府北区", "東京都港区")
+
+
+def test_total_as_an_ordinary_value_is_kept(load):
+    assert len(load("kind,y\nTotal,1\nPartial,2\nTotal,3\n").y) == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "a.csv", "is empty"),
+        ("x,y\n", "a.csv", "no rows"),
+        ("x,y\n1,2\n3\n4,5\n", "a.csv", "Line 3 .* 1 cell "),
+        ("x,y\n1,2\n3,4\n4,5,6\n", "a.csv", "Line 4 .* 3 cells"),
+        ('x,y\n1,2\n3,"4\n5,6\n', "a.csv", "Line 3 .* quote"),
+        ("x,x,y\n1,2,3\n", "a.csv", 'two columns named "x"'),
+        ("x,yy\n1,2\n", "a.csv", 'No column "y" .* Did you mean "yy"'),
+        ("x,y\n1,\n2,\n", "a.csv", "No row .* has a value"),
+        ("x,y\n" + "a" * 200_000 + ",1\n", "a.csv", "Line 2 .* 131,072"),
+        (",".join(f"c{i}" for i in range(50_000)), "a.csv", "10,000 columns"),
+        ("x,y\n" + "".join(f"1,a{i}\n" for i in range(1001)), "a.csv", "1,000 classes"),
+        (bytes(range(256)) * 9, "a.csv", "not text"),
+        ("x,y\n1,2\n", "a.xlsx", "as a workbook"),
+        ("x,y\n1,2\n", "a.parquet", "as Parquet"),
+    ],
+    ids=lambda value: repr(value[:12]),
+)
+def test_a_bad_file_gets_a_message_that_names_the_cause(load, content, name, message):
+    with pytest.raises(InputError, match=message):
+        load(content, name=name)
