@@ -1,0 +1,156 @@
+"""Wraps a kernel in the one signature that the executor calls, with code that reads its arguments from the plan."""
+
+import re
+from collections import namedtuple
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import count
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numba.extending import intrinsic
+
+from downslope.engine.arguments import Kind
+from downslope.engine.cache import ObjectCode
+from downslope.engine.compiler.intrinsics import block_type
+from downslope.engine.compiler.pipeline import compiled
+from downslope.engine.compiler.views import I64, ViewType, make_view
+from downslope.engine.language import Control, Part
+from downslope.engine.linker import users_functions
+from downslope.errors import RuleError
+
+_ENTRY = (types.int64,) * 4 + (block_type(Control),)
+
+
+@cache
+def _settings_class(names: tuple[str, ...]) -> type:
+    return namedtuple("Settings", names)
+
+
+class _Reader:
+    """Emits the loads that undo `arguments.Table.add`."""
+
+    def __init__(self, context: Any, builder: Any, precision: str, table: Any, slab: Any) -> None:
+        self.context, self.builder, self.precision, self.slab = context, builder, precision, slab
+        self.real = numba.from_dtype(np.dtype(precision))
+        self.words = self._words_at(table)
+
+    def _words_at(self, address: Any) -> Iterator[Any]:
+        start = self.builder.inttoptr(address, I64.as_pointer())
+        return (self.builder.load(self.builder.gep(start, [I64(i)])) for i in count())
+
+    def _real(self, word: Any) -> Any:
+        return self.context.cast(self.builder, self.builder.bitcast(word, ir.DoubleType()), types.float64, self.real)
+
+    def read(self, kind: Kind) -> Any:
+        context, builder, words, typed = self.context, self.builder, self.words, _type_of(kind, self.precision)
+        match kind:
+            case ("int",):
+                return next(words)
+            case ("real",):
+                return self._real(next(words))
+            case ("view", _, ndim):
+                address, *sizes = [next(words) for _ in range(2 * ndim)]
+                return make_view(context, builder, typed, address, sizes[:ndim], sizes[ndim:])
+            case ("slab", _):
+                address, slab_bytes, n_units, width = [next(words) for _ in range(4)]
+                address = builder.add(address, builder.mul(self.slab, slab_bytes))
+                return make_view(context, builder, typed, address, [n_units, width], [width])
+            case ("block", _):
+                return builder.inttoptr(next(words), context.get_value_type(typed))
+            case ("settings", names):
+                values = self._words_at(next(words))
+                return context.make_tuple(builder, typed, [self._real(next(values)) for _ in names])
+            case ("tuple", _, *items):
+                return context.make_tuple(builder, typed, [self.read(item) for item in items])
+            case _:  # A function, like None, is all in its type.
+                return context.get_dummy_value()
+
+
+def _type_of(kind: Kind, precision: str) -> Any:
+    real = numba.from_dtype(np.dtype(precision))
+    match kind:
+        case ("int",):
+            return types.int64
+        case ("real",):
+            return real
+        case ("view", dtype, ndim):
+            return ViewType(numba.from_dtype(np.dtype(dtype)), ndim)
+        case ("slab", dtype):
+            return ViewType(numba.from_dtype(np.dtype(dtype)), 2)
+        case ("block", block):
+            return block_type(block)
+        case ("settings", names):
+            return types.BaseTuple.from_types([real] * len(names), _settings_class(names))
+        case ("tuple", tuple_class, *items):
+            return types.BaseTuple.from_types([_type_of(item, precision) for item in items], tuple_class)
+        case ("none",):
+            return types.none
+        case _:
+            return types.Dispatcher(compiled(kind[1], precision))
+
+
+def _entry(kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...]) -> Any:
+    body = types.Dispatcher(compiled(kernel, precision))
+    part = types.BaseTuple.from_types(_ENTRY[1:], Part)
+
+    @intrinsic
+    def call_body(typing: Any, table: Any, number: Any, start: Any, size: Any, control: Any) -> Any:
+        body_signature = typing.resolve_function_type(body, (part, *(_type_of(k, precision) for k in kinds)), {})
+
+        def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            reader = _Reader(context, builder, precision, args[0], args[1])
+            values = [context.make_tuple(builder, part, args[1:]), *(reader.read(kind) for kind in kinds)]
+            context.get_function(body, body_signature)(builder, values)
+            return I64(0)
+
+        return types.int64(*_ENTRY), codegen
+
+    def entry(table: int, number: int, start: int, size: int, control: Control) -> Any:
+        return call_body(table, number, start, size, control)
+
+    return compiled(entry, precision, inline=False)
+
+
+def compile_kernel(
+    kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...]
+) -> tuple[int, ObjectCode | None, Any]:
+    """The kernel's address, its code unless that holds addresses of this process, and the library that owns it."""
+    with global_compiler_lock:
+        entry = _entry(kernel, precision, kinds)
+        try:
+            entry.compile(_ENTRY)
+        except (NumbaError, UnsupportedBytecodeError) as error:
+            if not (functions := users_functions((kernel, kinds))):
+                raise
+            names = " and ".join(function.__qualname__ for function in functions)
+            raise RuleError(f"Cannot compile {names}: {_cause(error)}") from error
+        result = entry.overloads[_ENTRY]
+        library, name = result.library, result.fndesc.llvm_func_name
+        address = library.get_pointer_to_function(name)
+        if library.has_dynamic_globals:
+            return address, None, library
+        return address, ObjectCode(name, _imports(library), library._get_compiled_object()), library
+
+
+def _imports(library: Any) -> list[str]:
+    """The symbols that the code takes from outside: those it declares, and those that LLVM's intrinsics become."""
+    module = library._final_module
+    names = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
+    imports = [name for name in names if not name.startswith("llvm.")]
+    for name in names:
+        if call := re.fullmatch(r"llvm\.(memcpy|memmove|memset)\..*|llvm\.(pow|exp2)\.\w*f(32|64)", name):
+            imports.append(call[1] or call[2] + ("f" if call[3] == "32" else ""))
+    return imports
+
+
+def _cause(error: Exception) -> str:
+    """The innermost of Numba's nested complaints, up to the line of source that it points at."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    text = re.split(r"Failed in nopython mode pipeline \(step: [^)]*\)", text)[-1]
+    return text.partition("During:")[0].strip()

@@ -1,0 +1,57 @@
+"""A digest of a function and of everything that compiling it would freeze: its callees, constants and closures."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+
+def is_ours(function: Callable[..., Any]) -> bool:
+    """Whether a function is part of this package, and so is trusted with unchecked indices and the disk cache."""
+    return str(function.__module__).startswith("downslope.")
+
+
+def is_built_into_numba(function: FunctionType) -> bool:
+    """Whether Numba brings its own implementation of a function, and never looks at this one."""
+    return str(function.__module__).partition(".")[0] in ("numpy", "numba", "random", "heapq")
+
+
+def fingerprint(function: Callable[..., Any]) -> str:
+    return hashlib.sha256("\n".join(_describe(function, (), set())).encode()).hexdigest()
+
+
+def _names(code: CodeType) -> tuple[str, ...]:
+    return code.co_names + tuple(name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c))
+
+
+def _describe(value: Any, names: tuple[str, ...], seen: set[int]) -> Iterator[str]:
+    """`names` are those that the function which reached this value mentions; they pick a module's attributes."""
+    parts: list[Any] = []
+    if isinstance(value, FunctionType) and not is_built_into_numba(value):
+        if id(value) not in seen:
+            seen.add(id(value))
+            names = _names(value.__code__)
+            parts = [value.__code__, value.__defaults__, *(cell.cell_contents for cell in value.__closure__ or ())]
+            parts += [value.__globals__[name] for name in names if name in value.__globals__]
+        yield value.__qualname__
+    elif isinstance(value, CodeType):
+        parts = [value.co_code, value.co_names, value.co_consts]
+    elif isinstance(value, ModuleType):
+        found = [vars(value)[name] for name in names if name in vars(value)]
+        parts = [value.__name__, *(item for item in found if not isinstance(item, ModuleType))]
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
+    elif isinstance(value, tuple):
+        parts = [len(value), *value]
+    elif isinstance(value, type):
+        yield f"{value.__qualname__} {getattr(value, '_fields_', '')} {getattr(value, '_fields', '')}"
+    elif hasattr(value, "py_func"):  # already compiled with numba.njit
+        parts = [value.py_func]
+    elif callable(value) and hasattr(value, "__name__"):  # a library's function, whose repr holds its address
+        yield f"{getattr(value, '__module__', '')}.{value.__name__}"
+    else:
+        yield repr(value)
+    for part in parts:
+        yield from _describe(part, names, seen)

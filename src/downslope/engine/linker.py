@@ -1,0 +1,109 @@
+"""From a kernel and the kinds of its arguments to the address of its machine code: from memory, disk or compiler."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from downslope.engine import cache as disk
+from downslope.engine.arguments import Kind
+from downslope.engine.cpu import TARGET
+from downslope.engine.fingerprint import fingerprint, is_ours
+
+_addresses: dict[tuple[Any, ...], int] = {}
+_loaded: list[Any] = []  # owns the machine code
+_lock = threading.RLock()
+_listener: ContextVar[Callable[[], None] | None] = ContextVar("listener", default=None)
+
+if hasattr(os, "register_at_fork"):  # A child must not inherit a compiler that is halfway through a kernel.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@contextmanager
+def on_compile(listener: Callable[[], None]) -> Iterator[None]:
+    """Within the block, call `listener` before each kernel that this thread has to compile."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def users_functions(kind: Any) -> list[FunctionType]:
+    """The functions in a kind, however deep, that are not this package's."""
+    if isinstance(kind, tuple):
+        return [function for item in kind for function in users_functions(item)]
+    return [kind] if isinstance(kind, FunctionType) and not is_ours(kind) else []
+
+
+def address_of(kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...]) -> int:
+    key: tuple[Any, ...] = (kernel, precision, kinds)
+    if (address := _addresses.get(key)) is not None:
+        return address
+    # Users' functions can be redefined, and so can what they read, so they are known by their content.
+    is_users = bool(users_functions(key))
+    if is_users:
+        key = (_digest(key),)
+    with _lock:
+        if key not in _addresses:
+            _addresses[key] = _compile(kernel, precision, kinds)[0] if is_users else _load_or_compile(*key)
+        return _addresses[key]
+
+
+def _load_or_compile(kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...]) -> int:
+    name = f"{kernel.__name__}-{precision}-{_digest((_toolchain(), kernel, precision, kinds))[:32]}"
+    stored = disk.fetch(name)
+    if stored is not None and (address := _load(stored)):
+        return address
+    address, code = _compile(kernel, precision, kinds)
+    if code is not None:
+        disk.keep(name, code)
+    return address
+
+
+def _compile(
+    kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...]
+) -> tuple[int, disk.ObjectCode | None]:
+    if (listener := _listener.get()) is not None:
+        listener()
+    from downslope.engine.compiler.entry import compile_kernel
+
+    address, code, owner = compile_kernel(kernel, precision, kinds)
+    _loaded.append(owner)
+    return address, code
+
+
+def _load(kernel: disk.ObjectCode) -> int:
+    """Link stored code without Numba. Each kernel gets its own linker, as names from different processes can clash."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_triple(TARGET.triple).create_target_machine(jit=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    if not all(llvm.address_of_symbol(name) for name in kernel.imports):
+        return 0  # LLVM would abort the process.
+    engine.add_object_file(llvm.ObjectFileRef.from_data(kernel.code))
+    engine.finalize_object()
+    _loaded.append(engine)
+    return int(engine.get_function_address(kernel.entry))
+
+
+def _digest(key: tuple[Any, ...]) -> str:
+    return fingerprint(lambda: key)
+
+
+@cache
+def _toolchain() -> str:
+    """A digest of what shapes a kernel besides its own functions: the CPU, LLVM and the engine's source."""
+    digest = hashlib.sha256(repr((TARGET, llvmlite.__version__)).encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

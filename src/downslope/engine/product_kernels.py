@@ -1,0 +1,149 @@
+"""The loops that cover a matrix with register tiles. Strides are in bytes. `products.py` records them."""
+
+from typing import Any, NamedTuple
+
+from downslope.engine.language import LANES, Part
+from downslope.engine.machine import dot_tile, product_tile, transpose_tile
+from downslope.engine.tile_shapes import (
+    CONTINUE,
+    DOT_COLUMNS,
+    DOT_ROWS,
+    FLAT_DOT_COLUMNS,
+    TILE_ROWS,
+    TILE_VECTORS,
+)
+
+# An axis is a fixed length, or one of these:
+PART = -1  # the call's range of work
+ROWS = -2  # the rows of the batch
+
+
+class Axes(NamedTuple):
+    m: int
+    n: int
+    k: int
+
+
+class Scalars(NamedTuple):
+    """a[m, k], read a number at a time. k comes in runs, since the rows of a batch come in slabs."""
+
+    data: Any
+    m_stride: int
+    k_stride: int
+    run: int
+    run_stride: int
+    ahead: int  # how far ahead of the number in use to prefetch
+
+
+class Vectors(NamedTuple):
+    """Rows that are read or written a vector at a time. They come in panels: a slab, or a strip of a matrix."""
+
+    data: Any
+    stride: int
+    panel_stride: int
+
+
+class Finish(NamedTuple):
+    """What to do to the sums while they are still in registers."""
+
+    steps: int
+    bias: Any
+    factors: Any  # laid out like the result
+
+
+def _span(part: Part, axis: int) -> tuple[int, int]:
+    if axis == PART:
+        return part.start, part.start + part.size
+    return 0, part.control.rows if axis == ROWS else axis
+
+
+def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vectors, c: Vectors, finish: Finish) -> None:
+    """c[m, n] = Σₖ a[m, k] b[k, n]. A block of b, `width` by `depth`, stays in the cache while all of a meets it.
+
+    Each sum runs in the order of k, so its bits depend on neither the blocks nor the range of work.
+    """
+    m_start, m_stop = _span(part, axes.m)
+    n_start, n_stop = _span(part, axes.n)
+    k_stop = _span(part, axes.k)[1]
+    size = c.data.itemsize
+    factors = finish.factors.address - c.data.address
+    panel = part.number if axes.n == PART else 0
+    while n_start < n_stop:
+        n_vectors = (min(width, n_stop - n_start) + LANES - 1) // LANES
+        k, at_a = 0, a.data.address
+        while k < k_stop:
+            length = min(depth, k_stop - k)
+            steps = (CONTINUE if k > 0 else 0) | (finish.steps if k + length == k_stop else 0)
+            at_b = b.data.address + panel * b.panel_stride + k * b.stride
+            m = m_start
+            while m < m_stop:
+                left = m_stop - m
+                height = TILE_ROWS if left >= TILE_ROWS and left != 8 else 4 if left >= 4 else 2 if left >= 2 else 1
+                at_c = c.data.address + panel * c.panel_stride + m * c.stride
+                v = 0
+                while v < n_vectors:
+                    product_tile(
+                        c.data,
+                        (height, min(TILE_VECTORS, n_vectors - v), length, steps),
+                        (at_a + m * a.m_stride, a.m_stride, a.k_stride, a.run, a.run_stride, a.ahead),
+                        (at_b + v * LANES * size, b.stride),
+                        (at_c + v * LANES * size, c.stride, finish.bias.address + m * size, factors),
+                    )
+                    v += TILE_VECTORS
+                m += height
+            k += depth
+            if k < k_stop:
+                at_a += depth // a.run * a.run_stride
+        n_start += width
+        panel += 1
+
+
+def dots(part: Part, axes: Axes, width: int, a: Vectors, b: Vectors, c: Vectors) -> None:
+    """c[m, n] = Σₖ a[m, k] b[n, k], where k comes in panels of `width`. It covers the padding of b and c too."""
+    m, m_stop = _span(part, axes.m)
+    size = c.data.itemsize
+    length = _span(part, axes.k)[1] * size
+    while m < m_stop:
+        height, breadth = (DOT_ROWS, DOT_COLUMNS) if m_stop - m >= DOT_ROWS else (1, FLAT_DOT_COLUMNS)
+        n = 0
+        while n < axes.n:
+            dot_tile(
+                c.data,
+                (height, breadth, length, width * size),
+                (a.data.address + m * a.stride, a.stride, a.panel_stride),
+                (b.data.address + n * b.stride, b.stride, b.panel_stride),
+                (c.data.address + m * c.stride + n * size, c.stride),
+            )
+            n += breadth
+        m += height
+
+
+def transpose(part: Part, n_rows: int, n_columns: int, width: int, source: Vectors, target: Vectors) -> None:
+    """target[j, i] = source[i, j], with i in panels of `width`, for one slab of the batch.
+
+    One of the two counts is PART. If it is the columns, the source is a batch; otherwise the target is.
+    """
+    size = source.data.itemsize
+    at_source, at_target = source.data.address, target.data.address
+    if n_columns == PART:
+        n_columns = part.size
+        at_source += part.number * source.panel_stride
+        at_target += part.start * target.stride
+    else:
+        n_rows = part.size
+    i = in_panel = 0
+    while i < n_rows:
+        j = 0
+        while j < n_columns:
+            transpose_tile(
+                source.data,
+                (n_rows - i, n_columns - j),
+                (at_source + i * source.stride + j * size, source.stride),
+                None,
+                (at_target + j * target.stride + in_panel * size, target.stride),
+            )
+            j += LANES
+        i += LANES
+        in_panel += LANES
+        if in_panel == width:
+            in_panel, at_target = 0, at_target + target.panel_stride

@@ -1,0 +1,149 @@
+"""Records matrix products. Each picks its kernel and blocks from the shapes, and none depends on the thread count
+for the order of its sums.
+"""
+
+from downslope.engine.buffers import Array, Batch, Matrix, aligned_zeros, line_length, round_up
+from downslope.engine.cpu import CACHE_LINE
+from downslope.engine.plan import SLAB_BYTES, Job, Plan
+from downslope.engine.product_kernels import PART, ROWS, Axes, Finish, Scalars, Vectors, dots, product, transpose
+from downslope.engine.tile_shapes import DOT_COLUMNS, DOT_ROWS, FLAT_DOT_COLUMNS, TILE_ROWS
+
+BLOCK_BYTES = 32 * 1024  # the block of the vector operand that is used again and again, and so should stay in L1
+TASK_CYCLES = 1500  # Smaller blocks of a job would spend too much of their time being handed out.
+
+
+def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
+    """matrix @ x, where the matrix is (outputs, inputs) and x has one column for each row of data."""
+    n_outputs, n_inputs = matrix.shape
+    plan.check(x)
+    if x.n_units != n_inputs or matrix.storage.dtype != plan.dtype:
+        raise TypeError(f"Cannot multiply a {matrix.storage.dtype} {matrix.shape} matrix by {x.n_units} units.")
+    out = plan.batch(n_outputs)
+    # With a few rows most lanes would be empty, so the matrix goes in the lanes, if it is worth two transposes.
+    if 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype):
+        (_combine_rows if matrix.transposed else _dot_rows)(plan, matrix, x, out)
+        return out
+    size, stride = plan.dtype.itemsize, matrix.storage.strides[0]
+    m_stride, k_stride, ahead = (size, stride, CACHE_LINE) if matrix.transposed else (stride, size, TILE_ROWS * stride)
+    depth = _even_block(n_inputs, BLOCK_BYTES // (plan.width * size), 1)
+    a = Scalars(_flat(matrix.storage), m_stride, k_stride, depth, depth * k_stride, ahead)
+    operands = plan.width, depth, a, _slabs(x), _slabs(out), _no_finish(out.padded)
+    cycles = n_outputs * (n_inputs + 2) * -(-plan.capacity // plan.lanes) // 2
+    if cycles > 20_000 and n_outputs >= 4 * TILE_ROWS and _slabs_leave_threads_idle(plan):
+        job = Job(n_outputs, _block(n_outputs, cycles, 2 * TILE_ROWS))
+        job.call(product, Axes(PART, ROWS, n_inputs), *operands, cycles=cycles)
+        plan.add(job)
+    else:
+        plan.call(product, Axes(n_outputs, PART, n_inputs), *operands, cycles=cycles)
+    return out
+
+
+def _combine_rows(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> None:
+    """For a few rows of data: each result is a sum of the stored rows, in the same order as in a large batch."""
+    n_outputs, n_inputs = matrix.shape
+    size = plan.dtype.itemsize
+    rows = aligned_zeros((plan.capacity, matrix.storage.shape[1]), plan.dtype)
+    cycles = n_inputs * n_outputs * (plan.capacity + 2) // (2 * plan.lanes)
+    job = Job(n_outputs, _block(n_outputs, cycles // 8, 2 * SLAB_BYTES // size))
+    depth = _even_block(n_inputs, max(16, BLOCK_BYTES // (job.block * size)), 1)
+    a = Scalars(_flat(x.padded), size, plan.width * size, depth, depth * plan.width * size, 0)
+    b, c = _strips(matrix.storage, job.block), _strips(rows, job.block)
+    job.call(product, Axes(ROWS, PART, n_inputs), job.block, depth, a, b, c, _no_finish(rows), cycles=cycles)
+    plan.add(job)
+    plan.call(transpose, PART, n_outputs, plan.width, c, _slabs(out), cycles=3 * n_outputs)
+
+
+def _dot_rows(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> None:
+    """For a few rows of data: each result is a dot product with a stored row."""
+    n_outputs, n_inputs = matrix.shape
+    width = round_up(n_inputs, line_length(plan.dtype))
+    rows = _transposed(plan, x, width)
+    cycles = n_outputs * (n_inputs // plan.lanes + 2) * round_up(plan.capacity, DOT_COLUMNS) // 2
+    job = Job(n_outputs, _block(n_outputs, cycles, DOT_ROWS))
+    a = _strips(matrix.storage, width)
+    job.call(dots, Axes(PART, plan.capacity, n_inputs), width, a, rows, _slabs(out), cycles=cycles)
+    plan.add(job)
+
+
+def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
+    """out = x yᵀ: the sum, over the rows of data, of the outer products of their columns in x and y.
+
+    It needs every slab, so it is returned as a job over the stored rows of `out`, for `plan.add`. Until then x and y
+    must not change. Past the last row of data, y must hold zeros to the end of that vector, and x finite numbers.
+    """
+    plan.check(x, y)
+    if out.shape != (x.n_units, y.n_units) or out.storage.dtype != plan.dtype:
+        raise TypeError(f"Cannot put {x.n_units} by {y.n_units} sums in a {out.storage.dtype} {out.shape} matrix.")
+    if out.transposed:
+        x, y = y, x
+    m, n, size = x.n_units, y.n_units, plan.dtype.itemsize
+    row_vectors, n_vectors = -(-plan.capacity // plan.lanes), -(-n // plan.lanes)
+    by_dots = int(m * round_up(n, DOT_COLUMNS) * (0.6 * row_vectors + 1))
+    by_product = m * max(n_vectors, 1.5) * (plan.capacity + 2) // 2 + 3 * n_vectors * plan.lanes * row_vectors + 50
+    if by_dots < by_product:
+        job = Job(m, _block(m, by_dots, DOT_ROWS))
+        job.call(dots, Axes(PART, n, ROWS), plan.width, _slabs(x), _slabs(y), _strips(out.storage, 0), cycles=by_dots)
+        return job
+    width = _even_block(n, SLAB_BYTES // size, line_length(plan.dtype))
+    a = Scalars(_flat(x.padded), plan.width * size, size, plan.width, x.padded.strides[0], x.padded.strides[0])
+    depth = max(1, BLOCK_BYTES // (width * size * plan.width)) * plan.width
+    operands = a, _transposed(plan, y, width), _strips(out.storage, width), _no_finish(out.storage)
+    job = Job(m, _block(m, int(by_product), 2 * TILE_ROWS))
+    job.call(product, Axes(PART, n, ROWS), width, depth, *operands, cycles=int(by_product))
+    return job
+
+
+def row_sum(plan: Plan, y: Batch, out: Matrix) -> Job:
+    """out = the sum of y's columns over the rows of data, as a (1, units) matrix. All else is as in `outer_sum`."""
+    plan.check(y)
+    if out.shape != (1, y.n_units) or out.transposed or out.storage.dtype != plan.dtype:
+        raise TypeError(f"Cannot put {y.n_units} sums in a {out.storage.dtype} {out.shape} matrix.")
+    ones = aligned_zeros((plan.width,), plan.dtype)
+    ones[:] = 1
+    cycles = round_up(y.n_units, FLAT_DOT_COLUMNS) * (plan.capacity // plan.lanes + 2)
+    job = Job(1, 1)
+    operands = Vectors(ones, 0, 0), _slabs(y), _strips(out.storage, 0)
+    job.call(dots, Axes(PART, y.n_units, ROWS), plan.width, *operands, cycles=cycles)
+    return job
+
+
+def _transposed(plan: Plan, x: Batch, width: int) -> Vectors:
+    """Record a copy of x with its units in the lanes, as (panels, rows, width)."""
+    n_units = x.padded.shape[1]  # with its zeros, so that the copy's padding is zero too
+    rows = aligned_zeros((-(-n_units // width), plan.n_slabs * plan.width, width), plan.dtype)
+    panels = Vectors(_flat(rows), rows.strides[1], rows.strides[0])
+    cycles = 3 * n_units * -(-plan.capacity // plan.lanes)
+    plan.call(transpose, round_up(x.n_units, plan.lanes), PART, width, _slabs(x), panels, cycles=cycles)
+    return panels
+
+
+def _slabs_leave_threads_idle(plan: Plan) -> bool:
+    longest_share = -(-plan.n_slabs // plan.threads) * plan.width
+    return min(longest_share, plan.capacity) * plan.threads > 1.15 * plan.capacity
+
+
+def _block(size: int, cycles: int, multiple: int) -> int:
+    """A block length for a job: small enough to share out evenly, and large enough to be worth a call."""
+    n_blocks = max(1, min(cycles // TASK_CYCLES, max(8, size // (4 * multiple))))
+    return round_up(-(-size // n_blocks), multiple)
+
+
+def _even_block(size: int, most: int, multiple: int) -> int:
+    """The length of the fewest equal blocks that are no longer than `most`."""
+    return round_up(-(-size // -(-size // most)), multiple)
+
+
+def _flat(array: Array) -> Array:
+    return array.reshape(-1)
+
+
+def _slabs(batch: Batch) -> Vectors:
+    return Vectors(_flat(batch.padded), batch.padded.strides[1], batch.padded.strides[0])
+
+
+def _strips(matrix: Array, width: int) -> Vectors:
+    return Vectors(_flat(matrix), matrix.strides[0], width * matrix.itemsize)
+
+
+def _no_finish(result: Array) -> Finish:
+    return Finish(0, _flat(result), _flat(result))

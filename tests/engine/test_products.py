@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from downslope.engine import elementwise
+from downslope.engine.buffers import Matrix, aligned_zeros, storage_for
+from downslope.engine.plan import Plan
+from downslope.engine.products import matmul, outer_sum, row_sum
+from downslope.engine.transfer import gather, scatter
+
+DTYPES = ["float32", "float64"]
+
+
+def matrix_of(values, by_rows=False):
+    shape, transposed = storage_for(values.shape, values.dtype, by_rows)
+    matrix = Matrix(aligned_zeros(shape, values.dtype), values.shape, transposed)
+    matrix.array[:] = values
+    return matrix
+
+
+def random_case(seed, dtype):
+    """Sizes that leave partial tiles, slabs and cache blocks, and a batch below the plan's capacity."""
+    rng = np.random.default_rng(seed)
+    capacity, n_in, n_out = (int(size) for size in np.exp(rng.uniform(0, np.log(400), 3)))
+    plan = Plan(dtype, capacity, threads=int(rng.integers(1, 4)))
+    n_rows = plan.control.rows = int(rng.choice([capacity, rng.integers(1, capacity + 1)]))
+    return plan, n_rows, n_in, n_out, lambda *shape: rng.integers(-9, 10, shape).astype(dtype)  # Sums are exact.
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_products_and_their_endings_match_numpy(dtype):
+    for seed in range(150):
+        plan, n_rows, n_in, n_out, draw = random_case(seed, dtype)
+        x, w, b, y = draw(n_rows, n_in), draw(n_in, n_out), draw(1, n_out), draw(n_rows, n_out)
+        weights, xs, ys = matrix_of(w), gather(plan, x), gather(plan, y)
+        forward = matmul(plan, weights.T, xs)
+        elementwise.add_bias(plan, forward, matrix_of(b, by_rows=True))
+        elementwise.rectify(plan, forward)
+        backward = matmul(plan, weights, ys)
+        for step in (elementwise.gate, elementwise.multiply)[:: 1 if seed % 2 else -1]:
+            step(plan, backward, xs)
+        written = np.full((n_rows, n_out), np.nan, dtype)
+        scatter(plan, forward, written)
+        with plan.team() as team:
+            plan.run(team)
+        np.testing.assert_array_equal(written, np.maximum(x @ w + b, 0))
+        np.testing.assert_array_equal(backward.to_rows(n_rows), (y @ w.T) * (x > 0) * x)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_sums_over_rows_match_numpy_and_leave_padding_zero(dtype):
+    for seed in range(150):
+        plan, n_rows, n_in, n_out, draw = random_case(seed, dtype)
+        x, y = draw(n_rows, n_in), draw(n_rows, n_out)
+        ys = plan.batch(n_out)
+        for row in range(n_rows):
+            ys.slabs[row // plan.width, :, row % plan.width] = y[row]
+        outer, total = matrix_of(draw(n_in, n_out)), matrix_of(draw(1, n_out), by_rows=True)
+        plan.add(outer_sum(plan, gather(plan, x), ys, outer), row_sum(plan, ys, total))
+        with plan.team() as team:
+            plan.run(team)
+        np.testing.assert_array_equal(outer.array, x.T @ y)
+        np.testing.assert_array_equal(total.array[0], y.sum(axis=0))
+        assert np.count_nonzero(outer.storage) == np.count_nonzero(outer.array)
+
+
+def test_gather_follows_an_order_and_refuses_rows_that_do_not_exist():
+    source, order = np.arange(70.0).reshape(10, 7), np.array([9, 9, 3, 0, 10, -1])
+    plan = Plan("float64", 3)
+    batch = gather(plan, source, order)
+    plan.control.first = 1
+    plan.run()
+    np.testing.assert_array_equal(batch.to_rows(3), source[[9, 3, 0]])
+    for plan.control.first, plan.control.rows in [(4, 1), (5, 1), (5, 2), (-1, 1), (0, 4), (0, 0)]:
+        with pytest.raises(IndexError):
+            plan.run()
+
+
+def test_shapes_are_checked_while_recording():
+    plan = Plan("float32", 8)
+    with pytest.raises(TypeError, match="3 units"):
+        matmul(plan, matrix_of(np.ones((2, 4), "float32")), plan.batch(3))
+    with pytest.raises(TypeError, match="another capacity"):
+        matmul(plan, matrix_of(np.ones((2, 4), "float32")), Plan("float32", 80).batch(4))
