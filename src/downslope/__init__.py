@@ -1,1 +1,9 @@
-"""Dense neural networks, trained from scratch in readable Python and compiled for the CPU."""
+"""Dense neural networks, trained from scratch in readable Python and compiled for the CPU.
+
+Each public name is imported on first use, so that `import downslope` loads nothing heavy. `__init__.pyi` lists them.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

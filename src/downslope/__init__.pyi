@@ -1,0 +1,34 @@
+from . import datasets as datasets
+from .errors import DivergedError as DivergedError
+from .errors import DownslopeError as DownslopeError
+from .errors import InputError as InputError
+from .errors import ModelFileError as ModelFileError
+from .errors import OutputError as OutputError
+from .errors import RuleError as RuleError
+from .errors import TooLargeError as TooLargeError
+from .loading import load as load
+from .nn.activations import Activation as Activation
+from .nn.activations import LeakyReLU as LeakyReLU
+from .nn.activations import Sine as Sine
+from .nn.history import History as History
+from .nn.initializers import Constant as Constant
+from .nn.initializers import Initializer as Initializer
+from .nn.initializers import SmallRandom as SmallRandom
+from .nn.losses import CrossEntropy as CrossEntropy
+from .nn.losses import Huber as Huber
+from .nn.losses import Loss as Loss
+from .nn.losses import Quantile as Quantile
+from .nn.minimize import minimize as minimize
+from .nn.network import Network as Network
+from .nn.optimizers import SGD as SGD
+from .nn.optimizers import AdaGrad as AdaGrad
+from .nn.optimizers import Adam as Adam
+from .nn.optimizers import AdamW as AdamW
+from .nn.optimizers import Optimizer as Optimizer
+from .nn.optimizers import RMSProp as RMSProp
+from .nn.schedules import ConstantRate as ConstantRate
+from .nn.schedules import CosineDecay as CosineDecay
+from .nn.schedules import StepDecay as StepDecay
+from .nn.training import train as train
+
+__version__: str

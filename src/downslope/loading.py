@@ -1,0 +1,24 @@
+"""`load`: opens a model file of any kind."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+from downslope.errors import ModelFileError
+from downslope.files import PathLike
+from downslope.nn.model_file import read_model
+from downslope.nn.rules import Rules
+
+# Each class has `from_file(file, rules)`. They are named here and imported on demand, never named by the file.
+KINDS = {
+    "network": "downslope.nn.network:Network",
+}
+
+
+def load(path: PathLike, rules: Rules = ()) -> Any:
+    """Open a saved model. `rules` supplies the classes of any activations or other rules of your own that it uses."""
+    supplied = rules if isinstance(rules, Mapping) else list(rules)
+    with read_model(path) as file:
+        if file.kind not in KINDS:
+            raise ModelFileError(f'It holds a kind of model, "{file.kind}", that is new to this release. Upgrade.')
+        return resolve_name(KINDS[file.kind]).from_file(file, supplied)

@@ -1,0 +1,1 @@
+"""Activations, losses, layers, initializers, optimizers, schedules, the network, training and the model file."""

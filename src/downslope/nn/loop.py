@@ -1,0 +1,148 @@
+"""The training loop, compiled: shuffle, step, validate, keep the best, and decide when to stop.
+
+It can pause after any batch and go on from `Progress`, so no result depends on when it returns to Python.
+"""
+
+from math import isfinite
+from typing import Any, NamedTuple
+
+from downslope.engine.executor import replay
+from downslope.engine.language import Block, Control, Part
+from downslope.engine.random import below, random_key
+from downslope.nn.objective import Scale, take_total
+from downslope.nn.update import Rates
+
+# Why the loop has stopped.
+RUNNING, EPOCHS, UPDATES, PATIENCE, TARGET, DIVERGED = range(6)
+# The row order of an epoch.
+IN_ORDER, SHUFFLED, GIVEN = range(3)
+_SHUFFLE_STREAM = 1
+
+
+class Progress(Block):
+    """How far a run has come."""
+
+    epoch: int  # those that are done
+    update: int
+    position: int  # rows done in this epoch; the validation rows count on from the training rows
+    loss_sum: float
+    validation_sum: float
+    best_loss: float
+    best_epoch: int  # counted from 1
+    loss_to_beat: float  # that of the last epoch which improved by the tolerance
+    n_stale: int  # epochs since then
+
+
+class Orders(Block):
+    """What Python asks of the loop."""
+
+    n_batches: int  # left before it must return
+    n_rows: int
+    n_validation: int
+    ordering: int
+    n_ordered: int  # how much of this epoch's order has been drawn
+    last_epoch: int
+    last_update: int
+    patience: int
+    tolerance: float
+    target_loss: float
+    mean_weight: float
+    validation_weight: float  # the sum
+    scale_penalty: int  # whether the penalties are divided like the loss
+    stop: int
+
+
+class Arrays(NamedTuple):
+    order: Any
+    subset: Any  # the rows to train on; empty for all
+    batch_weights: Any  # the rows' weights, if each batch is to be divided by their sum; else empty
+    factors: Any  # the schedule for the coming updates; empty for none
+    losses: Any  # by task, as are the next two
+    penalties: Any
+    validation_losses: Any
+    epoch_log: Any  # (epochs, 2): training and validation loss
+    update_log: Any  # empty if not wanted
+    parameters: Any
+    best: Any  # empty if not wanted
+
+
+def run_batches(
+    part: Part, at: Progress, orders: Orders, step: Control, check: Control, scale: Scale, rates: Rates, data: Arrays
+) -> None:
+    first_update = at.update
+    while orders.n_batches > 0 and orders.stop == RUNNING:
+        orders.n_batches -= 1
+        if at.position < orders.n_rows:
+            step.first, step.rows = at.position, min(step.capacity, orders.n_rows - at.position)
+            step.step = at.update + 1
+            _draw_order(at, orders, step, data)
+            _weigh(orders, step, scale, rates, data)
+            if data.factors.shape[0]:
+                rates.schedule = data.factors[at.update - first_update]
+            replay(part, step)
+            loss = take_total(data.losses) * scale.value + take_total(data.penalties)
+            if data.update_log.shape[0]:
+                data.update_log[at.update] = loss
+            at.loss_sum += loss * step.rows
+            at.position += step.rows
+            at.update += 1
+        else:
+            check.first = at.position - orders.n_rows
+            check.rows = min(check.capacity, orders.n_validation - check.first)
+            replay(part, check)
+            at.validation_sum += take_total(data.validation_losses)
+            at.position += check.rows
+        if not isfinite(at.loss_sum + at.validation_sum):
+            orders.stop = DIVERGED
+        elif at.position == orders.n_rows + orders.n_validation:
+            _end_epoch(at, orders, data)
+        if orders.stop == RUNNING and at.update >= orders.last_update and at.position < orders.n_rows:
+            orders.stop = UPDATES
+
+
+def _draw_order(at: Progress, orders: Orders, step: Control, data: Arrays) -> None:
+    """Fisher and Yates's shuffle, carried as far as this batch needs. It depends on the seed and the epoch alone."""
+    order, n_rows, end = data.order, orders.n_rows, step.first + step.rows
+    if orders.n_ordered == 0 and orders.ordering != GIVEN:
+        for i in range(n_rows):
+            order[i] = data.subset[i] if data.subset.shape[0] else i
+    if orders.ordering == SHUFFLED:
+        key = random_key(step.seed, _SHUFFLE_STREAM, at.epoch)
+        for i in range(orders.n_ordered, end):
+            j = i + below(key, i, n_rows - i)
+            order[i], order[j] = order[j], order[i]
+    orders.n_ordered = end
+
+
+def _weigh(orders: Orders, step: Control, scale: Scale, rates: Rates, data: Arrays) -> None:
+    if data.batch_weights.shape[0]:
+        total = 0.0
+        for i in range(step.first, step.first + step.rows):
+            total += data.batch_weights[data.order[i]]
+    else:
+        total = step.rows * orders.mean_weight
+    scale.value = 1 / total if total > 0 else 0.0
+    if orders.scale_penalty:
+        rates.penalty_scale = scale.value
+
+
+def _end_epoch(at: Progress, orders: Orders, data: Arrays) -> None:
+    loss = data.epoch_log[at.epoch, 0] = at.loss_sum / orders.n_rows
+    watched = data.epoch_log[at.epoch, 1] = at.validation_sum / orders.validation_weight  # NaN without validation
+    if orders.n_validation == 0:
+        watched = loss
+    at.epoch += 1
+    at.position, at.loss_sum, at.validation_sum, orders.n_ordered = 0, 0.0, 0.0, 0
+    if watched < at.best_loss:
+        at.best_loss, at.best_epoch = watched, at.epoch
+        for i in range(data.best.shape[0]):
+            data.best[i] = data.parameters[i]
+    at.n_stale += 1
+    if watched < at.loss_to_beat - orders.tolerance:
+        at.loss_to_beat, at.n_stale = watched, 0
+    if loss <= orders.target_loss:
+        orders.stop = TARGET
+    elif at.n_stale >= orders.patience:
+        orders.stop = PATIENCE
+    elif at.epoch >= orders.last_epoch:
+        orders.stop = EPOCHS

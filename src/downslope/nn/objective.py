@@ -1,0 +1,119 @@
+"""The forward pass and its end: the loss of a batch, and the output δ from which backpropagation starts."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from downslope.engine.buffers import Array, Batch, aligned_zeros
+from downslope.engine.language import Block, Part, Real, View, real, simd
+from downslope.engine.plan import Plan
+from downslope.engine.sweep import Sweep
+from downslope.engine.transfer import Rows
+from downslope.nn.activations import Softmax
+from downslope.nn.layers import SoftmaxLayer, activation_layers
+from downslope.nn.losses import CrossEntropy, Loss
+from downslope.nn.sources import Examples
+from downslope.nn.stack import Stack
+from downslope.nn.tape import Tape
+
+
+class Scale(Block):
+    value: float
+
+
+class Scores(NamedTuple):
+    """What the loss kernels read and write besides the outputs and targets."""
+
+    weights: Batch | View
+    scale: Scale  # on δ. Whoever replays the plan sets it to 1 / rows, to make the gradient a mean.
+    delta: Batch | View
+    totals: Any  # each slab's weighted sum of losses, in column 0 of a cache line of its own
+
+
+class Objective:
+    """Records the loss of `model` on a batch of `data`. After it, `tape.backward(objective.delta, ...)` can follow."""
+
+    def __init__(self, tape: Tape, model: Stack, loss: Loss, data: Examples, order: Rows | None) -> None:
+        plan = tape.plan
+        y = data.targets.record(plan, order)
+        if y.n_units == 1 and isinstance(model.output, Softmax):
+            y, labels = plan.batch(model.n_outputs), y
+            plan.call(_one_hot, labels, y)
+        weights = _ones(plan) if data.weights is None else data.weights.record(plan, order)
+        z = tape.forward(model.layers, data.inputs.record(plan, order))
+        if z.n_units != y.n_units:
+            raise TypeError(f"Cannot score {z.n_units} outputs against {y.n_units} targets.")
+        self.scale, self.delta = Scale(1.0), plan.batch(z.n_units)
+        self.totals: Array = aligned_zeros((plan.n_slabs, 8), np.float64)
+        scores, cycles = Scores(weights, self.scale, self.delta, self.totals), 15 * plan.n_vectors(z)
+        if isinstance(loss, CrossEntropy) and isinstance(model.output, Softmax):
+            a, (_, sums) = SoftmaxLayer().forward(tape, z)  # It is not on the tape: δ = a − y already includes it.
+            plan.call(_score_softmax, type(loss).of_softmax, loss.settings(), z, a, sums, y, scores, cycles=cycles // 4)
+        elif (rule := loss.logit_rule(model.output)) is not None:
+            plan.call(score, rule, loss.settings(), z, y, scores, cycles=cycles)
+        else:
+            a = tape.forward(activation_layers(model.output), z)
+            plan.call(score, type(loss).rule, loss.settings(), a, y, scores, cycles=cycles)
+
+
+def _ones(plan: Plan) -> Batch:
+    batch = plan.batch(1)
+    batch.slabs[:] = 1
+    return batch
+
+
+def _one_hot(part: Part, labels: View, y: View) -> None:
+    for unit in range(y.shape[0]):
+        for row in simd(part.size):
+            y[unit, row] = 1.0 if labels[0, row] == unit else 0.0
+
+
+def _weight(part: Part, weight: Real, row: int) -> Real:
+    """The lanes past the last row count for nothing."""
+    return weight if np.int32(row) < np.int32(part.size) else 0.0
+
+
+def score(part: Part, rule: Callable[..., Any], settings: Any, a: View, y: View, scores: Any) -> None:
+    total, scale = 0.0, real(scores.scale.value)
+    for unit in range(a.shape[0]):
+        for row in simd(part.size):
+            loss, slope = rule(settings, a[unit, row], y[unit, row])
+            weight = _weight(part, scores.weights[0, row], row)
+            total += weight * loss
+            scores.delta[unit, row] = weight * scale * slope
+    scores.totals[part.number, 0] = total
+
+
+def _score_softmax(
+    part: Part, rule: Callable[..., Any], settings: Any, z: View, a: View, sums: View, y: View, scores: Any
+) -> None:
+    total, scale, n_classes = 0.0, real(scores.scale.value), real(a.shape[0])
+    for unit in range(a.shape[0]):
+        for row in simd(part.size):
+            loss, slope = rule(settings, a[unit, row], z[unit, row] - sums[0, row], y[unit, row], n_classes)
+            weight = _weight(part, scores.weights[0, row], row)
+            total += weight * loss
+            scores.delta[unit, row] = weight * scale * slope
+    scores.totals[part.number, 0] = total
+
+
+def take_total(totals: View) -> float:
+    """In a driver: add up what the tasks of the last replay left, in a fixed order, and clear it for the next."""
+    total = 0.0
+    for task in range(totals.shape[0]):
+        total += totals[task, 0]
+        totals[task, 0] = 0.0
+    return total
+
+
+def mean_loss(model: Stack, loss: Loss, data: Examples, threads: int | None = None) -> float:
+    """The weighted mean loss over all the rows, a batch at a time and without dropout."""
+    plan, total = Plan(model.dtype, min(len(data), model.bulk_rows), threads), np.zeros(1)
+    plan.once(_add_total, Objective(Tape(plan, model.parameters), model, loss, data, data.rows).totals, total)
+    Sweep(plan).run(len(data))
+    return float(total[0]) / (len(data) * data.mean_weight())
+
+
+def _add_total(part: Part, totals: View, total: View) -> None:
+    total[0] += take_total(totals)

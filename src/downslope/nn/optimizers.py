@@ -1,0 +1,140 @@
+"""Optimizers. Each `rule` moves one weight w, given its gradient g and the number t of this update, counted from 1.
+
+Further arguments are the optimizer's memory for that weight. They start at 0, and the rule returns them after w.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any, ClassVar
+
+from downslope import checks
+from downslope.engine.language import Real
+from downslope.errors import InputError
+from downslope.nn.rules import Rule
+
+
+@dataclass(frozen=True)
+class Optimizer(Rule):
+    """Subclass this and write `rule(self, w, g, t, ...)` to define your own. It runs as fast as the ones below.
+
+    In the rule, `self.learning_rate` follows the schedule, and `self.weight_decay`, if there is one, is 0 for biases.
+    """
+
+    built_in: ClassVar[dict[str, type[Any]]] = {}
+    learning_rate: float = 0.01
+
+    def __post_init__(self) -> None:
+        checks.number("learning_rate", self.learning_rate, least=0)
+
+    def chosen_rule(self) -> Callable[..., Any]:
+        rule: Callable[..., Any] | None = getattr(type(self), "rule", None)
+        if rule is None or rule.__code__.co_argcount < 4:
+            raise InputError(f"The optimizer {self.name} needs a method rule(self, w, g, t, ...).")
+        return rule
+
+    def memory_names(self) -> tuple[str, ...]:
+        code = self.chosen_rule().__code__
+        return code.co_varnames[4 : code.co_argcount]
+
+
+@dataclass(frozen=True)
+class SGD(Optimizer):
+    """Gradient descent: plain, with momentum, or with Nesterov's momentum."""
+
+    name = "sgd"
+    momentum: float = 0.0
+    nesterov: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.number("momentum", self.momentum, least=0, most=1)
+
+    def rule(self, w: Real, g: Real, t: Real) -> Real:
+        return w - self.learning_rate * g
+
+    def with_momentum(self, w: Real, g: Real, t: Real, v: Real) -> tuple[Real, Real]:
+        v = self.momentum * v - self.learning_rate * g
+        return w + v, v
+
+    def with_nesterov(self, w: Real, g: Real, t: Real, v: Real) -> tuple[Real, Real]:
+        v = self.momentum * v - self.learning_rate * g
+        return w + self.momentum * v - self.learning_rate * g, v
+
+    def chosen_rule(self) -> Callable[..., Any]:
+        if self.momentum == 0 or type(self).rule is not SGD.rule:
+            return super().chosen_rule()
+        return SGD.with_nesterov if self.nesterov else SGD.with_momentum
+
+
+@dataclass(frozen=True)
+class AdaGrad(Optimizer):
+    """Scale the step by the size of all gradients so far."""
+
+    name = "adagrad"
+    epsilon: float = 1e-7
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.number("epsilon", self.epsilon, above=0)
+
+    def rule(self, w: Real, g: Real, t: Real, r: Real) -> tuple[Real, Real]:
+        r = r + g * g
+        return w - self.learning_rate * g / (sqrt(r) + self.epsilon), r
+
+
+@dataclass(frozen=True)
+class RMSProp(Optimizer):
+    """Scale the step by the running size of the gradient. Epsilon is inside the root, as in Keras."""
+
+    name = "rmsprop"
+    learning_rate: float = 0.001
+    rho: float = 0.9
+    epsilon: float = 1e-7
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.number("rho", self.rho, least=0, below=1)
+        checks.number("epsilon", self.epsilon, above=0)
+
+    def rule(self, w: Real, g: Real, t: Real, r: Real) -> tuple[Real, Real]:
+        r = self.rho * r + (1 - self.rho) * g * g
+        return w - self.learning_rate * g / sqrt(r + self.epsilon), r
+
+
+@dataclass(frozen=True)
+class Adam(Optimizer):
+    """Momentum and RMSProp together, each corrected for its start at 0. Epsilon is outside the root, as in PyTorch.
+
+    With `weight_decay` this is AdamW: weights, but not biases, also shrink by that share of the learning rate.
+    """
+
+    name = "adam"
+    learning_rate: float = 0.001
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-7
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.number("beta1", self.beta1, least=0, below=1)
+        checks.number("beta2", self.beta2, least=0, below=1)
+        checks.number("epsilon", self.epsilon, above=0)
+        checks.number("weight_decay", self.weight_decay, least=0)
+
+    def rule(self, w: Real, g: Real, t: Real, m: Real, v: Real) -> tuple[Real, Real, Real]:
+        w = w - self.learning_rate * self.weight_decay * w
+        m = self.beta1 * m + (1 - self.beta1) * g
+        v = self.beta2 * v + (1 - self.beta2) * g * g
+        m_hat = m / (1 - self.beta1**t)
+        v_hat = v / (1 - self.beta2**t)
+        return w - self.learning_rate * m_hat / (sqrt(v_hat) + self.epsilon), m, v
+
+
+@dataclass(frozen=True)
+class AdamW(Adam):
+    """Adam, with PyTorch's default weight decay."""
+
+    name = "adamw"
+    weight_decay: float = 0.01

@@ -1,0 +1,88 @@
+"""Named tensors in one flat buffer: a model's parameters, their gradients, or an optimizer's memory of them."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from downslope.engine.buffers import Array, Matrix, aligned_zeros, storage_for
+from downslope.engine.cpu import require_memory
+from downslope.nn.initializers import Constant, Initializer
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """What a layer says about one of its tensors, which is a vector or a matrix."""
+
+    name: str
+    shape: tuple[int] | tuple[int, int]
+    initializer: Initializer = field(default_factory=Constant)
+    rate: float = 1.0  # its factor on the learning rate
+    decay: float = 1.0  # its factor on weight decay and on the L1 and L2 penalties
+    by_rows: bool = False  # whether a kernel of the layer's own needs `storage[i, j]` to be element (i, j)
+
+
+class Tensors(Mapping[str, Array]):
+    """Maps each parameter's name to a writable array. All start at 0."""
+
+    def __init__(self, parameters: Iterable[Parameter], dtype: DTypeLike) -> None:
+        self.parameters = {parameter.name: parameter for parameter in parameters}
+        self.dtype = np.dtype(dtype)
+        shapes = {name: (1, *p.shape)[-2:] for name, p in self.parameters.items()}
+        layouts = {
+            name: storage_for((shapes[name][0], shapes[name][1]), dtype, p.by_rows or len(p.shape) == 1)
+            for name, p in self.parameters.items()
+        }
+        size = sum(math.prod(shape) for shape, _ in layouts.values())
+        # Four times their size, since weights are drawn in float64, and are of no use without their gradients.
+        require_memory(4 * size * self.dtype.itemsize, f"A network of {size:,} weights", "Use narrower layers.")
+        self.flat = aligned_zeros((size,), dtype)
+        self._matrices: dict[str, Matrix] = {}
+        self._arrays: dict[str, Array] = {}
+        start = 0
+        for name, (shape, transposed) in layouts.items():
+            storage = self.flat[start : start + math.prod(shape)].reshape(shape)
+            matrix = self._matrices[name] = Matrix(storage, (shapes[name][0], shapes[name][1]), transposed)
+            self._arrays[name] = matrix.array[0] if len(self.parameters[name].shape) == 1 else matrix.array
+            start += storage.size
+
+    def __getitem__(self, name: str) -> Array:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def matrix(self, name: str) -> Matrix:
+        """The tensor as the engine takes it. A vector is a matrix of one row."""
+        return self._matrices[name]
+
+    def initialize(self, seed: int) -> None:
+        generator = np.random.default_rng(seed)
+        for name, parameter in self.parameters.items():
+            self[name][...] = parameter.initializer.draw(generator, parameter.shape)
+
+    def assign(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
+        for name, array in self.items():
+            array[...] = arrays[prefix + name]
+
+    def zeros(self) -> "Tensors":
+        return Tensors(self.parameters.values(), self.dtype)
+
+    def copy(self) -> "Tensors":
+        twin = self.zeros()
+        twin.flat[:] = self.flat
+        return twin
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return tuple(self.parameters.values()), self.dtype.name, {name: array.copy() for name, array in self.items()}
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """The arrays are copied in, since what a pickle or a memory map gives may be unaligned or read-only."""
+        Tensors.__init__(self, state[0], state[1])
+        self.assign(state[2])

@@ -1,0 +1,76 @@
+"""What activations, losses, optimizers and initializers share: they are frozen settings with a name."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+from downslope.engine.arguments import Settings
+from downslope.engine.fingerprint import is_ours
+from downslope.errors import InputError, ModelFileError, suggestion
+
+Rules = Iterable[Any] | Mapping[str, Any]
+"""Users' own rules for `load`: classes, instances, or either by the name in the file."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """A subclass writes its equation as a method on scalars, which is compiled.
+
+    In that method `self` holds the numeric attributes and nothing else. It can call plain functions, and `math`.
+    """
+
+    built_in: ClassVar[dict[str, type[Any]]]  # each family has its own
+    name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if is_ours(cls) and "name" in vars(cls):
+            cls.built_in[cls.name] = cls
+        elif not is_ours(cls):
+            cls.name = cls.__name__
+
+    @classmethod
+    def resolve(cls, given: Any) -> Self:
+        """The rule that a user means by a name, a class or an instance."""
+        family = cls.__name__.lower()
+        if isinstance(given, str):
+            if given not in cls.built_in:
+                raise InputError(f'There is no {family} "{given}". {suggestion(given, cls.built_in)}')
+            given = cls.built_in[given]
+        if isinstance(given, type) and issubclass(given, cls):
+            given = given()
+        if not isinstance(given, cls):
+            raise InputError(f"The {family} must be a name or a subclass of downslope.{cls.__name__}, not {given!r}.")
+        return given
+
+    def numbers(self) -> dict[str, float]:
+        """The attributes that the compiled method can read."""
+        names = (name for name in dir(self) if not name.startswith("_"))
+        return {name: float(value) for name in names if isinstance(value := getattr(self, name), Real)}
+
+    def settings(self) -> Settings:
+        return Settings(self.numbers())
+
+    def describe(self) -> dict[str, Any]:
+        """Its name and settings, for a model file. A user's rule is stored without its code."""
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        settings = {
+            name: value if isinstance(value, bool | int | str) else float(value)
+            for name, value in values.items()
+            if isinstance(value, Real | str)
+        }
+        return {"name": self.name, "settings": settings, "custom": not is_ours(type(self))}
+
+    @classmethod
+    def restore(cls, description: Mapping[str, Any], rules: Rules = ()) -> Self:
+        name, settings = description["name"], description["settings"]
+        if not description["custom"]:
+            return cls.resolve(cls.built_in[name](**settings))
+        by_name = rules if isinstance(rules, Mapping) else {getattr(rule, "name", None): rule for rule in rules}
+        if name not in by_name:
+            raise ModelFileError(
+                f'It needs the {cls.__name__.lower()} "{name}", which is not built in. Pass its class, '
+                f"as in downslope.load(path, rules=[{name}])."
+            )
+        rule: Any = by_name[name]
+        return cls.resolve(rule(**settings) if isinstance(rule, type) else dataclasses.replace(rule, **settings))

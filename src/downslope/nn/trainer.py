@@ -1,0 +1,243 @@
+"""Records a training step once, and feeds the compiled loop a burst at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+import numpy as np
+
+from downslope.engine.arguments import Slot
+from downslope.engine.buffers import Array
+from downslope.engine.cpu import require_memory
+from downslope.engine.plan import Plan
+from downslope.engine.team import Pacer
+from downslope.errors import DivergedError, InputError
+from downslope.nn import loop, schedules
+from downslope.nn.history import History
+from downslope.nn.objective import Objective
+from downslope.nn.recipe import Recipe
+from downslope.nn.run import Run
+from downslope.nn.sources import Examples
+from downslope.nn.stack import Stack
+from downslope.nn.tape import Tape
+from downslope.nn.update import Updater
+
+Callback = Callable[[History], bool | None]
+
+_NO_LIMIT = 2**62
+_MOST_BATCHES = 1 << 15  # in a burst, which bounds the schedule's table
+_REASONS = {loop.EPOCHS: "epochs", loop.UPDATES: "updates", loop.PATIENCE: "patience", loop.TARGET: "target_loss"}
+
+
+class Trainer:
+    """One run of training. `train` can be called again and again, and goes on where it stopped without recording.
+
+    Between calls the caller may bind other arrays to the data's slots, or change `updater.settings` and `.rates`.
+    It holds plans, so it belongs to one thread and cannot be pickled; its `run` can.
+    """
+
+    def __init__(
+        self, model: Stack, recipe: Recipe, data: Examples, validation: Examples | None = None, run: Run | None = None
+    ) -> None:
+        self.model, self.recipe, self.data, self.validation = model, recipe, data, validation
+        parameters, optimizer = model.parameters, recipe.optimizer
+        n_copies = 2 + len(optimizer.memory_names()) + 2 * recipe.restore_best
+        require_memory(n_copies * parameters.flat.nbytes, "Training this network", "Use narrower layers.")
+        self.run = run or Run.start(optimizer, parameters, recipe.seed)
+        if set(self.run.memory) != set(optimizer.memory_names()) or self.run.optimizer["name"] != optimizer.name:
+            raise InputError(f"This run began with another optimizer, so it cannot resume with {optimizer}.")
+        memory = {name: self.run.memory[name] for name in optimizer.memory_names()}
+        self.updater = Updater(optimizer, parameters, memory, l1=recipe.l1, l2=recipe.l2, clip_norm=recipe.clip_norm)
+        self._orders = loop.Orders(
+            ordering=loop.GIVEN if callable(recipe.shuffle) else loop.SHUFFLED if recipe.shuffle else loop.IN_ORDER,
+            patience=recipe.patience or _NO_LIMIT,
+            tolerance=recipe.tolerance,
+            target_loss=-math.inf if recipe.target_loss is None else recipe.target_loss,
+            scale_penalty=recipe.weigh_by_batch,
+        )
+        self._record()
+
+    def _record(self) -> None:
+        model, recipe, validation = self.model, self.recipe, self.validation
+        order = Slot(np.int64)
+        self.step = Plan(model.dtype, min(recipe.batch_size, len(self.data)), recipe.threads)
+        self.step.control.seed = recipe.seed
+        tape = Tape(self.step, model.parameters, for_backward=True, is_training=True)
+        objective = Objective(tape, model, recipe.loss, self.data, order)
+        penalties = self.updater.record(self.step, tape.backward(objective.delta, self.updater.gradients))
+        self._check, validation_losses = self.step, objective.totals  # Stand-ins, which are never used.
+        if validation is not None:
+            self._check = Plan(model.dtype, min(model.bulk_rows, len(validation)), recipe.threads)
+            tape = Tape(self._check, model.parameters)
+            validation_losses = Objective(tape, model, recipe.loss, validation, validation.rows).totals
+        self._arrays = loop.Arrays(
+            order=order,
+            subset=Slot(np.int64),
+            batch_weights=Slot(np.float64),
+            factors=Slot(np.float64),
+            losses=objective.totals,
+            penalties=penalties,
+            validation_losses=validation_losses,
+            epoch_log=Slot(np.float64, 2),
+            update_log=Slot(np.float64),
+            parameters=model.parameters.flat.view(np.int64),  # As plain words, one loop serves both precisions.
+            best=Slot(np.int64),
+        )
+        self._driver = Plan()
+        blocks = self.run.progress, self._orders, self.step, self._check, objective.scale, self.updater.rates
+        self._driver.once(loop.run_batches, *blocks, self._arrays)
+        self._driver.seal()
+
+    def train(
+        self,
+        epochs: int | None = None,
+        updates: int | None = None,
+        seconds: float | None = None,
+        callbacks: Sequence[Callback] = (),
+        watch: Callback | None = None,
+    ) -> History:
+        """Train until the first of these further limits, or a stopping rule.
+
+        `callbacks` are called after each epoch, and `watch` about every 50 ms. Either stops the run by returning True.
+        """
+        run, orders = self.run, self._orders
+        self._prepare()
+        orders.last_epoch = _NO_LIMIT if epochs is None else min(run.progress.epoch + epochs, _NO_LIMIT)
+        orders.last_update = _NO_LIMIT if updates is None else min(run.progress.update + updates, _NO_LIMIT)
+        before = self.model.parameters.flat.copy()
+        try:
+            run.stopped_by = self._bursts(seconds, callbacks, watch)
+        except BaseException as error:
+            run.stopped_by = "interrupt" if isinstance(error, KeyboardInterrupt) else "error"
+            if isinstance(error, DivergedError):
+                self.model.parameters.flat[:] = before
+            raise
+        finally:
+            self._restore_best()
+        return run.history()
+
+    def _bursts(self, seconds: float | None, callbacks: Sequence[Callback], watch: Callback | None) -> str:
+        run, orders, at = self.run, self._orders, self.run.progress
+        began, earlier = perf_counter(), run.seconds
+        deadline = math.inf if seconds is None else began + seconds
+        with self.step.team(self._n_updates_left()) as team:
+            pacer = Pacer(team, self.step.cycles)
+            while True:
+                epoch = at.epoch
+                n_batches = self._prepare_burst(pacer.n_steps(deadline - perf_counter()), bool(callbacks))
+                with pacer.burst() as burst:
+                    self._driver.run(burst.team)
+                    burst.n_steps = n_batches - orders.n_batches
+                run.seconds = earlier + perf_counter() - began
+                if orders.stop == loop.DIVERGED:
+                    raise DivergedError(self._divergence())
+                listeners = [*(callbacks if at.epoch > epoch else ()), *([watch] if watch else ())]
+                answers = [listener(run.history()) for listener in listeners]
+                if orders.stop != loop.RUNNING:
+                    return _REASONS[orders.stop]
+                if any(answer is True or answer is np.True_ for answer in answers):
+                    return "callback"
+                if perf_counter() >= deadline:
+                    return "seconds"
+
+    def _prepare(self) -> None:
+        run, orders, at, arrays, data = self.run, self._orders, self.run.progress, self._arrays, self.data
+        sizes = len(data), 0 if self.validation is None else len(self.validation)
+        if not math.isfinite(at.loss_sum + at.validation_sum):
+            raise InputError("This run has diverged, so it cannot resume. Start a new one.")
+        if at.position and sizes != (run.n_rows, run.n_validation):
+            raise InputError(
+                f"This run stopped within an epoch of {run.n_rows} training and {run.n_validation} validation rows, "
+                f"so it cannot resume with {sizes[0]} and {sizes[1]}."
+            )
+        orders.mean_weight = data.mean_weight()
+        orders.validation_weight = 0 if self.validation is None else self.validation.mean_weight() * sizes[1]
+        self._prepare_best(is_comparable=bool(sizes[1]) == bool(run.n_validation))
+        orders.n_rows, orders.n_validation = run.n_rows, run.n_validation = sizes
+        if len(arrays.order.array) != len(data):
+            arrays.order.bind(np.zeros(len(data), np.int64))
+        if data.rows is not None:
+            if data.rows.min() < 0 or data.rows.max() >= len(data.inputs):
+                raise IndexError("The rows to train on are not all in the data.")
+            arrays.subset.bind(data.rows)
+        if self.recipe.weigh_by_batch and data.weights is not None:
+            arrays.batch_weights.bind(data.weights.slot.array[:, 0].astype(np.float64))
+        if run.stopped_by == "patience":
+            at.n_stale = 0
+        if not self.recipe.record_updates:
+            run.update_log = run.update_log[:0]
+        orders.stop, run.stopped_by = loop.RUNNING, None
+
+    def _prepare_best(self, is_comparable: bool) -> None:
+        run, at, parameters = self.run, self.run.progress, self.model.parameters
+        if run.latest is not None and run.best is not None:
+            if np.array_equal(parameters.flat, run.best.flat):  # The user has not changed them, so go on from the last.
+                parameters.flat[:] = run.latest.flat
+            run.latest = None
+        if not is_comparable or (self.recipe.restore_best and run.best is None):
+            at.best_loss, at.loss_to_beat, at.best_epoch, at.n_stale = math.inf, math.inf, 0, 0
+        if self.recipe.restore_best:
+            run.best = parameters.zeros() if run.best is None else run.best
+            self._arrays.best.bind(run.best.flat.view(np.int64))
+        else:
+            run.best = None
+
+    def _restore_best(self) -> None:
+        run, parameters = self.run, self.model.parameters
+        if run.best is not None and run.progress.best_epoch:
+            run.latest = parameters.copy()
+            parameters.flat[:] = run.best.flat
+
+    def _prepare_burst(self, n_batches: int, has_callbacks: bool) -> int:
+        """Give the loop room to log, and the schedule and row order, for up to this many batches."""
+        run, orders, at, arrays, recipe = self.run, self._orders, self.run.progress, self._arrays, self.recipe
+        size = self.step.capacity
+        n_batches = min(n_batches, _MOST_BATCHES)
+        if has_callbacks or callable(recipe.shuffle):
+            n_validation = orders.n_validation - max(0, at.position - orders.n_rows)
+            n_batches = min(n_batches, self._n_updates_in_epoch() - (-n_validation // self._check.capacity))
+        n_updates, per_epoch = max(1, min(n_batches, self._n_updates_left())), -(-orders.n_rows // size)
+        run.epoch_log = _with_room(arrays.epoch_log, run.epoch_log, at.epoch + n_updates // per_epoch + 2)
+        if recipe.record_updates:
+            run.update_log = _with_room(arrays.update_log, run.update_log, at.update + n_updates)
+        if recipe.schedule is not None:
+            done = (at.epoch + 1) * per_epoch - self._n_updates_in_epoch()
+            arrays.factors.bind(schedules.factors(recipe.schedule, np.arange(done, done + n_updates) / per_epoch))
+        if callable(recipe.shuffle) and orders.n_ordered == 0:
+            arrays.order.array[:] = self._checked_order(np.asarray(recipe.shuffle(at.epoch)))
+        orders.n_batches = n_batches
+        return n_batches
+
+    def _n_updates_in_epoch(self) -> int:
+        """Those that are left."""
+        return -(min(0, self.run.progress.position - self._orders.n_rows) // self.step.capacity)
+
+    def _n_updates_left(self) -> int:
+        orders, at = self._orders, self.run.progress
+        later_epochs = (orders.last_epoch - at.epoch - 1) * -(-orders.n_rows // self.step.capacity)
+        return min(orders.last_update - at.update, self._n_updates_in_epoch() + later_epochs)
+
+    def _checked_order(self, order: Array) -> Array:
+        n_rows = len(self.data)
+        if order.shape != (n_rows,) or order.dtype.kind not in "iu" or order.min() < 0 or order.max() >= n_rows:
+            raise InputError(f"The shuffle function must return {n_rows} row numbers from 0 to {n_rows - 1}.")
+        return order if self.data.rows is None else self.data.rows[order]
+
+    def _divergence(self) -> str:
+        at = self.run.progress
+        what = "loss" if math.isfinite(at.validation_sum) else "validation loss"
+        if at.update > 1 and not np.isfinite(self.model.parameters.flat).all():
+            what = "weights"
+        event = f"The {what} became infinite or NaN in epoch {at.epoch + 1} (update {at.update:,})."
+        if at.update == 1 and what == "loss":
+            return f"{event} That is at the very start: standardize the inputs and targets, and check the weights."
+        rate = self.recipe.optimizer.learning_rate
+        return f"{event} Lower learning_rate (now {rate:g}), set clip_norm, or standardize the inputs and targets."
+
+
+def _with_room(slot: Slot, log: Array, length: int) -> Array:
+    if len(log) < length:
+        log = np.concatenate([log, np.full((2 * length - len(log), *log.shape[1:]), np.nan)])
+    if slot.array is not log:
+        slot.bind(log)
+    return log
