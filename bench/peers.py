@@ -1,0 +1,125 @@
+"""The same training job in scikit-learn, PyTorch and JAX, each written the fastest way that we know."""
+
+import warnings
+from itertools import pairwise
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+from sklearn.neural_network import MLPClassifier
+from threadpoolctl import threadpool_limits
+
+from bench.timing import seconds
+from bench.workload import OPTIMIZERS, Fit, Workload
+
+jax.config.update("jax_enable_x64", True)  # It permits float64. The arrays' own dtype still decides.
+
+
+def sklearn_fit(job: Workload, threads: int) -> Fit:
+    """For ReLU and Adam."""
+    X, y = job.data()
+    model = MLPClassifier(job.sizes[1:-1], batch_size=job.batch_size, alpha=0, n_iter_no_change=10**9, random_state=0)
+
+    def fit(epochs: int) -> float:
+        with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
+            return seconds(lambda: model.set_params(max_iter=epochs).fit(X, y))
+
+    return fit
+
+
+def torch_fit(job: Workload, threads: int) -> Fit:
+    """For ReLU and Adam: the fused optimizer, no data loader, and subnormals flushed."""
+    X, y = map(torch.from_numpy, job.data())
+    is_binary = job.sizes[-1] == 1
+    y = y[:, None].to(X.dtype) if is_binary else y
+    loss = torch.nn.BCEWithLogitsLoss() if is_binary else torch.nn.CrossEntropyLoss()
+
+    def fit(epochs: int) -> float:
+        layers = [m for size in pairwise(job.sizes) for m in (torch.nn.Linear(*size), torch.nn.ReLU(inplace=True))]
+        model = torch.nn.Sequential(*layers[:-1]).to(X.dtype)
+        optimizer = torch.optim.Adam(model.parameters(), fused=True)
+
+        def loop() -> None:
+            for _ in range(epochs):
+                order = torch.randperm(len(X))
+                for inputs, labels in zip(X[order].split(job.batch_size), y[order].split(job.batch_size), strict=True):
+                    optimizer.zero_grad()
+                    loss(model(inputs), labels).backward()
+                    optimizer.step()
+
+        torch.set_num_threads(threads)
+        torch.set_flush_denormal(True)
+        try:
+            return seconds(loop)
+        finally:
+            torch.set_flush_denormal(False)
+
+    return fit
+
+
+_JAX_ACTIVATIONS = {"identity": lambda z: z, "gelu": lambda z: jax.nn.gelu(z, approximate=False), "sine": jnp.sin}
+
+
+def _jax_update(name: str, w: jax.Array, g: jax.Array, m: jax.Array, v: jax.Array, t: jax.Array) -> tuple:
+    rate = OPTIMIZERS[name].learning_rate
+    if name == "sgd":
+        return w - rate * g, m, v
+    if name in ("momentum", "nesterov"):
+        m = 0.9 * m - rate * g
+        return w + (m if name == "momentum" else 0.9 * m - rate * g), m, v
+    if name in ("adagrad", "rmsprop"):
+        v = v + g * g if name == "adagrad" else 0.9 * v + 0.1 * g * g
+        return w - rate * g * jax.lax.rsqrt(v + 1e-7), m, v
+    m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+    w = w * (1 - rate * 0.01) if name == "adamw" else w
+    return w - rate * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t) * m / (jnp.sqrt(v) + 1e-7), m, v
+
+
+def jax_fit(job: Workload) -> Fit:
+    """The whole fit is one `scan` under one `jit`, and compiling is not timed.
+
+    JAX shuffles by sorting, which would be most of a small step, so NumPy draws the row orders, within the timing.
+    """
+    X, y = (jnp.asarray(array) for array in job.data())
+    activation = _JAX_ACTIVATIONS.get(job.activation) or getattr(jax.nn, job.activation)
+    generator = np.random.default_rng(0)
+    start = [
+        jnp.asarray(array, job.dtype)
+        for n, m in pairwise(job.sizes)
+        for array in (generator.uniform(-1, 1, (n, m)) * np.sqrt(6 / (n + m)), np.zeros(m))
+    ]
+
+    def loss(parameters: list[jax.Array], a: jax.Array, labels: jax.Array) -> jax.Array:
+        for i in range(0, len(parameters), 2):
+            z = a @ parameters[i] + parameters[i + 1]
+            a = activation(z)
+        if job.sizes[-1] == 1:
+            return jnp.mean(jax.nn.softplus(z[:, 0]) - labels * z[:, 0])
+        return -jnp.mean(jnp.sum(jax.nn.one_hot(labels, job.sizes[-1], dtype=z.dtype) * jax.nn.log_softmax(z), axis=1))
+
+    @jax.jit
+    def whole_fit(parameters: list[jax.Array], X: jax.Array, y: jax.Array, batches: jax.Array) -> tuple:
+        def step(state: tuple, rows: jax.Array) -> tuple:
+            parameters, m, v, t = state
+            batch = [array.at[rows].get(mode="promise_in_bounds") for array in (X, y)]
+            value, gradients = jax.value_and_grad(loss)(parameters, *batch)
+            moved = [_jax_update(job.optimizer, *each, t) for each in zip(parameters, gradients, m, v, strict=True)]
+            return (*map(list, zip(*moved, strict=True)), t + 1), value
+
+        zeros = [jnp.zeros_like(array) for array in parameters]
+        return jax.lax.scan(step, (parameters, zeros, zeros, jnp.ones((), job.dtype)), batches)
+
+    labels, compiled = y.astype(job.dtype if job.sizes[-1] == 1 else "int32"), set()
+
+    def fit(epochs: int) -> float:
+        def run() -> None:
+            orders = generator.permuted(np.tile(np.arange(len(X), dtype=np.int32), (epochs, 1)), axis=1)
+            jax.block_until_ready(whole_fit(start, X, labels, orders.reshape(-1, job.batch_size)))
+
+        if epochs not in compiled:
+            compiled.add(epochs)
+            run()
+        return seconds(run)
+
+    return fit

@@ -1,0 +1,58 @@
+"""Seven fixed training jobs against scikit-learn, PyTorch and JAX: ReLU, cross-entropy and Adam in float32."""
+
+import argparse
+from collections.abc import Iterator
+
+from bench import peers
+from bench.timing import interleaved, machine, peak_flops, print_mean, print_table
+from bench.workload import Workload, downslope_fit, per_step
+from downslope.engine.cpu import default_threads
+
+WORKLOADS = {
+    "spiral": Workload((2, 8, 8, 1), 50),
+    "cartq": Workload((4, 16, 16, 2), 128),
+    "default": Workload((20, 100, 1), 200),
+    "tab64": Workload((32, 64, 64, 1), 32),
+    "tab256": Workload((54, 256, 256, 256, 7), 256),
+    "mnist": Workload((784, 128, 10), 128),
+    "wide": Workload((512, 1024, 1024, 10), 512),
+}
+PEERS = ("scikit-learn", "PyTorch", "JAX")
+
+
+def measure(job: Workload, n_rounds: int) -> dict[str, float]:
+    """Seconds a step. scikit-learn and PyTorch get the better of one thread and all; JAX chooses for itself."""
+    fits = {
+        ("Downslope", 0): downslope_fit(job),
+        ("one thread", 0): downslope_fit(job, 1),
+        ("JAX", 0): peers.jax_fit(job),
+    }
+    for threads in {1, default_threads()}:
+        fits["scikit-learn", threads] = peers.sklearn_fit(job, threads)
+        fits["PyTorch", threads] = peers.torch_fit(job, threads)
+    times = interleaved({key: per_step(job, fit) for key, fit in fits.items()}, n_rounds)
+    return {name: min(time for (other, _), time in times.items() if other == name) for name, _ in times}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(WORKLOADS)}; all by default")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    peak, ratios = peak_flops(), []
+    print(f"{machine()}. Measured peak: {peak / 1e9:.0f} GFLOP/s. Times are µs a step.\n")
+
+    def rows() -> Iterator[list[str]]:
+        for name in arguments.names or WORKLOADS:
+            job = WORKLOADS[name]
+            times = measure(job, arguments.rounds)
+            ratios.append(min(times[peer] for peer in PEERS) / times["Downslope"])
+            figures = [f"{1e6 * times[who]:,.1f}" for who in (*PEERS, "one thread", "Downslope")]
+            yield [name, *figures, f"{ratios[-1]:.2f}x", f"{job.flops / times['Downslope'] / peak:.0%}"]
+
+    print_table(["workload", *PEERS, "one thread", "Downslope", "vs fastest", "of peak"], rows())
+    print_mean("Against the fastest peer", ratios)
+
+
+if __name__ == "__main__":
+    main()
