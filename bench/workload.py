@@ -69,7 +69,7 @@ def downslope_fit(job: Workload, threads: int | None = None) -> Fit:
 
 def per_step(job: Workload, fit: Fit, turn: float = 0.25) -> Callable[[], float]:
     """A contestant that reports seconds a step, from fits that last about `turn` seconds."""
-    fit(1)
-    epochs = max(1, round(turn / 10 / fit(1)))
-    epochs = max(1, round(epochs * turn / fit(epochs)))
+    epochs = 1
+    for share in (0.1, 1):  # The better of two, since the first fit of a length may compile something.
+        epochs = max(1, round(epochs * share * turn / min(fit(epochs), fit(epochs))))
     return lambda: fit(epochs) / (epochs * job.n_steps)

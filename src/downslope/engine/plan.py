@@ -22,7 +22,7 @@ from downslope.engine.team import Team
 Kernel = Callable[..., None]
 
 SLAB_BYTES = 256  # the most that one unit takes in a slab
-SHARED_CYCLES = 4000  # A stage that costs less is not worth a word between cores.
+SHARED_CYCLES = 8000  # A stage that costs less is not worth a word between cores.
 
 
 @dataclass

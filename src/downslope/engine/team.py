@@ -1,6 +1,7 @@
 """The helper threads of one fit or prediction, and the pace at which it returns to Python."""
 
 import ctypes
+import math
 import sys
 import threading
 from collections.abc import Iterator
@@ -17,7 +18,8 @@ from downslope.engine.buffers import aligned_zeros, start_of
 from downslope.engine.calling import callable_kernel
 
 BURST_SECONDS = 0.05
-_TRIAL_SECONDS = 0.004
+_TRIAL_SECONDS = 0.002
+_SURELY_SHARED_CYCLES = 300_000
 
 
 @cache
@@ -72,61 +74,60 @@ class Team:
         self._helpers.clear()
 
 
-class Pacer:
-    """Cuts a long job into bursts of about 50 ms, and uses the team only while it is measured to help.
-
-    Helpers can slow a fit down when other work competes for the cores. So now and then the other way of working
-    gets a short trial. Neither the bursts nor the threads change any result.
-    """
-
-    def __init__(self, team: Team, cycles_per_step: int) -> None:
-        self._team = team
-        # By `together`. The first guess is 30 times too slow, in case a user's rule is.
-        self._seconds_per_step = dict.fromkeys((True, False), cycles_per_step * 1e-8)
-        self._together = team.size > 1
-        self._until_trial = 2 * BURST_SECONDS
-        self._trial_left = 0.0
-        self._spent = [0.0, 0]  # seconds and steps since the last reckoning
-
-    def n_steps(self, seconds: float = BURST_SECONDS) -> int:
-        """How many steps the next burst should have, to take no longer than `seconds`."""
-        seconds = min(seconds, _TRIAL_SECONDS if self._trial_left > 0 else BURST_SECONDS)
-        return max(1, int(seconds / max(self._seconds_per_step[self._together], 1e-7)))
-
-    @contextmanager
-    def burst(self) -> Iterator["Burst"]:
-        """Time one burst. Run it with `burst.team` and set `burst.n_steps` to the steps that it took."""
-        burst = Burst(self._team if self._together else None)
-        began = perf_counter()
-        yield burst
-        self._record(perf_counter() - began, burst.n_steps)
-
-    def _record(self, seconds: float, n_steps: int) -> None:
-        self._spent[0] += seconds
-        self._spent[1] += n_steps
-        seconds, n_spent = self._spent
-        if seconds < _TRIAL_SECONDS / 2 or n_spent == 0:
-            return
-        self._spent = [0.0, 0]
-        pace = self._seconds_per_step
-        pace[self._together] = seconds / n_spent
-        if self._team.size == 1:
-            return
-        if self._trial_left > 0:
-            self._trial_left -= seconds
-            if self._trial_left <= 0:
-                self._together = pace[True] < 0.95 * pace[False]
-                self._until_trial = max(10 * BURST_SECONDS, 100 * max(pace.values()))
-        else:
-            self._until_trial -= seconds
-            if self._until_trial <= 0 and pace[self._together] < BURST_SECONDS:
-                pace[not self._together] = pace[self._together]
-                self._together, self._trial_left = not self._together, _TRIAL_SECONDS / 2
-        if not self._together:
-            self._team.dismiss()
-
-
 class Burst:
     def __init__(self, team: Team | None) -> None:
         self.team = team
         self.n_steps = 0
+
+
+class Pacer:
+    """Cuts a long job into bursts of up to 50 ms, and uses the team only while it is measured to help.
+
+    Whether helpers pay depends on what else is running and on how far apart the cores are, which in a virtual machine
+    changes from second to second. So the way of working that is not in use gets a short trial: soon at first, then
+    twice a second. Neither the bursts nor the threads change any result.
+    """
+
+    def __init__(self, team: Team, cycles_per_step: int) -> None:
+        self._team = team
+        self._together = team.size > 1 and cycles_per_step > _SURELY_SHARED_CYCLES
+        self._guess = cycles_per_step * 1e-8  # 30 times too slow, in case a user's rule is
+        self._pace: dict[bool, float] = {}  # seconds a step, by `together`
+        self._between_trials = self._until_trial = 2 * _TRIAL_SECONDS if team.size > 1 else math.inf
+        self._on_trial = False
+        self._seconds, self._n_steps = 0.0, 0  # since the last reckoning
+
+    def n_steps(self, seconds: float = BURST_SECONDS) -> int:
+        """How many steps the next burst should have, to take no longer than `seconds`."""
+        seconds = min(seconds, BURST_SECONDS, _TRIAL_SECONDS if self._on_trial else self._until_trial)
+        return max(1, int(seconds / max(self._pace.get(self._together, self._guess), 1e-8)))
+
+    @contextmanager
+    def burst(self) -> Iterator[Burst]:
+        """Time one burst. Run it with `burst.team` and set `burst.n_steps` to the steps that it took."""
+        burst = Burst(self._team if self._together else None)
+        began = perf_counter()
+        yield burst
+        self._seconds += perf_counter() - began
+        self._n_steps += burst.n_steps
+        if self._n_steps:
+            self._guess = self._seconds / self._n_steps
+            if self._seconds > _TRIAL_SECONDS / 2:
+                self._reckon()
+
+    def _reckon(self) -> None:
+        pace = self._pace
+        pace[self._together] = self._guess
+        self._until_trial -= self._seconds
+        self._seconds, self._n_steps = 0.0, 0
+        if self._on_trial:
+            self._between_trials = max(min(4 * self._between_trials, 0.5), 50 * max(pace.values()))
+            self._on_trial, self._until_trial = False, self._between_trials
+        if self._until_trial < _TRIAL_SECONDS / 2 and self._guess < _TRIAL_SECONDS:
+            self._on_trial, self._together = True, not self._together
+        elif self._until_trial < _TRIAL_SECONDS / 2:  # Steps this long outlast any wait for another thread.
+            self._until_trial = BURST_SECONDS
+        elif len(pace) == 2:
+            self._together = pace[True] < 0.95 * pace[False]
+        if not self._together:
+            self._team.dismiss()
