@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from .errors import DataWarning as DataWarning
 from .errors import DivergedError as DivergedError
 from .errors import DownslopeError as DownslopeError
 from .errors import InputError as InputError
@@ -6,6 +7,7 @@ from .errors import ModelFileError as ModelFileError
 from .errors import OutputError as OutputError
 from .errors import RuleError as RuleError
 from .errors import TooLargeError as TooLargeError
+from .export import export_onnx as export_onnx
 from .loading import load as load
 from .nn.activations import Activation as Activation
 from .nn.activations import LeakyReLU as LeakyReLU
@@ -30,5 +32,6 @@ from .nn.schedules import ConstantRate as ConstantRate
 from .nn.schedules import CosineDecay as CosineDecay
 from .nn.schedules import StepDecay as StepDecay
 from .nn.training import train as train
+from .tables.model import TabularModel as TabularModel
 
 __version__: str

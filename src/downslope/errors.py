@@ -32,6 +32,10 @@ class DivergedError(DownslopeError, FloatingPointError):
     """The loss or a weight stopped being a finite number."""
 
 
+class DataWarning(UserWarning):
+    """Data that could be used, but may not be what its owner thinks."""
+
+
 def suggestion(name: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the closest choice, or else the first twenty."""
     known = list(choices)

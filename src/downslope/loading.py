@@ -12,6 +12,7 @@ from downslope.nn.rules import Rules
 # Each class has `from_file(file, rules)`. They are named here and imported on demand, never named by the file.
 KINDS = {
     "network": "downslope.nn.network:Network",
+    "table": "downslope.tables.model:TabularModel",
 }
 
 

@@ -31,7 +31,7 @@ def test_numbers_as_people_write_them(load_column, cells, expected):
 
 def test_unreadable_cells_are_reported(load_column):
     notices = load_column(["1", "?", "2", "3"])[2].notices
-    assert notices == ['Column "x": 1 cell is not a number ("?"), treated as missing.']
+    assert notices == ['Not a number, such as "?", in "x" (1 cell): treated as missing.']
 
 
 @pytest.mark.parametrize("mark", ".,")

@@ -4,8 +4,8 @@ import pytest
 from downslope.tables.splits import splitter_for
 
 
-def parts(dataset, group=None):
-    splitter, rows = splitter_for(dataset, group), np.arange(len(dataset.y))
+def parts(dataset):
+    splitter, rows = splitter_for(dataset), np.arange(len(dataset.y))
     return [list(splitter.hold_out(rows, 0.2, seed=1)), splitter.folds(rows, 5, seed=1)]
 
 
@@ -15,7 +15,7 @@ def test_groups_and_duplicates_stay_on_one_side(load, name, group):
     x = np.arange(300) + 0.5
     x[[10, 100]] = x[[299, 12]]  # These copies tie three owners together.
     dataset = load(f"{name},x,y\n" + "".join(f"{a},{b},{a % 2}\n" for a, b in zip(owner, x, strict=True)), group=group)
-    for split in parts(dataset, group):
+    for split in parts(dataset):
         assert sorted(np.concatenate(split)) == list(range(300))
         assert sum(len(set(owner[rows])) for rows in split) == 60
         assert sum(len(set(x[rows])) for rows in split) == 298

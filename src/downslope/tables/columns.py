@@ -57,10 +57,15 @@ class Column:
             reading = _read_each(as_text(cells), self._parser(), self.missing)
         else:
             reading = Reading(values, np.zeros(len(values), bool))
-        if self.kind == "number" and self.missing:
-            declared = [number.value(".") for text in self.missing if (number := parse_number(text))]
-            reading.values[np.isin(reading.values, declared)] = np.nan
+        if self.missing_numbers:
+            reading.values[np.isin(reading.values, self.missing_numbers)] = np.nan
         return reading
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        """So that declaring -200 also covers "-200,0"."""
+        numbers = map(parse_number, self.missing) if self.kind == "number" else ()
+        return [number.value(".") for number in numbers if number]
 
     def centred(self, values: Floats) -> NDArray[np.float32]:
         return np.clip(values - self.origin, -LARGEST, LARGEST).astype(np.float32)

@@ -9,8 +9,9 @@ from downslope.errors import InputError, TooLargeError
 from downslope.tables.columns import Column, Floats, Kind, category_key, file_decimal
 from downslope.tables.inference import Inference, LeftOut, is_id_name
 from downslope.tables.reading.table import Cells, Chunk, Table, as_text, counted, tidy
+from downslope.tables.settings import Task
 from downslope.tables.tally import Tally, centred_matrix
-from downslope.tables.targets import Classes, Task, choose_task, numeric_target
+from downslope.tables.targets import Classes, choose_task, numeric_target
 
 SAMPLE_CELLS = 2_000_000
 Integers = NDArray[np.int64]
@@ -60,6 +61,8 @@ class Schema:
     targets: tuple[Column, ...]
     features: tuple[Column, ...]
     left_out: tuple[LeftOut, ...]
+    inputs: tuple[str, ...]
+    """The names of all columns but the targets, in order, for data that comes without names."""
 
 
 @dataclass
@@ -170,7 +173,7 @@ class _Reader:
     def _targets(self, cells: dict[str, Cells], tally: Tally) -> Floats:
         if self.classes:
             return self.classes.read(cells[self.classes.name])[:, None]
-        return np.stack([tally.read(column, cells[column.name]) for column in self.targets], axis=1)
+        return np.stack([tally.read(column, cells[column.name]).values for column in self.targets], axis=1)
 
     def read(self, chunk: Chunk) -> NDArray[np.float32]:
         """The features of the chunk's rows that have a target. The rest of each row is kept for `finish`."""
@@ -187,8 +190,9 @@ class _Reader:
         values = []
         for column in self.features:
             # The rare categories that a sample missed are no news while training.
-            values.append((Tally() if column.kind == "category" else self.tally).read(column, cells[column.name]))
-            self.tally.add(column, "infinite", "treated as extreme", cells[column.name], np.isinf(values[-1]))
+            tally = Tally() if column.kind == "category" else self.tally
+            values.append(tally.read(column, cells[column.name]).values)
+            self.tally.add(column, "An infinite value", "treated as extreme", cells[column.name], np.isinf(values[-1]))
         return centred_matrix(self.features, values)
 
     def finish(self, values: NDArray[np.float32], n_dropped: int) -> Dataset:
@@ -200,18 +204,26 @@ class _Reader:
         notices = self.table.notices + self.tally.notices()
         if n_dropped:
             notices.append(f"Left out {counted(n_dropped, 'row')} with no value for the target.")
-        dataset = Dataset(
-            Schema(self.task, tuple(targets), tuple(self.features), tuple(self.left_out)), self.reason, values, y
-        )
-        dataset.notices = notices
+        if not self.classes and _ends_in_total(y):
+            notices.append("Left out the last row, whose target is the total of all the others.")
+            values, y, whole = values[:-1], y[:-1], {key: part[:-1] for key, part in whole.items()}
+        inputs = tuple(name for name in self.table.columns if name not in self.roles.targets)
+        schema = Schema(self.task, tuple(targets), tuple(self.features), tuple(self.left_out), inputs)
+        dataset = Dataset(schema, self.reason, values, y, notices=notices)
         dataset.ids = {name: _numbered(whole["id", name]) for name in self.id_names}
         if self.weight:
-            dataset.weights = _checked_weights(whole["weight", self.weight.name], self.weight.name)
+            dataset.weights = checked_weights(whole["weight", self.weight.name], self.weight.name)
         if self.time:
             dataset.times = whole["time", self.time.name]
             if n_blank := int(np.isnan(dataset.times).sum()):
                 raise InputError(f'Cannot split by time: "{self.time.name}" has no time in {counted(n_blank, "row")}.')
         return dataset
+
+
+def _ends_in_total(y: Floats) -> bool:
+    others = y[:-1]
+    stands_out = len(others) >= 5 and np.all(np.abs(y[-1]) > 2 * np.abs(others).max(axis=0))
+    return bool(stands_out and np.allclose(y[-1], others.sum(axis=0), rtol=1e-4, atol=0))
 
 
 def _hashed(cells: Cells) -> Integers:
@@ -226,7 +238,7 @@ def _numbered(hashes: Integers) -> Integers:
     return np.where(hashes == 0, np.arange(len(hashes)), first[inverse])
 
 
-def _checked_weights(weights: Floats, name: str) -> Floats:
+def checked_weights(weights: Floats, name: str) -> Floats:
     if n_bad := int((~(np.isfinite(weights) & (weights >= 0))).sum()):
         raise InputError(f'Weights must be numbers from zero up, and "{name}" has none in {counted(n_bad, "row")}.')
     if not weights.any():

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,12 +10,20 @@ import numpy as np
 from downslope.errors import InputError
 from downslope.tables.columns import Column, Kind, category_key, decimal_of, fits_unit, plain_numbers
 from downslope.tables.reading.dates import date_order, is_date_like, parse_time
-from downslope.tables.reading.numbers import MISSING_MARKS, Number, decimal_shown_by, is_symbol, parse_number
+from downslope.tables.reading.numbers import (
+    MISSING_MARKS,
+    SPREADSHEET_ERRORS,
+    Number,
+    decimal_shown_by,
+    is_symbol,
+    parse_number,
+)
 from downslope.tables.reading.table import Cells, Decimal, Table, as_text, tidy
 
 MAX_CATEGORIES = 10_000
 """The most frequent categories of a column are kept. The others count as one."""
 
+_BLANK_MARKS = ("NA", "?", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *SPREADSHEET_ERRORS)
 _CODE = re.compile(r"0\d+")
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed: 0$|^(row|customer|patient|user|subject|client|participant"
@@ -74,7 +83,8 @@ class Inference:
             return column
         values = column.read(cells).values
         finite = values[np.isfinite(values)]
-        return replace(column, origin=float(np.quantile(finite, 0.5, method="lower")) if len(finite) else 0.0)
+        middle = float(np.quantile(finite, 0.5, method="lower")) if len(finite) else 0.0
+        return replace(column, origin=middle // 1 if column.kind == "date" else middle)
 
     def _is_plain(self, cells: Cells) -> bool:
         """Whether these are numbers with a decimal point beyond doubt, which spares parsing them one by one."""
@@ -87,7 +97,7 @@ class Inference:
         counts: Counter[str] = Counter()
         for text, count in Counter(as_text(cells)).items():
             counts[tidy(text)] += count
-        for text in ("", *self.table.options.missing):
+        for text in ("", *blank_marks(counts), *self.table.options.missing):
             counts.pop(text, None)
         return counts
 
@@ -125,6 +135,13 @@ class Inference:
         return decimal or "."
 
 
+def blank_marks(texts: Iterable[str]) -> tuple[str, ...]:
+    """What programs write for a blank, in a column with these labels. Beside EU and APAC, NA is a label too."""
+    others = set(texts) - {"", *_BLANK_MARKS}
+    na_is_a_code = all(re.fullmatch("[A-Z]{2,5}", text) for text in others - {"TRUE", "FALSE"})
+    return _BLANK_MARKS[1:] if na_is_a_code and any(len(text) == 2 for text in others) else _BLANK_MARKS
+
+
 def is_id_name(name: str) -> bool:
     return _ID_NAME.search(name) is not None
 
@@ -156,4 +173,5 @@ def _categorical(column: Column, counts: Counter[str]) -> Column:
     spellings: dict[str, str] = {}
     for text, _ in counts.most_common(MAX_CATEGORIES):
         spellings.setdefault(category_key(text), text)
-    return replace(column, kind="category", categories=tuple(spellings[key] for key in sorted(spellings)))
+    categories = tuple(spellings[key] for key in sorted(spellings))
+    return replace(column, kind="category", categories=categories, missing=(*blank_marks(counts), *column.missing))

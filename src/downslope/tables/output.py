@@ -1,22 +1,118 @@
-"""Writing predictions as CSV that a spreadsheet opens without running anything."""
+"""Predictions as CSV, a chunk at a time, which a spreadsheet opens without running anything."""
 
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import BinaryIO
 
+import numpy as np
+
+from downslope import checks
+from downslope.tables.calibration import check_coverage
+from downslope.tables.columns import Floats
+from downslope.tables.encoding import Matrix
+from downslope.tables.explanations import effects
+from downslope.tables.heads import ClassHead
+from downslope.tables.model import TabularModel
 from downslope.tables.reading.numbers import parse_number
+from downslope.tables.reading.table import Table, as_text
+
+Columns = list[tuple[str, list[str]]]
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What to write beside each prediction."""
+
+    probabilities: bool = False
+    interval: float | None = None
+    copy: tuple[str, ...] = ()
+    copy_all: bool = False
+    explain: int = 0
+
+
+def write_predictions(model: TabularModel, table: Table, extras: Extras, file: BinaryIO) -> list[str]:
+    """Write a row for each row of the table, and return notices about it."""
+    _check(model, extras)
+    rows = model.new_rows(table)
+    ids = [table.find(out.name) for out in model.schema.left_out if out.is_id]
+    copied = [position for position in ids if position is not None] + table.positions(extras.copy)
+    copied = list(range(len(table.columns)) if extras.copy_all else dict.fromkeys(copied))
+    names = [name for name, _ in _results(model, np.zeros((0, len(model.features)), np.float32), extras)]
+    header = [[*(_unused(table.columns[position], names) for position in copied), *names]]
+    for chunk, values in rows:
+        results = [cells for _, cells in _results(model, values, extras)]
+        copies = [[inert(cell) for cell in as_text(chunk[position])] for position in copied]
+        _write(file, header, zip(*copies, *results, strict=True))
+        header = []
+    _write(file, header, [])
+    return table.notices + rows.tally.notices()
 
 
 def inert(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would take for a formula. A number is left as it is."""
     start = text.lstrip()
-    if start[:1] not in tuple("=+-@＝＋－＠") or len(start) == 1:
+    if len(start) < 2 or start[0] not in "=+-@＝＋－＠":
         return text
-    return text if parse_number(start.rstrip()) else f"'{text}"
+    number = parse_number(start.rstrip())
+    return text if number else f"'{text}"
 
 
-def write_rows(file: BinaryIO, rows: Iterable[Sequence[str]]) -> None:
+def _check(model: TabularModel, extras: Extras) -> None:
+    checks.whole("--explain", extras.explain, least=0)
+    if extras.probabilities:
+        model.class_head("Probabilities")
+    if extras.interval is not None:
+        model.number_head("Intervals")
+        check_coverage(extras.interval)
+
+
+def _results(model: TabularModel, values: Matrix, extras: Extras) -> Columns:
+    head, answers, targets = model.head, model.answers(values), model.schema.targets
+    endings = [f"_{target.name}" for target in targets] if len(targets) > 1 else [""]
+    if isinstance(head, ClassHead):
+        labels = targets[0].categories
+        safe = [inert(label) for label in labels]
+        columns = [("prediction", [safe[code] for code in head.decide(answers)])]
+        if extras.probabilities:
+            columns += [(f"probability_{label}", _spelled(p, 6)) for label, p in zip(labels, answers.T, strict=True)]
+    else:
+        parts = {"prediction": answers}
+        if extras.interval is not None:
+            parts["lower"], parts["upper"] = head.interval(answers, extras.interval)
+        # Enough digits to resolve a millionth of a target's spread, however far from zero it lies.
+        digits = [min(15, 7 + int(np.log10(1 + abs(m) / s))) for m, s in zip(head.means, head.scales, strict=True)]
+        columns = [
+            (name + ending, _spelled(part[:, i], digits[i]))
+            for i, ending in enumerate(endings)
+            for name, part in parts.items()
+        ]
+    return columns + (_reasons(model, values, extras.explain, endings) if extras.explain else [])
+
+
+def _reasons(model: TabularModel, values: Matrix, count: int, endings: list[str]) -> Columns:
+    names = [inert(name) for name in model.features]
+    columns = []
+    for ending, moves in zip(endings, effects(model, values).transpose(1, 0, 2), strict=True):
+        order = np.argsort(-np.abs(moves), axis=1, kind="stable")
+        for rank, positions in enumerate(order.T[:count], 1):
+            columns.append((f"reason_{rank}{ending}", [names[position] for position in positions]))
+            columns.append((f"effect_{rank}{ending}", _spelled(moves[np.arange(len(moves)), positions], 4)))
+    return columns
+
+
+def _spelled(numbers: Floats, digits: int) -> list[str]:
+    return [f"{number:.{digits}g}" for number in numbers.tolist()]
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    return _unused(f"input_{name}", taken) if name in taken else name
+
+
+def _write(file: BinaryIO, header: list[list[str]], rows: Iterable[Sequence[str]]) -> None:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([inert(cell) for cell in row] for row in rows)
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([inert(name) for name in names] for names in header)
+    writer.writerows(rows)
     file.write(text.getvalue().encode())

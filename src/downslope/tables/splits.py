@@ -58,15 +58,15 @@ class Splitter:
         return np.searchsorted(np.sort(self.times[rows]), self.times[rows]) / len(rows)
 
 
-def splitter_for(dataset: Dataset, group: str | None) -> Splitter:
-    """Rows stay together if they share the `group` column, or else a repeated ID, or if they are duplicates."""
+def splitter_for(dataset: Dataset) -> Splitter:
+    """Rows stay together if they share a group or a repeated ID, or if they are duplicates."""
     n_rows, target = len(dataset.y), dataset.y[:, 0]
     groups = np.arange(n_rows)
     if dataset.times is not None:
         return Splitter(groups, target, dataset.times, "by time, the latest")
     ties = []
     counts = {name: len(np.unique(ids)) for name, ids in dataset.ids.items()}
-    if counts and (group or min(counts.values()) < n_rows):
+    if counts and min(counts.values()) < n_rows:
         name = min(counts, key=counts.__getitem__)
         if counts[name] < 3:
             raise InputError(f'Column "{name}" has {counted(counts[name], "group")}. A split by group needs 3 or more.')

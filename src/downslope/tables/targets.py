@@ -1,27 +1,21 @@
 """The columns to predict, and the task that they set."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.columns import Column, Floats, category_key, distinct_texts
-from downslope.tables.inference import Inference
+from downslope.tables.inference import Inference, blank_marks
 from downslope.tables.reading.numbers import MISSING_MARKS, parse_number
 from downslope.tables.reading.table import Cells, as_text, tidy
+from downslope.tables.settings import Task
 
-Task = Literal["classification", "regression"]
 Label = str | int | float | bool
 
 MAX_CLASSES = 1_000
 MOST_NUMBERED_CLASSES = 10
-
-_NO_LABEL = frozenset({"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N"}) | {
-    mark.upper() for mark in MISSING_MARKS if mark.startswith("#")
-}
 
 
 def choose_task(inference: Inference, names: Sequence[str], samples: Sequence[Cells]) -> tuple[Task, str]:
@@ -62,10 +56,7 @@ class Classes:
 
     @classmethod
     def like(cls, name: str, sample: Cells, missing: tuple[str, ...]) -> "Classes":
-        others = set(distinct_texts(sample)) - _NO_LABEL
-        na_is_a_code = bool(others) and all(re.fullmatch("[A-Z]{2,5}", text) for text in others)  # NA, EU, APAC
-        blanks = _NO_LABEL - {"NA"} if na_is_a_code and others != {"TRUE", "FALSE"} else _NO_LABEL
-        return cls(name, blanks | set(missing))
+        return cls(name, frozenset(("", *blank_marks(distinct_texts(sample)), *missing)))
 
     def read(self, cells: Cells) -> Floats:
         texts = as_text(cells)

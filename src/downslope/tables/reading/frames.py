@@ -1,6 +1,6 @@
 """pandas, Polars, Arrow and NumPy data as a table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -64,6 +64,17 @@ def _text(value: object) -> str:
 
 def positional_names(n_columns: int) -> list[str]:
     return [f"x{i}" for i in range(n_columns)]
+
+
+def table_for(data: Any, expected: Sequence[str]) -> Table:
+    """Data for a model that was fitted on the `expected` columns. Where either lacks names, order counts instead."""
+    names, columns = columns_of(data)
+    was_unnamed = list(expected) == positional_names(len(expected))
+    if names is None or (was_unnamed and not set(expected) <= set(names)):
+        if len(columns) != len(expected):
+            raise InputError(f"X has {len(columns)} features, but the model is expecting {len(expected)} features.")
+        names = list(expected)
+    return table_of(names, columns)
 
 
 def table_of(names: list[str], columns: list[Cells], options: ReadOptions | None = None) -> Table:

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from downslope.tables.reading.table import Decimal
 
+SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 MISSING_MARKS = frozenset(
     {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "nan", "null", "none", "<na>", "\\n", "missing"}
-    | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+    | {error.lower() for error in SPREADSHEET_ERRORS}
 )
+"""In lower case: what stands for a missing value among numbers."""
 
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN|kr|zł)(?![^\W\d])"
 _NUMBER = re.compile(

@@ -1,0 +1,100 @@
+"""What every command shares. Results go to stdout; notices, progress and errors go to stderr."""
+
+import io
+import json
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from downslope.errors import DownslopeError
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def run(command: Callable[[], None]) -> None:
+    """Run a command so that bad input, a closed pipe or a full disk ends in a message and an exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Being terminated must unwind like Ctrl-C does, so that unfinished output files are removed.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        try:
+            command()
+        finally:
+            sys.stdout.flush()
+    except (DownslopeError, OSError, MemoryError) as error:
+        if not isinstance(error, BrokenPipeError):
+            print(f"Error: {printable(str(error) or 'There is not enough memory.')}", file=sys.stderr)
+        if not isinstance(error, DownslopeError | MemoryError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would flush again at exit.
+        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def printable(text: str) -> str:
+    """Text from a user's file with its control characters spelled out, so that a terminal does not obey them."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def show(text: str = "") -> None:
+    print(printable(text))
+
+
+def show_json(result: Any) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def show_rows(rows: Iterable[Sequence[str]], numeric: bool = False) -> None:
+    """Print aligned columns. If `numeric`, all but the first are set flush right."""
+    from rich.cells import cell_len
+
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(40, max(map(cell_len, column))) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = [
+            gap + cell if numeric and i else cell + gap for i, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        print("  " + "  ".join(padded).rstrip())
+
+
+def notice(text: str) -> None:
+    print(f"Note: {printable(text)}", file=sys.stderr)
+
+
+@contextmanager
+def compile_notice() -> Iterator[None]:
+    """Within the block, say once that kernels are being compiled, if any are."""
+    from downslope.engine.linker import on_compile
+
+    said = False
+
+    def say() -> None:
+        nonlocal said
+        if not said:
+            said = True
+            notice("Compiling for this machine. This takes some seconds and happens once.")
+
+    with on_compile(say):
+        yield
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[float], None]]:
+    """Show a bar on a terminal, and the notice about compiling. Yields a function that takes the share done."""
+    with compile_notice():
+        if not sys.stderr.isatty():
+            yield lambda share: None
+            return
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(escape(printable(description)), total=1)
+            yield lambda share: bar.update(task, completed=share)

@@ -1,0 +1,187 @@
+"""From the values of columns to the inputs of a network, with statistics from training rows only."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.tables.columns import Column, Floats
+from downslope.tables.splits import Rows
+
+Matrix = NDArray[np.float32]
+Part = Literal["value", "month", "day", "weekday", "hour"]
+
+CLIP = 3.0
+MOST_INDICATORS = 16
+"""A column with more categories is embedded instead."""
+LEAST_ROWS_PER_CATEGORY = 3
+CALENDAR_DAYS = 146_097
+"""The calendar, weekdays included, repeats after 400 years."""
+_ROWS_AT_ONCE = 4096
+_ROWS_FOR_QUANTILES = 50_000
+
+
+@cache
+def calendar(part: Part) -> NDArray[np.uint8]:
+    """The month, day of the month or weekday of each day from 1970 on."""
+    days = np.arange(CALENDAR_DAYS).astype("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    parts = {
+        "month": months.astype(int) % 12,
+        "day": (days - months).astype(int),
+        "weekday": (days.astype(int) + 3) % 7,
+    }
+    return np.asarray(parts[part], np.uint8)
+
+
+def part_of(values: Floats, part: Part, origin: float) -> Floats:
+    """A column's centred values as they are, or one calendar feature of its dates."""
+    if part == "value":
+        return values
+    days = np.nan_to_num(values) + origin
+    whole = np.floor(days)
+    feature = (days - whole) * 24 if part == "hour" else calendar(part)[(whole % CALENDAR_DAYS).astype(np.intp)]
+    return np.where(np.isnan(values), np.nan, feature)
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A number less its median, over its interquartile range, clipped smoothly to ±3. A blank becomes 0."""
+
+    position: int
+    part: Part
+    origin: float
+    median: float
+    scale: float
+
+    def encode(self, values: Floats) -> Floats:
+        z = self._standard(values)
+        return np.asarray(z / np.sqrt(1 + (z / CLIP) ** 2))
+
+    def slope(self, values: Floats) -> Floats:
+        return np.where(np.isnan(values), 0, (1 + (self._standard(values) / CLIP) ** 2) ** -1.5 / self.scale)
+
+    def _standard(self, values: Floats) -> Floats:
+        z = (part_of(values, self.part, self.origin) - self.median) / self.scale
+        return np.where(np.isnan(z), 0, z)
+
+
+@dataclass(frozen=True)
+class Indicator:
+    """1 where a column has this category or, for a code of None, is blank."""
+
+    position: int
+    code: int | None
+
+    def encode(self, values: Floats) -> NDArray[Any]:
+        return np.isnan(values) if self.code is None else np.equal(values, self.code)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A category's row in an embedding table. Rare, new and blank ones share row 0."""
+
+    position: int
+    codes: tuple[int, ...]
+    """The categories that have rows of their own, from row 1 on, in rising order."""
+
+    def encode(self, values: Floats) -> NDArray[Any]:
+        return np.where(np.isin(values, self.codes), np.searchsorted(self.codes, values) + 1, 0)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a column held in training, in centred values."""
+
+    low: float
+    typical: float
+    high: float
+    has_blanks: bool
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The inputs are the numbers, then the indicators, then the lookups."""
+
+    numbers: tuple[Scaled, ...]
+    indicators: tuple[Indicator, ...]
+    lookups: tuple[Lookup, ...]
+    seen: tuple[Seen, ...]
+
+    @classmethod
+    def fit(cls, columns: tuple[Column, ...], values: Matrix, rows: Rows) -> "Encoder":
+        inputs: list[Scaled | Indicator | Lookup] = []
+        seen = []
+        for position, column in enumerate(columns):
+            cells = values[rows, position].astype(np.float64)
+            filled = cells[~np.isnan(cells)]
+            has_blanks = len(filled) < len(cells)
+            inputs += [Indicator(position, None)] if has_blanks else []
+            if not len(filled):
+                filled = np.zeros(1)
+            if column.kind == "category":
+                counts = np.bincount(filled.astype(np.intp))
+                inputs += _category_inputs(position, counts)
+                typical = float(counts.argmax())
+            else:
+                sample = filled[:: -(-len(filled) // _ROWS_FOR_QUANTILES)]
+                inputs += _number_inputs(position, column, sample)
+                typical = float(np.median(sample))
+            seen.append(Seen(float(filled.min()), typical, float(filled.max()), has_blanks))
+        numbers = tuple(one for one in inputs if isinstance(one, Scaled))
+        indicators = tuple(one for one in inputs if isinstance(one, Indicator))
+        return cls(numbers, indicators, tuple(one for one in inputs if isinstance(one, Lookup)), tuple(seen))
+
+    @property
+    def inputs(self) -> tuple[Scaled | Indicator | Lookup, ...]:
+        return (*self.numbers, *self.indicators, *self.lookups)
+
+    def encode(self, values: Matrix) -> Matrix:
+        inputs = self.inputs
+        out = np.empty((len(values), len(inputs)), np.float32)
+        for start in range(0, len(values), _ROWS_AT_ONCE):
+            block = slice(start, start + _ROWS_AT_ONCE)
+            columns = np.ascontiguousarray(values[block].T, np.float64)
+            out[block] = np.array([one.encode(columns[one.position]) for one in inputs], np.float32).T
+        return out
+
+
+def _category_inputs(position: int, counts: NDArray[np.intp]) -> list[Indicator] | list[Lookup]:
+    if np.count_nonzero(counts) <= MOST_INDICATORS:
+        return [Indicator(position, code) for code in np.flatnonzero(counts).tolist()]
+    return [Lookup(position, tuple(np.flatnonzero(counts >= LEAST_ROWS_PER_CATEGORY).tolist()))]
+
+
+def _number_inputs(position: int, column: Column, filled: Floats) -> list[Scaled]:
+    parts: tuple[Part, ...] = ("value", "month", "day", "weekday", "hour") if column.kind == "date" else ("value",)
+    inputs = []
+    for part in parts:
+        feature = part_of(filled, part, column.origin)
+        low, median, high = np.quantile(feature, [0.25, 0.5, 0.75]).tolist()
+        # A mostly constant column has no interquartile range, so its other values give the scale.
+        others = np.abs(feature[feature != median] - median)
+        if len(others) or part == "value":
+            scale = high - low or (float(np.quantile(others, 0.75)) if len(others) else 1.0)
+            inputs.append(Scaled(position, part, column.origin, median, scale))
+    return inputs
+
+
+def ramps_for(numbers: Matrix, n_bins: int) -> Matrix:
+    """For an `Embedding`: each encoded number itself, then ramps between its quantiles, each with a mean of 0."""
+    ramps = np.zeros((numbers.shape[1], n_bins + 1, 4), np.float32)
+    ramps[:, 0] = 0, 1, -2 * CLIP, 2 * CLIP
+    for out, column in zip(ramps, np.ascontiguousarray(numbers.T), strict=True):
+        knots = _evenly_ranked(np.sort(column), n_bins + 1)
+        # Where many rows share a value, the knots that this leaves over go among the rarer values.
+        knots = np.union1d(knots, _evenly_ranked(np.unique(column), n_bins + 1 - len(knots)))
+        knots = knots[np.diff(knots, prepend=-np.inf) > 1e-4]
+        widths = np.diff(knots)
+        means = np.clip((column - knots[:-1, None]) / widths[:, None], 0, 1).mean(axis=1)
+        out[1 : len(knots)] = np.stack([knots[:-1] + means * widths, 1 / widths, -means, 1 - means], axis=1)
+    return ramps
+
+
+def _evenly_ranked(ordered: Matrix, count: int) -> Matrix:
+    return np.unique(ordered[np.linspace(0, len(ordered) - 1, count).round().astype(np.intp)])

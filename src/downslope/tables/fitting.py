@@ -1,0 +1,58 @@
+"""The whole fit, for the command line and the estimators alike: test on held-out rows, then fit on all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.tables.dataset import Dataset
+from downslope.tables.ensemble import fit_ensemble
+from downslope.tables.evaluation import Evaluation
+from downslope.tables.model import TabularModel
+from downslope.tables.reading.table import counted
+from downslope.tables.settings import Settings
+from downslope.tables.splits import splitter_for
+
+LEAST_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: TabularModel
+    """Fitted on all the rows."""
+    evaluation: Evaluation | None
+    """Of another model, made in the same way without the rows that it is scored on."""
+    split: str
+
+
+def fit_dataset(dataset: Dataset, settings: Settings, progress: Callable[[float], None] = lambda share: None) -> Fit:
+    began = perf_counter()
+    rows = np.arange(len(dataset.y)) if dataset.weights is None else np.flatnonzero(dataset.weights)
+    _check(dataset, len(rows))
+    splitter = splitter_for(dataset)
+
+    def fit(some: np.ndarray, start: float, end: float) -> TabularModel:
+        """One ensemble, as the part of the job from `start` to `end`."""
+        seconds = settings.time_limit and max(settings.time_limit * end - (perf_counter() - began), 0.01)
+        timed = replace(settings, time_limit=seconds)
+        return fit_ensemble(dataset, some, splitter, timed, lambda share: progress(start + share * (end - start)))
+
+    evaluation, midway = None, 0.0
+    if settings.holdout:
+        fitted, held = splitter.hold_out(rows, settings.holdout, settings.seed)
+        midway = len(fitted) / (len(fitted) + len(rows))
+        weights = None if dataset.weights is None else dataset.weights[held]
+        evaluation = Evaluation(fit(fitted, 0, midway), dataset.values[held], dataset.y[held], weights)
+    return Fit(fit(rows, midway, 1), evaluation, splitter.description)
+
+
+def _check(dataset: Dataset, n_rows: int) -> None:
+    target = dataset.schema.targets[0]
+    if n_rows < LEAST_ROWS:
+        raise InputError(
+            f"There are too few rows to learn from: {counted(n_rows, 'sample')}, and {LEAST_ROWS} are needed."
+        )
+    if len(target.categories) == 1:
+        raise InputError(f'The target "{target.name}" has one class, "{target.categories[0]}". It needs two or more.')

@@ -1,0 +1,55 @@
+"""What a user can set when fitting a table. The command line takes its defaults from here, so nothing is heavy."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, get_args
+
+from downslope.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from downslope.nn.activations import Activation
+    from downslope.nn.optimizers import Optimizer
+
+Task = Literal["classification", "regression"]
+Effort = Literal["fast", "standard", "best"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Giving `hidden`, `activation` or `optimizer` asks for plain networks in place of the built-in designs."""
+
+    effort: Effort = "standard"
+    time_limit: float | None = None
+    holdout: float = 0.2
+    threshold: float | Literal["f1"] | None = None
+    positive: str | None = None
+    hidden: tuple[int, ...] | None = None
+    activation: "Activation | str | None" = None
+    optimizer: "Optimizer | str | None" = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    dropout: float | None = None
+    seed: int = 0
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        from downslope import checks
+
+        if self.effort not in get_args(Effort):
+            raise InputError(f'There is no effort "{self.effort}". {suggestion(str(self.effort), get_args(Effort))}')
+        checks.number("holdout", self.holdout, least=0, below=1)
+        checks.whole("seed", self.seed, least=0)
+        for name in ("epochs", "batch_size", "threads"):
+            if getattr(self, name) is not None:
+                checks.whole(name, getattr(self, name))
+        for width in self.hidden or ():
+            checks.whole("Each hidden layer's width", width)
+        if self.time_limit is not None:
+            checks.number("time_limit", self.time_limit, above=0)
+        if self.dropout is not None:
+            checks.number("dropout", self.dropout, least=0, below=1)
+        if self.threshold not in (None, "f1"):
+            checks.number('threshold, unless it is "f1",', self.threshold, above=0, below=1)
+
+    @property
+    def is_plain(self) -> bool:
+        return any(setting is not None for setting in (self.hidden, self.activation, self.optimizer))

@@ -1,0 +1,71 @@
+"""Results as rows of text, for the terminal and the report alike."""
+
+from downslope.tables.dataset import Schema
+from downslope.tables.evaluation import Evaluation
+from downslope.tables.heads import ClassHead
+from downslope.tables.metrics import Scores
+
+TextRows = list[list[str]]
+
+_TITLES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "log_loss": "log loss",
+    "roc_auc": "ROC AUC",
+    "pr_auc": "PR-AUC",
+    "precision": "precision",
+    "recall": "recall",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "coverage_90": "within 90% interval",
+}
+
+
+def column_rows(schema: Schema) -> TextRows:
+    """How each column was read, in the table's order."""
+    readings = {column.name: column.describe() for column in schema.features}
+    readings |= {column.name: f"left out: {column.reason}" for column in schema.left_out}
+    targets = [[column.name, f"target, {column.describe()}"] for column in schema.targets]
+    return targets + [[name, readings[name]] for name in schema.inputs]
+
+
+def score_rows(evaluation: Evaluation) -> TextRows:
+    """A header, and a row for each score of the model beside the baseline's."""
+    head, metrics, baseline = evaluation.model.head, evaluation.metrics, evaluation.baseline
+    rows = [["", "model", "baseline"]]
+    for key, title in _TITLES.items():
+        if key in ("pr_auc", "precision", "recall") and isinstance(head, ClassHead) and head.positive is not None:
+            title = f'{title} for "{evaluation.labels[head.positive]}"'
+        if key in metrics:
+            rows.append([title, spelled(metrics[key]), spelled(baseline.get(key))])
+    return rows
+
+
+def detail_rows(evaluation: Evaluation) -> TextRows:
+    """A header and a row for each class or target, where `score_rows` does not say it all."""
+    is_classes = "classes" in evaluation.metrics
+    parts: dict[str, Scores] = evaluation.metrics["classes" if is_classes else "targets"]
+    if len(parts) <= (2 if is_classes else 1):
+        return []
+    keys = ["rows", "precision", "recall", "pr_auc"] if is_classes else ["r2", "rmse", "mae", "coverage_90"]
+    header = ["class" if is_classes else "target", *(_TITLES.get(key, key) for key in keys)]
+    return [header, *([name, *(spelled(scores[key]) for key in keys)] for name, scores in parts.items())]
+
+
+def baseline_words(evaluation: Evaluation) -> str:
+    head = evaluation.model.head
+    if not isinstance(head, ClassHead):
+        return "The baseline always predicts the mean."
+    words = f'The baseline always predicts "{evaluation.labels[int(head.baseline.argmax())]}".'
+    if head.positive is not None and head.threshold is not None:
+        words += f' The model predicts "{evaluation.labels[head.positive]}" from a probability of {head.threshold:.3g}.'
+    return words
+
+
+def spelled(score: float | None) -> str:
+    if score is None:
+        return "-"
+    if isinstance(score, int) or 1000 <= abs(score) < 1e15:
+        return f"{score:,.0f}"
+    return f"{score:.3f}" if score == 0 or 0.01 <= abs(score) < 10 else f"{score:.4g}"

@@ -1,0 +1,139 @@
+"""Training the networks of an ensemble, several at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from copy import copy
+from dataclasses import dataclass
+from threading import Event
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from downslope.engine.cpu import default_threads
+from downslope.nn.activations import Identity, Softmax
+from downslope.nn.baseline import baseline_bias
+from downslope.nn.history import History
+from downslope.nn.layers import Dense
+from downslope.nn.losses import CrossEntropy, SquaredError
+from downslope.nn.recipe import Recipe
+from downslope.nn.schedules import CosineDecay, Schedule
+from downslope.nn.sources import DenseRows, Examples
+from downslope.nn.stack import Stack
+from downslope.nn.trainer import Trainer
+from downslope.tables.designs import Design
+from downslope.tables.encoding import Encoder, Matrix
+from downslope.tables.members import Member
+from downslope.tables.splits import Rows
+
+_ROWS_AT_ONCE = 16_384
+_WORTH_THREADS = 2e9  # weights times rows seen; less is done before threads would pay
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Encoded rows, which all members read in place."""
+
+    encoder: Encoder
+    inputs: Matrix
+    targets: Matrix
+    weights: Matrix | None
+    n_classes: int | None
+
+    def examples(self, rows: Rows) -> Examples:
+        weights = None if self.weights is None else DenseRows(self.weights)
+        return Examples(DenseRows(self.inputs), DenseRows(self.targets), weights, rows.astype(np.int64, copy=False))
+
+
+@dataclass(frozen=True)
+class _Hurried(Schedule):
+    """A schedule that skips ahead as far as the clock has, so that a run which is cut short still ends gently."""
+
+    schedule: CosineDecay
+    began: float
+    seconds: float
+
+    def __call__(self, epoch: Any) -> Any:
+        return self.schedule(np.maximum(epoch, self.schedule.epochs * (perf_counter() - self.began) / self.seconds))
+
+
+class Training:
+    """One member on its way: it fits all `rows` but its `fold`, which picks its best epoch."""
+
+    def __init__(self, problem: Problem, design: Design, ramps: Matrix, rows: Rows, fold: Rows, seed: int) -> None:
+        self.problem, self.design, self.rows, self.fold, self.seed = problem, design, rows, fold, seed
+        self.member = Member.of(design, problem.encoder, ramps, problem.n_classes or problem.targets.shape[1])
+        self.work = self.member.stack.n_parameters * design.epochs * (len(rows) - len(fold))
+        self.share_done = 0.0
+
+    def run(self, seconds: float | None, threads: int, stop: Event) -> Matrix:
+        """Train, and return the outputs for the fold."""
+        problem, design = self.problem, self.design
+        rows = self.rows[np.isin(self.rows, self.fold, invert=True, kind="table")]
+        cosine = CosineDecay(design.epochs, warmup=design.epochs / 10)
+        recipe = Recipe(
+            CrossEntropy(design.label_smoothing) if problem.n_classes else SquaredError(),
+            design.optimizer,
+            design.batch_size,
+            seed=self.seed,
+            schedule=cosine if seconds is None else _Hurried(cosine, perf_counter(), seconds),
+            patience=design.patience,
+            restore_best=True,
+            threads=threads,
+        )
+
+        def watch(history: History) -> bool:
+            n_updates = design.epochs * math.ceil(len(rows) / design.batch_size)
+            self.share_done = max(history.n_updates / n_updates, min(1, history.seconds / (seconds or math.inf)))
+            return stop.is_set()
+
+        trainer = Trainer(self._at_baseline(recipe, rows), recipe, problem.examples(rows), problem.examples(self.fold))
+        history = trainer.train(design.epochs, seconds=seconds, watch=watch)
+        self.member.curves = trainer.run.epoch_log[: history.n_epochs].copy()
+        self.share_done = 1
+        blocks = np.array_split(self.fold, math.ceil(len(self.fold) / _ROWS_AT_ONCE))
+        return np.concatenate([self.member.stack.predict_checked(problem.inputs[block], threads) for block in blocks])
+
+    def _at_baseline(self, recipe: Recipe, rows: Rows) -> Stack:
+        """The member's own weights, set to predict a constant, under the output function that its loss needs."""
+        problem, stack = self.problem, copy(self.member.stack)
+        stack.output = Softmax() if problem.n_classes else Identity()
+        stack.parameters.initialize(self.seed)
+        last = next(layer for layer in reversed(stack.layers) if isinstance(layer, Dense))
+        weights = None if problem.weights is None else problem.weights[rows, 0]
+        bias = baseline_bias(stack.output, stack.n_outputs, recipe.loss, problem.targets[rows], weights)
+        stack.parameters[last.weights][:], stack.parameters[last.biases][:] = 0, bias
+        return stack
+
+
+def train_all(
+    trainings: Sequence[Training], seconds: float | None, threads: int | None, progress: Callable[[float], None]
+) -> list[Matrix]:
+    """Run each on a thread of its own, as many at once as there are cores. Their number changes no result."""
+    total = sum(training.work for training in trainings)
+    threads = threads or (default_threads() if total > _WORTH_THREADS else 1)
+    n_workers, stop = min(threads, len(trainings)), Event()
+    deadline = None if seconds is None else perf_counter() + seconds
+
+    def run(index: int) -> Matrix:
+        allowed = None
+        if deadline is not None:
+            n_rounds = math.ceil((len(trainings) - index) / n_workers)
+            allowed = max((deadline - perf_counter()) / n_rounds, 0.01)
+        return trainings[index].run(allowed, threads // n_workers, stop)
+
+    pool = ThreadPoolExecutor(n_workers)
+    try:
+        futures = [pool.submit(copy_context().run, run, index) for index in range(len(trainings))]
+        while True:
+            done, pending = wait(futures, timeout=0.1, return_when=FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+            progress(sum(training.work * training.share_done for training in trainings) / total)
+            if not pending:
+                return [future.result() for future in futures]
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
