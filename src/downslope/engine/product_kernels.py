@@ -126,7 +126,7 @@ def transpose(part: Part, n_rows: int, n_columns: int, width: int, source: Vecto
     size = source.data.itemsize
     at_source, at_target = source.data.address, target.data.address
     if n_columns == PART:
-        n_columns = part.size
+        n_columns = (part.size + LANES - 1) & -LANES  # with the padding, lest an earlier batch's rows stay there
         at_source += part.number * source.panel_stride
         at_target += part.start * target.stride
     else:

@@ -13,9 +13,10 @@ class Activation(Rule):
     """Subclass this and write `rule` to define your own. It runs as fast as the ones below."""
 
     built_in: ClassVar[dict[str, type[Any]]] = {}
+    needs = "rule(self, z) that returns a and its slope"
 
     def rule(self, z: Real) -> tuple[Real, Real]:
-        raise NotImplementedError("An activation needs a method rule(self, z) that returns a and its slope.")
+        raise NotImplementedError
 
 
 def sigmoid(z: Real) -> Real:

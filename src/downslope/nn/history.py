@@ -54,5 +54,5 @@ class History:
         if len(self.loss) and 0 < 10 * self.loss.min() < self.loss.max():
             axes.set_yscale("log")
         axes.set(xlabel="epoch", ylabel="loss")
-        axes.legend(frameon=False, loc="upper right")
+        axes.legend(loc="upper right", framealpha=0.9)
         return axes

@@ -14,9 +14,10 @@ from downslope.nn.rules import Rule
 
 class Initializer(Rule):
     built_in: ClassVar[dict[str, type[Any]]] = {}
+    needs = "draw(self, generator, shape) that returns an array"
 
     def draw(self, generator: Generator, shape: tuple[int, ...]) -> Array:
-        raise NotImplementedError("An initializer needs a method draw(self, generator, shape).")
+        raise NotImplementedError
 
 
 class Glorot(Initializer):

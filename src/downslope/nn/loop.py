@@ -49,7 +49,9 @@ class Orders(Block):
     mean_weight: float
     validation_weight: float  # the sum
     scale_penalty: int  # whether the penalties are divided like the loss
+    # The loop's answers:
     stop: int
+    batch_loss: float  # the last, without penalties
 
 
 class Arrays(NamedTuple):
@@ -80,7 +82,8 @@ def run_batches(
             if data.factors.shape[0]:
                 rates.schedule = data.factors[at.update - first_update]
             replay(part, step)
-            loss = take_total(data.losses) * scale.value + take_total(data.penalties)
+            orders.batch_loss = take_total(data.losses) * scale.value
+            loss = orders.batch_loss + take_total(data.penalties)
             if data.update_log.shape[0]:
                 data.update_log[at.update] = loss
             at.loss_sum += loss * step.rows

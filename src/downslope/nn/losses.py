@@ -24,9 +24,10 @@ class Loss(Rule):
     """Subclass this and write `rule` to define your own. It runs as fast as the ones below."""
 
     built_in: ClassVar[dict[str, type[Any]]] = {}
+    needs = "rule(self, a, y) that returns the loss and its slope"
 
     def rule(self, a: Real, y: Real) -> tuple[Real, Real]:
-        raise NotImplementedError("A loss needs a method rule(self, a, y) that returns the loss and its slope.")
+        raise NotImplementedError
 
     def logit_rule(self, output: Activation) -> LossRule | None:
         """A rule in z that includes this output function, where that is more exact than going through a."""

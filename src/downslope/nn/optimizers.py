@@ -22,6 +22,7 @@ class Optimizer(Rule):
     """
 
     built_in: ClassVar[dict[str, type[Any]]] = {}
+    needs = "rule(self, w, g, t, ...) that returns the new w and its memory"
     learning_rate: float = 0.01
 
     def __post_init__(self) -> None:
@@ -30,7 +31,7 @@ class Optimizer(Rule):
     def chosen_rule(self) -> Callable[..., Any]:
         rule: Callable[..., Any] | None = getattr(type(self), "rule", None)
         if rule is None or rule.__code__.co_argcount < 4:
-            raise InputError(f"The optimizer {self.name} needs a method rule(self, w, g, t, ...).")
+            raise InputError(f"The optimizer {self.name} needs a method {self.needs}.")
         return rule
 
     def memory_names(self) -> tuple[str, ...]:

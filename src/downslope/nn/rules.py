@@ -20,7 +20,8 @@ class Rule:
     In that method `self` holds the numeric attributes and nothing else. It can call plain functions, and `math`.
     """
 
-    built_in: ClassVar[dict[str, type[Any]]]  # each family has its own
+    built_in: ClassVar[dict[str, type[Any]]]  # each family has its own, and its own `needs`
+    needs: ClassVar[str]  # the method that a subclass must write
     name: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
@@ -41,6 +42,9 @@ class Rule:
             given = given()
         if not isinstance(given, cls):
             raise InputError(f"The {family} must be a name or a subclass of downslope.{cls.__name__}, not {given!r}.")
+        method = cls.needs.partition("(")[0]
+        if cls in type(given).__bases__ and not is_ours(type(given)) and method not in vars(type(given)):
+            raise InputError(f"The {family} {given.name} needs a method {cls.needs}.")
         return given
 
     def numbers(self) -> dict[str, float]:

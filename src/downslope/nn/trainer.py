@@ -225,9 +225,9 @@ class Trainer:
 
     def _divergence(self) -> str:
         at = self.run.progress
-        what = "loss" if math.isfinite(at.validation_sum) else "validation loss"
-        if at.update > 1 and not np.isfinite(self.model.parameters.flat).all():
-            what = "weights"
+        what = "weights" if math.isfinite(at.validation_sum) else "validation loss"
+        if not math.isfinite(self._orders.batch_loss):
+            what = "loss"
         event = f"The {what} became infinite or NaN in epoch {at.epoch + 1} (update {at.update:,})."
         if at.update == 1 and what == "loss":
             return f"{event} That is at the very start: standardize the inputs and targets, and check the weights."

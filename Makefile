@@ -1,0 +1,29 @@
+# Each target sets up all that it needs in .venv, from Python 3.11 or later.
+PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+TABLES ?= $(wildcard ../shared/tables)
+
+.PHONY: demo test lint bench
+
+demo: .venv/has-core
+	$(BIN)/downslope fit examples/penguins.csv --target species
+
+test: .venv/has-test
+	$(BIN)/python -m pytest -q -n auto
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# make bench PARTS="workloads rules" TABLES=folder
+bench: .venv/has-bench
+	$(BIN)/python -m bench $(PARTS) $(if $(TABLES),--tables "$(TABLES)")
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('Python 3.11 or later is needed. Try: make PYTHON=python3.11')"
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter core,$*),,[$*])"
+	@echo $* > $@

@@ -1,0 +1,23 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Run code in a new interpreter, in an empty folder, and return what it prints."""
+
+    def run(code, **environment):
+        script = tmp_path / "script.py"
+        script.write_text(textwrap.dedent(code), encoding="utf-8")
+        variables = {**os.environ, **{name: str(value) for name, value in environment.items()}}
+        done = subprocess.run(
+            [sys.executable, script], cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=300
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run
