@@ -23,15 +23,24 @@ from downslope.nn.tape import Layer, Tape
 
 
 class Stack:
-    """`layers` end in the logits z, and `output` turns those into predictions. All parameters start at 0."""
+    """`layers` end in the logits z, and `output` turns those into predictions. All parameters start at 0.
+
+    Given another stack's `parameters`, it shares them.
+    """
 
     def __init__(
-        self, n_inputs: int, layers: Sequence[Layer], n_outputs: int, output: Activation, dtype: DTypeLike
+        self,
+        n_inputs: int,
+        layers: Sequence[Layer],
+        n_outputs: int,
+        output: Activation,
+        dtype: DTypeLike,
+        parameters: Tensors | None = None,
     ) -> None:
         self.n_inputs, self.n_outputs = n_inputs, n_outputs
         self.layers, self.output = tuple(layers), output
         self.dtype = np.dtype(dtype)
-        self.parameters = Tensors((parameter for layer in layers for parameter in layer.parameters()), dtype)
+        self.parameters: Tensors = parameters or Tensors((p for layer in layers for p in layer.parameters()), dtype)
         self._idle: dict[tuple[bool, int | None], list[_Predictor]] = {}
 
     @property
@@ -56,21 +65,27 @@ class Stack:
 
     def predict_checked(self, X: Array, threads: int | None = None) -> Array:
         """`predict` for an array that is known to be contiguous, finite and of the model's dtype."""
-        require_memory(len(X) * self.n_outputs * X.itemsize, "This prediction", "Predict fewer rows at a time.")
-        out = np.empty((len(X), self.n_outputs), self.dtype)
-        if len(X) == 0:
+        n_rows, size = X.shape[0], self.dtype.itemsize
+        require_memory(n_rows * self.n_outputs * size, "This prediction", "Predict fewer rows at a time.")
+        out = np.empty((n_rows, self.n_outputs), self.dtype)
+        if n_rows == 0:
             return out
-        few = VECTOR_BYTES // (2 * X.itemsize)
-        idle = self._idle.setdefault((len(X) <= few, threads), [])
+        few = VECTOR_BYTES // (2 * size)
+        idle = self._idle.setdefault((n_rows <= few, threads), [])
         try:
             predictor = idle.pop()  # A plan belongs to one thread at a time.
         except IndexError:
             predictor = None
         if predictor is None or predictor.sweep.plan.is_stale:
-            predictor = _Predictor(self, few if len(X) <= few else self.bulk_rows, threads)
+            predictor = _Predictor(self, few if n_rows <= few else self.bulk_rows, threads)
         predictor.run(X, out)
         idle.append(predictor)
         return out
+
+    def record_inputs(self, plan: Plan) -> tuple[Any, Any]:
+        """For prediction: something that binds and releases X as a `Slot` does, and what the first layer takes."""
+        slot = Slot(self.dtype, self.n_inputs)
+        return slot, gather(plan, slot)
 
     def checked_inputs(self, X: ArrayLike, name: str = "X") -> Array:
         return checks.rows(name, X, self.dtype, self.n_inputs, "input")
@@ -99,14 +114,15 @@ class Stack:
 class _Predictor:
     def __init__(self, stack: Stack, capacity: int, threads: int | None) -> None:
         plan = Plan(stack.dtype, capacity, threads)
-        self._inputs, self._outputs = Slot(stack.dtype, stack.n_inputs), Slot(stack.dtype, stack.n_outputs)
-        a = Tape(plan, stack.parameters).forward(stack.all_layers, gather(plan, self._inputs))
+        self._inputs, batch = stack.record_inputs(plan)
+        self._outputs = Slot(stack.dtype, stack.n_outputs)
+        a = Tape(plan, stack.parameters).forward(stack.all_layers, batch)
         scatter(plan, a, self._outputs)
         self.sweep = Sweep(plan)
 
     def run(self, X: Array, out: Array) -> None:
         self._inputs.bind(X)
         self._outputs.bind(out)
-        self.sweep.run(len(X))
+        self.sweep.run(len(out))
         self._inputs.release()
         self._outputs.release()

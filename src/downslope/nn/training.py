@@ -112,7 +112,7 @@ def train(
         if not np.isfinite(array).all():
             raise InputError(f"The network's {name} are not all finite. Assign new ones, or call reset().")
     data, held_out = _split(net, net.examples(X, y, recipe.loss, sample_weight), validation, recipe)
-    with _progress_bar(run, *limits) if progress else nullcontext() as watch:
+    with progress_bar(run, *limits) if progress else nullcontext() as watch:
         trainer = Trainer(net, recipe, data, held_out, run)
         net.run = trainer.run
         net.run.optimizer, net.run.seed = recipe.optimizer.describe(), int(recipe.seed)
@@ -169,9 +169,7 @@ def _split(
 
 
 @contextmanager
-def _progress_bar(
-    run: Run | None, epochs: int | None, updates: int | None, seconds: float | None
-) -> Iterator[Callback]:
+def progress_bar(run: Run | None, epochs: int | None, updates: int | None, seconds: float | None) -> Iterator[Callback]:
     from rich.console import Console
     from rich.progress import Progress
 
