@@ -1,0 +1,249 @@
+"""What the two estimators share in fitting: check the data, start or keep the weights, and call the solver."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import config_context, get_config
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils.validation import _check_sample_weight, validate_data
+
+from downslope.engine.buffers import Array
+from downslope.errors import InputError
+from downslope.estimators import conversion, lbfgs, stochastic
+from downslope.estimators.conventions import draw_weights
+from downslope.estimators.data import Data
+from downslope.estimators.fitted import FLOATS, SPARSE_FORMATS, FittedWeights
+from downslope.estimators.model import Model, activation_for
+from downslope.estimators.settings import Settings
+from downslope.estimators.stopping import Judge, SolverState
+from downslope.nn.losses import Loss
+
+
+class BaseMLP(Settings, FittedWeights):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]]
+    _sklearn_class: ClassVar[Any]
+    _label_kinds: ClassVar[str]  # the dtypes of y that need no conversion
+    hidden_layer_sizes: Any
+    loss: Any
+
+    n_iter_: int
+    t_: int
+    loss_: float
+    loss_curve_: list[float]
+    # Which of the rest are None depends on early stopping and validation.
+    best_loss_: Any
+    best_validation_score_: Any
+    validation_scores_: Any
+    validation_loss_curve_: Any
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train on the rows of X, which can be an array, a data frame or a sparse matrix.
+
+        `X_val` and `y_val` are never trained on. Their loss after each epoch is kept in `validation_loss_curve_`, and
+        early stopping watches them in place of a share of X.
+        """
+        self._check_settings()
+        is_new = not (self.warm_start and hasattr(self, "coefs_"))
+        with self._undone_on_failure() if is_new else nullcontext():
+            for name in (*conversion.FITTED, "validation_loss_curve_", "_solver_state") if is_new else ():
+                vars(self).pop(name, None)
+            data = self._checked(X, y, sample_weight, is_new)
+            self._note_targets(data.y, is_new)
+            data, held_out = self._prepared(data, self._checked_validation(X_val, y_val, sample_weight_val, data))
+            self._solve(data, held_out, is_new)
+        return self
+
+    @classmethod
+    def from_sklearn(cls, estimator: Any) -> Self:
+        """The same fitted model, with the same settings. Further training starts a new optimizer."""
+        return conversion.from_sklearn(cls, estimator)
+
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn estimator that predicts the same. Settings that it lacks are left behind."""
+        return conversion.to_sklearn(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    # What a classifier and a regressor do differently
+
+    def _note_targets(self, y: Any, is_new: bool) -> None:
+        """Learn from `fit`'s y what its labels are, or check them against those of the last fit."""
+
+    def _prepared(self, data: Data, held_out: Data | None = None) -> tuple[Data, Data | None]:
+        """The data with its targets and final weights."""
+        raise NotImplementedError
+
+    def _output_layer(self, data: Data) -> tuple[int, str]:
+        """Its size and its function."""
+        raise NotImplementedError
+
+    def _loss_for(self, model: Model) -> Loss:
+        raise NotImplementedError
+
+    def _strata(self, data: Data) -> Array | None:
+        return None
+
+    def _default_judge(self, held_out: Data) -> Judge:
+        raise NotImplementedError
+
+    # Checks
+
+    def _check_settings(self) -> None:
+        if not get_config()["skip_parameter_validation"]:
+            self._validate_params()
+        if not all(map(callable, self.callbacks or ())):
+            raise InputError(f"callbacks must be a list of functions, not {self.callbacks!r}.")
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any, is_new: bool) -> Data:
+        """Its targets are still y itself."""
+        given = X
+        if is_new or not (self._is_plain(X) and self._are_plain_labels(y, len(X)) and np.isfinite(X).all()):
+            is_numeric = "U" not in self._label_kinds
+            options = {"accept_sparse": SPARSE_FORMATS, "dtype": FLOATS, "multi_output": True, "y_numeric": is_numeric}
+            X, y = validate_data(self, X, y, reset=is_new, **options)
+            if y.shape[1:] == (1,):
+                y = column_or_1d(y.toarray() if sparse.issparse(y) else y, warn=True)
+        weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
+        return Data(X, y, y, weights, given if self.scoring and hasattr(self, "feature_names_in_") else None)
+
+    def _are_plain_labels(self, y: Any, n_rows: int) -> bool:
+        is_vector = type(y) is np.ndarray and y.shape == (n_rows,) and y.dtype.kind in self._label_kinds
+        return is_vector and (y.dtype.kind != "f" or bool(np.isfinite(y).all()))
+
+    def _checked_validation(self, X: Any, y: Any, sample_weight: Any, data: Data) -> Data | None:
+        if X is None and y is None and sample_weight is None:
+            return None
+        if X is None or y is None:
+            raise InputError("A validation set needs both X_val and y_val.")
+        if self.solver == "lbfgs":
+            raise InputError('solver="lbfgs" has no use for X_val, since it does not stop early. Use solver="adam".')
+        try:
+            held_out = self._checked(X, y, sample_weight, is_new=False)
+        except ValueError as error:
+            raise InputError(f"In X_val, y_val or sample_weight_val: {error}") from error
+        if sparse.issparse(held_out.X) != sparse.issparse(data.X):
+            raise InputError("X and X_val must be both sparse or both dense.")
+        if held_out.y.shape[1:] != data.y.shape[1:]:
+            raise InputError(f"y has shape {data.y.shape} and y_val {held_out.y.shape}. They need the same columns.")
+        return held_out
+
+    # Training
+
+    @contextmanager
+    def _undone_on_failure(self) -> Iterator[None]:
+        """Around a fit from new weights, so that one that fails leaves no half-made model to predict with."""
+        state = vars(self)
+        before = state.copy()
+        try:
+            yield
+        except ConvergenceWarning:  # A filter has made it an error, but the model is complete.
+            raise
+        except BaseException:
+            state.clear()
+            state.update(before)
+            raise
+
+    def _solve(self, data: Data, held_out: Data | None, is_new: bool) -> None:
+        generator = self._generator()
+        if self.solver == "lbfgs":
+            lbfgs.fit(self, self._model_for(data, generator, is_new, FLOATS[0]), data)
+            return
+        model, rows = self._model_for(data, generator, is_new), None
+        if self.early_stopping and held_out is None:
+            rows, held_out = self._split(data, generator)
+        stochastic.fit(self, model, data, generator, rows, held_out)
+
+    def _step(self, X: Any, y: Any, sample_weight: Any) -> None:
+        """All of `partial_fit` but the classes."""
+        is_new, scratch = "coefs_" not in vars(self), self._scratch
+        session, scratch.session = scratch.session, None  # A call that fails leaves none behind.
+        if session is None or not session.has_settings_of(self):
+            self._check_settings()
+            session = None
+        if self.early_stopping and self.solver != "lbfgs":
+            raise InputError("partial_fit does not support early_stopping=True")
+        data = self._prepared(self._checked(X, y, sample_weight, is_new))[0]
+        if self.solver == "lbfgs":
+            self._solve(data, None, is_new)
+            return
+        generator = self._generator()
+        model = self._model_for(data, generator, is_new)
+        if "_solver_state" not in vars(self):
+            self._solver_state = SolverState()
+        self._scratch.session = stochastic.partial_fit(self, model, data, generator, session)
+
+    def _generator(self) -> np.random.RandomState:
+        """A whole-number `random_state` starts again at every call, as in scikit-learn."""
+        scratch = self._scratch
+        if not isinstance(self.random_state, int | Integral):
+            return check_random_state(self.random_state)  # type: ignore[no-any-return]
+        scratch.generator = scratch.generator or np.random.RandomState(0)
+        scratch.generator.seed(self.random_state)
+        return scratch.generator
+
+    def _model_for(
+        self, data: Data, generator: np.random.RandomState, is_new: bool, dtype: np.dtype[Any] | None = None
+    ) -> Model:
+        n_outputs, self.out_activation_ = self._output_layer(data)
+        if is_new:
+            model = self._new_model((data.X.shape[1], *self._hidden_sizes(), n_outputs), dtype or data.X.dtype)
+            hidden = model.architecture.activations
+            last = hidden[-1] if hidden else activation_for(self.activation or "identity")
+            draw_weights(model.coefs, model.intercepts, (*hidden, last), generator)
+        else:
+            model = self._own_model(dtype)
+            self._check_width(data.X, model)
+            if n_outputs != model.sizes[-1]:
+                raise InputError(f"y needs {n_outputs} outputs, and the fitted network has {model.sizes[-1]}.")
+        self.n_layers_, self.n_outputs_ = len(model.sizes), n_outputs
+        return model
+
+    def _hidden_sizes(self) -> list[int]:
+        given = self.hidden_layer_sizes
+        sizes = list(given) if hasattr(given, "__iter__") else [given]
+        if any(size <= 0 for size in sizes):
+            raise InputError(f"hidden_layer_sizes must be > 0, got {sizes}.")
+        return sizes
+
+    def _split(self, data: Data, generator: np.random.RandomState) -> tuple[Array, Data]:
+        """The numbers of the rows to train on, and a copy of the others."""
+        numbers, share = np.arange(len(data.targets), dtype=np.int64), self.validation_fraction
+        rows, others = train_test_split(numbers, random_state=generator, test_size=share, stratify=self._strata(data))
+        if len(others) < 2:
+            raise InputError(
+                "The validation set is too small. Increase 'validation_fraction' or the size of your dataset."
+            )
+        return rows, data.take(others)
+
+    def _judge(self, held_out: Data) -> Judge:
+        if self.scoring is None:
+            return self._default_judge(held_out)
+        if self.scoring == "loss":
+            return lambda loss: -loss
+        scorer, X = check_scoring(self, self.scoring), held_out.X if held_out.frame is None else held_out.frame
+        weights = {} if held_out.weights is None else {"sample_weight": held_out.weights}
+
+        def judge(loss: float) -> float:
+            with config_context(enable_metadata_routing=False):  # The weights are ours to pass, and need no request.
+                return float(scorer(self, X, held_out.y, **weights))
+
+        return judge

@@ -1,0 +1,76 @@
+"""Where scikit-learn's numbers differ from those of `nn/`: its Adam, reported losses, initial weights and row order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log, sqrt
+from typing import Any
+
+import numpy as np
+
+from downslope.engine.buffers import Array
+from downslope.engine.language import Real, scaled
+from downslope.nn.activations import Activation, Sigmoid
+from downslope.nn.losses import CrossEntropy, SquaredError
+from downslope.nn.optimizers import Adam
+
+# Compiled code can call a function, but not a base class's method.
+_adam, _of_sigmoid, _of_softmax = Adam.rule, CrossEntropy.of_sigmoid, CrossEntropy.of_softmax
+
+
+class EarlyEpsilonAdam(Adam):
+    """Adam with ε added to √v before v is corrected, which is the same as a larger ε in the first steps."""
+
+    def rule(self, w: Real, g: Real, t: Real, m: Real, v: Real) -> tuple[Real, Real, Real]:
+        return _adam(scaled(self, "epsilon", 1 / sqrt(1 - self.beta2**t)), w, g, t, m, v)
+
+
+@dataclass(frozen=True)
+class ClippedLogLoss(CrossEntropy):
+    """Cross-entropy whose value, but not its slope, is that of a probability no smaller than the precision's ε."""
+
+    most: float = np.inf
+
+    @classmethod
+    def for_dtype(cls, dtype: np.dtype[Any]) -> "ClippedLogLoss":
+        return cls(most=-log(np.finfo(dtype).eps))
+
+    def of_sigmoid(self, z: Real, y: Real) -> tuple[Real, Real]:
+        loss, slope = _of_sigmoid(self, z, y)
+        return self.most if loss > self.most else loss, slope
+
+    def of_softmax(self, a: Real, log_a: Real, y: Real, n_classes: Real) -> tuple[Real, Real]:
+        return _of_softmax(self, a, -self.most if log_a < -self.most else log_a, y, n_classes)
+
+
+@dataclass(frozen=True)
+class AveragedSquaredError(SquaredError):
+    """Squared error whose value is the mean over the outputs, while its slope is that of their sum."""
+
+    share: float = 1.0  # 1 / outputs
+
+    def rule(self, a: Real, y: Real) -> tuple[Real, Real]:
+        return 0.5 * self.share * (a - y) ** 2, a - y
+
+
+def draw_weights(
+    coefs: Sequence[Array],
+    intercepts: Sequence[Array],
+    activations: Sequence[Activation],
+    generator: np.random.RandomState,
+) -> None:
+    """Glorot's uniform weights, narrower for a sigmoid, and biases from the same range."""
+    for W, b, activation in zip(coefs, intercepts, activations, strict=True):
+        bound = sqrt((2 if type(activation) is Sigmoid else 6) / sum(W.shape))
+        W[...] = generator.uniform(-bound, bound, W.shape)
+        b[...] = generator.uniform(-bound, bound, b.shape)
+
+
+class Reshuffle:
+    """A row order for `Recipe.shuffle`: each epoch shuffles the order of the one before."""
+
+    def restart(self, generator: np.random.RandomState, n_rows: int) -> None:
+        self._generator, self._order = generator, np.arange(n_rows)
+
+    def __call__(self, epoch: int) -> Array:
+        self._generator.shuffle(self._order)
+        return self._order

@@ -1,0 +1,144 @@
+"""What an estimator does with its fitted weights: predict, look inside, and survive assignment and pickling."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from downslope import checks
+from downslope.engine.buffers import Array
+from downslope.errors import InputError
+from downslope.estimators.model import Form, Model, dtype_of, sizes_of
+from downslope.nn.network import Network
+
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+SPARSE_FORMATS = ["csr", "csc"]
+
+
+@dataclass
+class Scratch:
+    """All that is rebuilt on demand, and so is never pickled."""
+
+    model: Model | None = None  # behind the weights, unless the user has assigned others since
+    spares: dict[np.dtype[Any], Model] = field(default_factory=dict)  # to predict with copies of the weights
+    session: Any = None  # of `partial_fit`
+    generator: np.random.RandomState | None = None  # Seeding one again is far quicker than making one.
+
+
+class FittedWeights(BaseEstimator):  # type: ignore[misc]
+    """`coefs_` and `intercepts_` are plain lists, and whatever they hold is the truth.
+
+    After a fit they hold views of a model. If the user puts other arrays there, prediction copies those to a spare
+    model at each call, and the next training moves them to a new one. The old arrays stay as they were.
+    """
+
+    activation: Any
+    dropout: Any
+    threads: int | None
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    out_activation_: str
+
+    def hidden_output(self, X: Any, layer: int = -1) -> Array:
+        """What a hidden layer passes on for these rows, as (rows, units). By default that is the last one."""
+        check_is_fitted(self, "coefs_")
+        n_hidden = len(self.coefs_) - 1
+        if not isinstance(layer, int | np.integer) or not -n_hidden <= layer < n_hidden:
+            raise InputError(f"There is no hidden layer {layer!r}. This network has {n_hidden}, counted from 0.")
+        return self._forward(X, depth=int(layer) % n_hidden + 1)
+
+    def to_network(self) -> Network:
+        """A `Network` with a copy of the weights, to inspect, save or export. It knows no labels or feature names."""
+        check_is_fitted(self, "coefs_")
+        shape = self._form().architecture(sizes_of(self.coefs_, self.intercepts_))
+        net = Network(shape.sizes, shape.activations, shape.output, dropout=shape.dropout, dtype=dtype_of(self.coefs_))
+        net.weights, net.biases = self.coefs_, self.intercepts_  # type: ignore[assignment]
+        return net
+
+    def _forward(self, X: Any, depth: int | None = None) -> Array:
+        """The outputs, in the wider of the two precisions: that of X and that of the weights."""
+        model = self._linked_model()
+        if model is None:
+            check_is_fitted(self, "coefs_")
+        if not self._is_plain(X):
+            X = validate_data(self, X, accept_sparse=SPARSE_FORMATS, reset=False)
+        if model is None or (X.dtype != model.dtype and _wider(X.dtype, model.dtype) != model.dtype):
+            model = self._spare_model(_wider(X.dtype, dtype_of(self.coefs_)))
+        self._check_width(X, model)
+        if self.threads is not None:
+            checks.whole("threads", self.threads)
+        try:
+            out: Array = model.forward(X, depth, self.threads)
+        except FloatingPointError as error:
+            validate_data(self, X, reset=False)  # for scikit-learn's message
+            raise InputError(str(error)) from None
+        return out
+
+    def _is_plain(self, X: Any) -> bool:
+        """Whether scikit-learn's validation, which takes ten times as long as one prediction, could only find NaN."""
+        fitted = vars(self)
+        return (
+            type(X) is np.ndarray
+            and X.shape[1:] == (fitted.get("n_features_in_"),)
+            and len(X) > 0
+            and X.dtype in FLOATS
+            and "feature_names_in_" not in fitted
+        )
+
+    def _check_width(self, X: Any, model: Model) -> None:
+        if X.shape[1] != model.sizes[0]:
+            raise InputError(f"X has {X.shape[1]} features, but coefs_[0] has weights for {model.sizes[0]}.")
+
+    @property
+    def _scratch(self) -> Scratch:
+        scratch: Scratch = vars(self).get("_scratch") or vars(self).setdefault("_scratch", Scratch())
+        return scratch
+
+    def _form(self) -> Form:
+        return Form(self.activation, self.dropout, self.out_activation_)
+
+    def _linked_model(self) -> Model | None:
+        try:
+            model: Model = vars(self)["_scratch"].model
+            return model if model.is_behind(self.coefs_, self.intercepts_, self._form()) else None
+        except (KeyError, AttributeError):
+            return None
+
+    def _spare_model(self, dtype: np.dtype[Any]) -> Model:
+        sizes, spares = sizes_of(self.coefs_, self.intercepts_), self._scratch.spares
+        spare = spares.get(dtype)
+        if spare is None or (spare.sizes, spare.form) != (sizes, self._form()):
+            spare = spares[dtype] = Model(sizes, self._form(), dtype)
+        spare.assign(self.coefs_, self.intercepts_)
+        return spare
+
+    def _new_model(self, sizes: Sequence[int], dtype: np.dtype[Any]) -> Model:
+        model = Model(sizes, self._form(), dtype)
+        vars(self)["_scratch"] = Scratch(model)
+        self.coefs_, self.intercepts_ = model.coefs.copy(), model.intercepts.copy()
+        return model
+
+    def _own_model(self, dtype: np.dtype[Any] | None = None) -> Model:
+        """A model that the weights are views of, so that training it changes them."""
+        model = self._linked_model()
+        if model is None or (dtype is not None and dtype != model.dtype):
+            coefs, intercepts = self.coefs_, self.intercepts_
+            model = self._new_model(sizes_of(coefs, intercepts), dtype or dtype_of(coefs))
+            model.assign(coefs, intercepts)
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_scratch"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        with suppress(AttributeError, InputError):  # Not fitted; or in a state that its first use will report.
+            self._own_model()
+
+
+def _wider(given: np.dtype[Any], weights: np.dtype[Any]) -> np.dtype[Any]:
+    return FLOATS[1] if np.promote_types(given, weights) == np.float32 else FLOATS[0]

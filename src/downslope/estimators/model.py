@@ -1,0 +1,89 @@
+"""The compiled model behind an estimator's `coefs_` and `intercepts_`."""
+
+import sys
+from collections.abc import Sequence
+from itertools import pairwise
+from operator import is_
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from downslope.errors import InputError
+from downslope.nn.activations import Activation
+from downslope.nn.architecture import Architecture
+from downslope.nn.layers import Dense
+from downslope.nn.layouts import Layout, in_place
+from downslope.nn.reader import Reader
+from downslope.nn.stack import Stack
+
+LOGITS = sys.maxsize
+"""As a depth: all the layers, without the output function."""
+
+
+class Form(NamedTuple):
+    """The settings that shape the layers, in an estimator's words."""
+
+    activation: Any
+    dropout: Any
+    output: str
+
+    def architecture(self, sizes: Sequence[int]) -> Architecture:
+        is_list = isinstance(self.activation, list | tuple)
+        activation = list(map(activation_for, self.activation)) if is_list else activation_for(self.activation)
+        return Architecture.of(sizes, activation, self.dropout, False, activation_for(self.output), "glorot")
+
+
+def activation_for(given: Any) -> Activation:
+    return Activation.resolve("sigmoid" if given == "logistic" else given)
+
+
+class Model:
+    """Its `coefs` and `intercepts` are live views, so an estimator that holds them never has to copy weights."""
+
+    def __init__(self, sizes: Sequence[int], form: Form, dtype: DTypeLike) -> None:
+        self.architecture = shape = form.architecture(sizes)
+        self.form = Form._make(value.copy() if isinstance(value, list) else value for value in form)
+        self.stack = Stack(shape.sizes[0], shape.layers(), shape.sizes[-1], shape.output, dtype)
+        self.dtype, self.sizes = self.stack.dtype, shape.sizes
+        dense = [layer for layer in self.stack.layers if isinstance(layer, Dense)]
+        self.coefs = [self.stack.parameters[layer.weights] for layer in dense]
+        self.intercepts = [self.stack.parameters[layer.biases] for layer in dense]
+        self._arrays = self.coefs + self.intercepts
+        self._readers: dict[tuple[type[Layout], int | None], Reader] = {}
+
+    def is_behind(self, coefs: Sequence[Any], intercepts: Sequence[Any], form: Form) -> bool:
+        """Whether these are still the model's own arrays and settings."""
+        arrays = [*coefs, *intercepts]
+        return form == self.form and len(arrays) == len(self._arrays) and all(map(is_, arrays, self._arrays))
+
+    def assign(self, coefs: Sequence[Any], intercepts: Sequence[Any]) -> None:
+        for array, values in zip(self._arrays, (*coefs, *intercepts), strict=True):
+            array[...] = values
+
+    def reader(self, layout: type[Layout], depth: int | None = None) -> Reader:
+        if (layout, depth) not in self._readers:
+            self._readers[layout, depth] = Reader(self.stack, layout, depth)
+        return self._readers[layout, depth]
+
+    def forward(self, X: Any, depth: int | None = None, threads: int | None = None) -> Any:
+        """The outputs for an array or a sparse matrix of the right width. See `Reader` for the depth."""
+        layout, X = in_place(X, self.dtype)
+        return self.reader(layout, depth).predict_checked(X, threads)
+
+
+def sizes_of(coefs: Sequence[Any], intercepts: Sequence[Any]) -> tuple[int, ...]:
+    """The layer sizes of weights that a user may have assigned."""
+    shapes, lengths = [np.shape(W) for W in coefs], [np.shape(b) for b in intercepts]
+    if shapes and all(len(shape) == 2 for shape in shapes):
+        sizes = (shapes[0][0], *(shape[1] for shape in shapes))
+        if shapes == list(pairwise(sizes)) and lengths == [(size,) for size in sizes[1:]]:
+            return sizes
+    raise InputError(
+        "Each layer needs coefs_ of shape (inputs, outputs) and intercepts_ of shape (outputs,), and its outputs are "
+        f"the next layer's inputs. The shapes are {shapes} and {lengths}."
+    )
+
+
+def dtype_of(coefs: Sequence[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float32 if all(np.asarray(W).dtype == np.float32 for W in coefs) else np.float64)

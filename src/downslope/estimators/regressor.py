@@ -1,0 +1,106 @@
+"""`MLPRegressor`."""
+
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import neural_network
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from downslope.engine.buffers import Array
+from downslope.errors import InputError
+from downslope.estimators.base import BaseMLP
+from downslope.estimators.conventions import AveragedSquaredError
+from downslope.estimators.data import Data
+from downslope.estimators.model import Model
+from downslope.estimators.settings import CONSTRAINTS
+from downslope.estimators.stopping import Judge
+from downslope.nn.activations import Exp, Identity
+from downslope.nn.losses import Loss, Poisson, Quantile
+
+
+@dataclass(repr=False, eq=False)
+class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
+    """A dense network for one or several numeric targets, in place of scikit-learn's class of this name.
+
+    It has all of that one's arguments, defaults and fitted attributes. As in `MLPClassifier`, there are more values
+    for `activation`, `solver` and `learning_rate`, and `dropout`, `callbacks`, `max_time`, `progress` and `threads`.
+
+    Args:
+        loss: "squared_error", "poisson", "absolute_error", "huber", "quantile", or a `Loss` such as `Huber(2.0)`.
+        quantile: The one that `loss="quantile"` predicts.
+        scoring: What early stopping watches: "loss", a scorer's name or a scorer. By default that is R² for the two
+            losses that predict the mean, "squared_error" and "poisson", and the loss for the others.
+    """
+
+    loss: Loss | str = "squared_error"
+    hidden_layer_sizes: Any = (100,)
+    activation: Any = "relu"
+    _: KW_ONLY
+    quantile: float = 0.5
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **CONSTRAINTS,
+        "loss": [StrOptions({*Loss.built_in} - {"cross_entropy"}), Loss],
+        "quantile": [Interval(Real, 0, 1, closed="neither")],
+    }
+    _sklearn_class = neural_network.MLPRegressor
+    _label_kinds = "biuf"
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one epoch on these rows."""
+        if "coefs_" in vars(self):
+            self._step(X, y, sample_weight)
+        else:
+            with self._undone_on_failure():
+                self._step(X, y, sample_weight)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The predictions: (rows,) for one target, and else (rows, targets)."""
+        out = self._forward(X)
+        return out.ravel() if out.shape[1] == 1 else out
+
+    @property
+    def _predicts_rates(self) -> bool:
+        return self.loss == "poisson" or isinstance(self.loss, Poisson)
+
+    def _prepared(self, data: Data, held_out: Data | None = None) -> tuple[Data, Data | None]:
+        return self._with_targets(data), None if held_out is None else self._with_targets(held_out)
+
+    def _with_targets(self, data: Data) -> Data:
+        y = data.y if isinstance(data.y, np.ndarray) else data.y.toarray()
+        if y.dtype.kind not in "biuf":
+            raise InputError(f"y must hold numbers, not {y.dtype}. For labels, use MLPClassifier.")
+        if self._predicts_rates:
+            Poisson().check(Exp(), y)
+        elif isinstance(self.loss, Loss):
+            self.loss.check(Identity(), y.reshape(len(y), -1))
+        return Data(data.X, y, y.reshape(len(y), -1), data.weights, data.frame)
+
+    def _output_layer(self, data: Data) -> tuple[int, str]:
+        return data.targets.shape[1], "exp" if self._predicts_rates else "identity"
+
+    def _loss_for(self, model: Model) -> Loss:
+        if self.loss == "squared_error":
+            return AveragedSquaredError(1 / model.sizes[-1])
+        return Quantile(self.quantile) if self.loss == "quantile" else Loss.resolve(self.loss)
+
+    def _default_judge(self, held_out: Data) -> Judge:
+        if not (self.loss == "squared_error" or self._predicts_rates):
+            return lambda loss: -loss
+        model, y, weights = self._own_model(), held_out.targets.astype(np.float64), held_out.weights
+        variances = np.average((y - np.average(y, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
+
+        def r_squared(loss: float) -> float:
+            """The checks in `r2_score` outlast a small epoch, so it is left only the constant targets."""
+            predictions = model.forward(held_out.X, None, self.threads)
+            if not variances.all():
+                return float(r2_score(y, predictions, sample_weight=weights))
+            with np.errstate(over="ignore"):
+                return float(1 - (np.average((y - predictions) ** 2, axis=0, weights=weights) / variances).mean())
+
+        return r_squared
