@@ -125,6 +125,6 @@ def scaled(settings: T, name: str, factor: Real) -> T:
 
 
 @primitive
-def as_array(view: View) -> Any:
-    """A contiguous view as a NumPy array, whose indices are checked in users' functions."""
+def as_array(view: Any) -> Any:
+    """A contiguous view, or each one in a tuple, as a NumPy array, whose indices are checked in users' functions."""
     raise NotImplementedError

@@ -12,7 +12,7 @@ from numba.core import callconv, cgutils, types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from downslope.engine.compiler.views import I64, load_element, store_element
+from downslope.engine.compiler.views import I64, ViewType, load_element, store_element
 from downslope.engine.cpu import TARGET
 
 I32, BYTES = ir.IntType(32), ir.IntType(8).as_pointer()
@@ -102,17 +102,29 @@ def scaled(typing: Any, settings: Any, name: Any, factor: Any) -> Any:
     return _function(settings(settings, name, settings[0]), emit)
 
 
+def _with_arrays(kind: Any) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        return types.BaseTuple.from_types([_with_arrays(item) for item in kind], getattr(kind, "instance_class", None))
+    return types.Array(kind.dtype, kind.ndim, "C") if isinstance(kind, ViewType) else kind
+
+
+def _to_arrays(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        items = zip(kind, cgutils.unpack_tuple(builder, value, len(kind)), strict=True)
+        return context.make_tuple(builder, _with_arrays(kind), [_to_arrays(context, builder, *item) for item in items])
+    if not isinstance(kind, ViewType):
+        return value
+    data, shape, strides = cgutils.unpack_tuple(builder, value, 3)
+    size = I64(kind.dtype.bitwidth // 8)
+    array = context.make_array(_with_arrays(kind))(context, builder)
+    byte_strides = [builder.mul(stride, size) for stride in cgutils.unpack_tuple(builder, strides)]
+    populate_array(array, data, shape, byte_strides, size, meminfo=None)
+    return array._getvalue()
+
+
 @implements
 def as_array(typing: Any, view: Any) -> Any:
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        data, shape, strides = cgutils.unpack_tuple(builder, args[0], 3)
-        size = I64(view.dtype.bitwidth // 8)
-        array = context.make_array(sig.return_type)(context, builder)
-        byte_strides = [builder.mul(stride, size) for stride in cgutils.unpack_tuple(builder, strides)]
-        populate_array(array, data, shape, byte_strides, size, meminfo=None)
-        return array._getvalue()
-
-    return types.Array(view.dtype, view.ndim, "C")(view), codegen
+    return _with_arrays(view)(view), lambda context, builder, _, args: _to_arrays(context, builder, view, args[0])
 
 
 # Addresses and threads
