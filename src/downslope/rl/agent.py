@@ -1,0 +1,280 @@
+"""`DQN`: a deep Q-learning agent."""
+
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from time import perf_counter
+from types import EllipsisType
+from typing import Any, Self
+
+import numpy as np
+
+from downslope import checks
+from downslope.engine.buffers import Array
+from downslope.engine.plan import Plan
+from downslope.errors import DivergedError, InputError
+from downslope.files import PathLike, check_writable
+from downslope.nn.model_file import FORMAT_VERSION, ModelFile, write_model
+from downslope.nn.network import Network
+from downslope.nn.rules import Rules
+from downslope.rl import checkpoint as checkpoints
+from downslope.rl import loop, sources, turns
+from downslope.rl.coach import Arena, Coach
+from downslope.rl.evaluation import Score
+from downslope.rl.learner import Learner
+from downslope.rl.qnetwork import QNetwork
+from downslope.rl.records import CsvLog, Episodes, Evaluation, Result
+from downslope.rl.settings import PRESETS, DQNSettings
+from downslope.rl.sources import EnvLike
+from downslope.rl.spaces import Actions, Observations, describe
+from downslope.rl.worlds import CompiledWorld, Env
+
+CHECKPOINT_SECONDS = 30
+
+
+class DQN:
+    """An agent that learns the value of each action by deep Q-learning.
+
+    Args:
+        env: A Gymnasium id, an environment, or a function that makes one. Its actions must be discrete.
+        seed: For the weights, exploration, replay and the environment.
+        preset: Whether to start from this environment's entry in `PRESETS`, if it has one.
+        settings: Any of the fields of `DQNSettings`, or `learning_rate`.
+    """
+
+    def __init__(self, env: EnvLike, *, seed: int = 0, preset: bool = True, **settings: Any) -> None:
+        made = sources.make(env)
+        actions = Actions(describe(made.action_space, "action"))
+        observations = Observations(describe(made.observation_space, "observation"))
+        chosen = DQNSettings.of(settings, PRESETS.get(sources.name_of(made), {}) if preset else {})
+        self._build(QNetwork(observations, actions.n, chosen), actions, seed)
+        self._enter(env, made)
+
+    def _build(self, network: QNetwork, actions: Actions, seed: int) -> None:
+        self.settings, self.seed = network.settings, checks.whole("seed", seed, least=0)
+        self.result: Result | None = None
+        """How the last call of `learn` ended."""
+        self._actions, self._learner = actions, Learner(network, self.seed)
+        self._coach = Coach(self._learner)
+        self._arena: Arena | None = None
+        self._source: EnvLike | None = None  # that of a pickled agent, until it is needed
+        self._row, self._lock = np.zeros(network.observations.n_columns, np.float32), threading.Lock()
+        self._forward: tuple[Plan, Array] | None = None
+
+    def _enter(self, given: EnvLike, env: Env) -> Arena:
+        self._arena = Arena(given, env, self._learner, self._actions)
+        self._coach.enter(self._arena)
+        self.env_name, self._recipe = sources.name_of(env), sources.recipe_of(given, env)
+        return self._arena
+
+    def _own_arena(self) -> Arena:
+        """A loaded agent makes its environment only when it needs one."""
+        if self._arena is not None:
+            return self._arena
+        given = sources.from_recipe(self._recipe, self.env_name) if self._source is None else self._source
+        return self._enter(given, sources.make(given))
+
+    def attach(self, env: EnvLike) -> Self:
+        """Go on in another environment with the same spaces, or give a loaded agent one that its file cannot make."""
+        made = sources.make(env)
+        is_same = (sources.name_of(made), sources.recipe_of(env, made)) == (self.env_name, self._recipe)
+        is_loaded = self._arena is None
+        if not is_same:
+            self._coach.paused_state = None
+        self._enter(env, made)
+        if not (is_same and is_loaded):
+            self._coach.best = None  # Its score does not hold here.
+        return self
+
+    @property
+    def env(self) -> Env:
+        """The environment that it learns in, as the last step left it."""
+        return self._own_arena().env
+
+    @property
+    def steps(self) -> int:
+        return self._learner.exchange.turn.steps
+
+    @property
+    def updates(self) -> int:
+        return self._learner.progress.updates
+
+    @property
+    def epsilon(self) -> float:
+        return loop.epsilon_at(self.steps, self._learner.rules)
+
+    @property
+    def episodes(self) -> Episodes:
+        return Episodes.of(self._learner.log)
+
+    @property
+    def evaluations(self) -> list[Evaluation]:
+        return list(self._coach.evaluations)
+
+    @property
+    def replay_bytes(self) -> int:
+        """The size of the replay memory once it is full."""
+        return self._learner.memory.nbytes
+
+    @property
+    def network(self) -> Network:
+        """A copy of the policy as a plain network, from `gymnasium.spaces.flatten(space, observation)` to Q-values."""
+        return self._learner.network.as_network(self._coach.policy)
+
+    def __repr__(self) -> str:
+        return f"DQN({self.env_name}, {self.steps:,} steps{f': {self.result}' if self.result else ''})"
+
+    # Learning
+
+    def learn(
+        self,
+        steps: int | None = None,
+        *,
+        episodes: int | None = None,
+        evaluate_every: int | EllipsisType | None = ...,
+        stop_at: float | str | EllipsisType | None = ...,
+        callback: Callable[["DQN"], bool | None] | None = None,
+        log: PathLike | None = None,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Learn on from where the last call ended, until the task is solved or the steps are spent.
+
+        Args:
+            steps: The most further steps; by default the setting `budget`.
+            episodes: The most further episodes.
+            evaluate_every: Overrides that setting. With None, all the steps are taken and the last policy is kept.
+            stop_at: Overrides that setting. With None, all the steps are taken and the best policy is kept.
+            callback: Gets the agent about every 50 ms and after each evaluation. It stops the run by returning True.
+            log: A CSV file for every episode and evaluation.
+            checkpoint: A file to save to every 30 seconds and at the end, also after Ctrl-C.
+        """
+        given: dict[str, Any] = {"evaluate_every": evaluate_every, "stop_at": stop_at}
+        changes = {name: value for name, value in given.items() if value is not ...}
+        changes |= {} if steps is None else {"budget": checks.whole("steps", steps)}
+        terms = dataclasses.replace(self.settings, **changes)
+        if isinstance(changes.get("stop_at"), int | float) and terms.evaluate_every is None:
+            raise InputError("stop_at needs evaluation, and evaluate_every is None.")
+        n_episodes = None if episodes is None else checks.whole("episodes", episodes)
+        arena, self.result = self._own_arena(), None
+        with self._reporting(callback, log, checkpoint) as watch:
+            self.result = self._coach.run(arena, terms, n_episodes, watch)
+        return self
+
+    @contextmanager
+    def _reporting(
+        self, callback: Callable[["DQN"], bool | None] | None, log: PathLike | None, checkpoint: PathLike | None
+    ) -> Iterator[Callable[[], bool]]:
+        for path in filter(None, (log, checkpoint)):
+            check_writable(path)
+        saved_at = perf_counter()
+
+        def record(save_after: float) -> None:
+            nonlocal saved_at
+            if table is not None:
+                table.catch_up(self._learner, self._coach.evaluations)
+            has_diverged = self._learner.exchange.limits.fault == turns.DIVERGED
+            if checkpoint and perf_counter() - saved_at >= save_after and not has_diverged:
+                self.save(checkpoint)
+                saved_at = perf_counter()
+
+        def watch() -> bool:
+            record(CHECKPOINT_SECONDS)
+            return callback is not None and bool(callback(self))
+
+        with ExitStack() as stack:
+            table = CsvLog(stack.enter_context(open(log, "w", newline="", encoding="utf-8"))) if log else None
+            first_step = self.steps
+            stack.callback(lambda: record(0) if self.steps > first_step else None)
+            yield watch
+
+    # Acting
+
+    def q_values(self, observation: Any) -> Array:
+        """One value for each action. Unless the space is a Tuple or Dict, an array of observations gives a row each."""
+        space = self._learner.network.observations
+        if space.is_batch(observation):
+            return np.array([self.q_values(one) for one in observation], np.float32).reshape(-1, self._actions.n)
+        with self._lock, np.errstate(over="ignore"):
+            space.write(observation, self._row)
+            if fault := space.fault(self._row):
+                raise InputError(f"The observation {fault}.")
+            if self._forward is None or self._forward[0].is_stale:
+                self._forward = self._learner.network.one_row(self._coach.policy, self._row)
+            plan, q = self._forward
+            plan.run()
+            return q[:, 0].copy()
+
+    def act(self, observation: Any, action_mask: Any = None) -> Any:
+        """The greedy action, as the environment takes it. Pass `info["action_mask"]` if the environment gives one."""
+        q = self.q_values(observation)
+        if q.ndim > 1:
+            raise InputError(f"act takes one observation, and this is an array of {len(q)}.")
+        if action_mask is None:
+            return self._actions[int(q.argmax())]
+        allowed = np.flatnonzero(self._actions.flat_mask(action_mask))
+        if len(allowed) == 0:
+            raise InputError("The action mask allows no action.")
+        return self._actions[int(allowed[q[allowed].argmax()])]
+
+    def evaluate(self, episodes: int = 100, *, seed: int = 0, env: EnvLike | None = None) -> Score:
+        """Play greedy episodes, in `env` if it is given. This changes nothing about learning."""
+        arena = self._own_arena() if env is None else Arena(env, sources.make(env), self._learner, self._actions)
+        return self._coach.score(arena, checks.whole("episodes", episodes), checks.whole("seed", seed, least=0))
+
+    # Files
+
+    def save(self, path: PathLike, *, checkpoint: bool = True) -> None:
+        """Write a file for `downslope.load`. Without `checkpoint` it holds the policy alone, and is far smaller."""
+        if checkpoint and self._learner.exchange.limits.fault == turns.DIVERGED:
+            raise DivergedError("This run has diverged, so it cannot resume. Save its policy with checkpoint=False.")
+        write_model(path, "dqn", *self._pack(checkpoint))
+
+    def _pack(self, checkpoint: bool) -> tuple[dict[str, Any], dict[str, Array]]:
+        description = {
+            "env_name": self.env_name,
+            "env": self._recipe if self._arena is None else sources.recipe_of(self._arena.given, self._arena.env),
+            "observations": self._learner.network.observations.description,
+            "actions": self._actions.description,
+            "settings": self.settings.describe(),
+            "seed": self.seed,
+        }
+        tensors = {f"policy.{name}": array for name, array in self._coach.policy.items()}
+        if checkpoint:
+            world = self._arena and self._arena.world
+            state = world.env.state if isinstance(world, CompiledWorld) else self._coach.paused_state
+            description["run"], run = checkpoints.pack(self._coach, state)
+            tensors |= run
+        return description, tensors
+
+    @classmethod
+    def from_file(cls, file: ModelFile, rules: Rules = ()) -> Self:
+        agent = cls.__new__(cls)
+        agent._unpack(file, DQNSettings.restore(file.description["settings"], rules))
+        return agent
+
+    def _unpack(self, file: ModelFile, settings: DQNSettings) -> None:
+        description = file.description
+        actions = Actions(description["actions"])
+        network = QNetwork(Observations(description["observations"]), actions.n, settings)
+        policy = file.parameters(network.parameters, np.float32, "policy.")
+        self._build(network, actions, description["seed"])
+        self.env_name, self._recipe = str(description["env_name"]), description["env"] and dict(description["env"])
+        self._coach.policy.assign(policy)
+        if "run" in description:
+            checkpoints.unpack(self._coach, description["run"], file)
+        else:  # Learning would start over from these weights, with the inputs scaled as they are.
+            self._learner.online.assign(policy)
+            self._learner.target.assign(policy)
+            self._learner.progress.scale_at = 0
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Plans cannot be pickled, so an agent travels as its checkpoint."""
+        arena = self._arena
+        source = self._source if arena is None else arena.env if isinstance(arena.world, CompiledWorld) else arena.given
+        return self._pack(checkpoint=True), self.settings, source, self.result
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        (description, tensors), settings, source, result = state
+        self._unpack(ModelFile("dqn", FORMAT_VERSION, description, tensors), settings)
+        self._source, self.result = source, result

@@ -1,0 +1,188 @@
+"""`Environment`: a Gymnasium environment made of plain functions, which the learner compiles into its loop."""
+
+import random
+from collections import namedtuple
+from collections.abc import Callable, Mapping
+from functools import cache
+from numbers import Integral, Real
+from types import FunctionType
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from downslope import checks
+from downslope.engine.buffers import Array
+from downslope.errors import InputError
+
+Function = Callable[..., Any]
+
+
+class Environment(gymnasium.Env[Any, Any]):
+    """An environment whose whole state is an array of float64, which its functions change in place.
+
+    Gymnasium's `reset` and `step` call the functions as they are, so they can be debugged like any Python.
+
+    Args:
+        reset: `reset(state, noise, settings)` fills in the state, which starts as zeros.
+        step: `step(state, action, noise, settings)` advances the state and returns `(reward, terminated)`.
+        n_state: The length of the state.
+        n_actions: Actions are 0 to `n_actions - 1`.
+        observe: `observe(state, observation, settings)` fills in a flat array. By default the agent sees the state.
+        observation_space: A `Box` or `Discrete`; by default a `Box` of the state's length.
+        mask: `mask(state, allowed, settings)` sets the entries of forbidden actions to 0.
+        draw: `draw(state, settings)` returns a (height, width, 3) picture. It is not compiled.
+        settings: Numbers and arrays by name, which the functions read as attributes.
+        n_noise: The length of `noise`, which holds new uniform numbers in [0, 1) at each call.
+        max_steps: Episodes are truncated at this length.
+        reward_threshold: The mean return at which the task counts as solved.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012 (Gymnasium's own declaration)
+    name = "Environment"
+    """Picks the preset."""
+    length_threshold: int | None = None
+    """If set, the task counts as solved only when no episode is longer."""
+
+    def __init__(
+        self,
+        reset: Function,
+        step: Function,
+        *,
+        n_state: int,
+        n_actions: int,
+        observe: Function | None = None,
+        observation_space: spaces.Space[Any] | None = None,
+        mask: Function | None = None,
+        draw: Function | None = None,
+        settings: Mapping[str, Any] | None = None,
+        n_noise: int = 8,
+        max_steps: int | None = None,
+        reward_threshold: float | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        self.reset_rule = _checked_function("reset", reset, "state, noise, settings")
+        self.step_rule = _checked_function("step", step, "state, action, noise, settings")
+        self.observe_rule = _checked_function("observe", observe or _observe_state, "state, observation, settings")
+        self.mask_rule = mask and _checked_function("mask", mask, "state, allowed, settings")
+        self.draw = draw
+        self.state = np.zeros(checks.whole("n_state", n_state))
+        self.n_actions = checks.whole("n_actions", n_actions)
+        self.action_space = spaces.Discrete(n_actions)
+        self.observation_space = _checked_space(observation_space, n_state, observe is not None)
+        self._settings = {name: _checked_setting(name, value) for name, value in (settings or {}).items()}
+        self.n_noise = checks.whole("n_noise", n_noise, least=0)
+        self.max_steps = None if max_steps is None else checks.whole("max_steps", max_steps)
+        self.reward_threshold = reward_threshold and checks.number("reward_threshold", reward_threshold)
+        if render_mode not in (None, "rgb_array"):
+            raise InputError(f'render_mode must be "rgb_array" or None, not {render_mode!r}.')
+        self.render_mode = render_mode
+        if draw is None:
+            self.metadata = {**self.metadata, "render_modes": []}
+        self._length = 0
+
+    @property
+    def settings(self) -> Any:
+        """A named tuple."""
+        return _settings_class(tuple(self._settings))(**self._settings)
+
+    def arguments(self) -> dict[str, Any]:
+        """For a built-in environment, the JSON arguments from which an agent's file can make it again."""
+        return {"max_steps": self.max_steps, "reward_threshold": self.reward_threshold}
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.state[:], self._length = 0, 0
+        self.reset_rule(self.state, self.np_random.random(self.n_noise), self.settings)
+        return self.observation(), self._info()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self.action_space.contains(action):
+            raise InputError(f"The action must be a whole number from 0 to {self.n_actions - 1}, not {action!r}.")
+        reward, terminated = self.step_rule(self.state, int(action), self.np_random.random(self.n_noise), self.settings)
+        self._length += 1
+        truncated = self.max_steps is not None and self._length >= self.max_steps
+        return self.observation(), float(reward), bool(terminated), truncated, self._info()
+
+    def observation(self) -> Any:
+        """What the agent sees of the present state."""
+        space = self.observation_space
+        values = np.zeros(int(np.prod(space.shape or ())), np.float32)
+        self.observe_rule(self.state, values, self.settings)
+        return int(values[0]) if isinstance(space, spaces.Discrete) else values.reshape(space.shape).astype(space.dtype)
+
+    def render(self) -> Any:
+        return self.picture() if self.render_mode else None
+
+    def picture(self) -> Array:
+        """The present state as a (height, width, 3) array, whatever the render mode."""
+        if self.draw is None:
+            raise InputError("This environment cannot be drawn. Give it a draw function.")
+        return np.asarray(self.draw(self.state, self.settings), np.uint8)
+
+    def _info(self) -> dict[str, Any]:
+        if self.mask_rule is None:
+            return {}
+        allowed = np.ones(self.n_actions, np.int8)
+        self.mask_rule(self.state, allowed, self.settings)
+        return {"action_mask": allowed}
+
+
+def _observe_state(state: Array, observation: Array, settings: Any) -> None:
+    for i in range(observation.shape[0]):
+        observation[i] = state[i]
+
+
+@cache
+def _settings_class(names: tuple[str, ...]) -> Any:
+    try:
+        return namedtuple("Settings", names)
+    except ValueError as error:
+        raise InputError(f"Each setting needs a name that can follow a dot. {error}.") from error
+
+
+def _checked_setting(name: str, value: Any) -> Any:
+    if isinstance(value, Real | np.bool_):
+        return int(value) if isinstance(value, Integral | np.bool_) else float(value)
+    is_whole = np.asarray(value).dtype.kind in "biu"
+    array = checks.numbers(f"The setting {name}", value, np.int64 if is_whole else np.float64).copy()
+    return array if array.ndim else array.item()
+
+
+def _checked_space(space: spaces.Space[Any] | None, n_state: int, has_observe: bool) -> spaces.Space[Any]:
+    if space is None:
+        largest = np.finfo(np.float32).max
+        return spaces.Box(-largest, largest, (n_state,))
+    if not isinstance(space, spaces.Box | spaces.Discrete):
+        raise InputError(f"observation_space must be a Box or a Discrete, not {space!r}.")
+    if not has_observe and np.prod(space.shape or ()) != n_state:
+        raise InputError(f"The state has {n_state} numbers, which do not fit {space}. Give an observe function.")
+    return space
+
+
+def _checked_function(role: str, function: Any, arguments: str) -> Function:
+    function = getattr(function, "py_func", function)  # one that is already decorated with numba.njit
+    if not isinstance(function, FunctionType) or function.__code__.co_argcount != len(arguments.split(",")):
+        raise InputError(f"{role} must be a plain function {role}({arguments}), not {function!r}.")
+    if culprit := _own_randomness(function, set()):
+        raise InputError(
+            f"{culprit.__name__} draws its own random numbers, which no seed or checkpoint could repeat once it is "
+            "compiled. Use the argument noise, which holds new uniform numbers in [0, 1) at each call."
+        )
+    return function
+
+
+def _own_randomness(function: FunctionType, seen: set[FunctionType]) -> FunctionType | None:
+    """The function, among this one and those that it calls, that uses `random` or `numpy.random`."""
+    seen.add(function)
+    names = function.__code__.co_names
+    values = [function.__globals__[name] for name in names if name in function.__globals__]
+    for value in (*values, *(cell.cell_contents for cell in function.__closure__ or ())):
+        is_draw = isinstance(getattr(value, "__self__", None), random.Random | np.random.RandomState)
+        if is_draw or value is random or value is np.random or (value is np and "random" in names):
+            return function
+        callee = getattr(value, "py_func", value)
+        if isinstance(callee, FunctionType) and callee not in seen and (culprit := _own_randomness(callee, seen)):
+            return culprit
+    return None

@@ -1,0 +1,67 @@
+"""A car too weak to climb a hill, which must swing back and forth to reach the flag."""
+
+from math import cos
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from downslope.engine.buffers import Array
+from downslope.rl.envs.canvas import BLUE, INK, ORANGE, Canvas
+from downslope.rl.envs.environment import Environment
+
+LEFT, RIGHT, GOAL = -1.2, 0.6, 0.5
+FORCE, GRAVITY, TOP_SPEED = 0.001, 0.0025, 0.07
+
+
+def reset(state: Array, noise: Array, settings: Any) -> None:
+    state[0] = -0.6 + 0.2 * noise[0]
+
+
+def step(state: Array, action: int, noise: Array, settings: Any) -> tuple[float, bool]:
+    velocity = state[1] + (action - 1) * FORCE - GRAVITY * cos(3 * state[0])
+    velocity = min(max(velocity, -TOP_SPEED), TOP_SPEED)
+    position = min(max(state[0] + velocity, LEFT), RIGHT)
+    if position == LEFT and velocity < 0:
+        velocity = 0.0
+    state[0], state[1] = position, velocity
+    return -1.0, position >= GOAL and velocity >= 0
+
+
+def _height(x: Any) -> Any:
+    return 0.45 * np.sin(3 * x) + 0.55
+
+
+def draw(state: Array, settings: Any) -> Array:
+    canvas = Canvas((480, 320), left=LEFT - 0.08, right=RIGHT + 0.08, bottom=0)
+    road = np.linspace(LEFT, RIGHT, 80)
+    canvas.line(list(zip(road, _height(road), strict=True)), INK, 0.01)
+    canvas.box(GOAL, _height(GOAL) + 0.1, GOAL + 0.1, _height(GOAL) + 0.17, ORANGE)
+    canvas.line([(GOAL, _height(GOAL)), (GOAL, _height(GOAL) + 0.17)], INK, 0.01)
+    tilt = np.arctan(1.35 * cos(3 * state[0]))
+    canvas.disc(state[0] - 0.05 * np.sin(tilt), _height(state[0]) + 0.05 * np.cos(tilt), 0.045, BLUE)
+    return canvas.pixels()
+
+
+class MountainCar(Environment):
+    """Gymnasium's MountainCar-v0. The state is (position, velocity); the actions push left, coast and push right."""
+
+    name = "MountainCar-v0"
+    metadata = {**Environment.metadata, "render_fps": 30}  # noqa: RUF012
+
+    def __init__(
+        self, *, max_steps: int | None = 200, reward_threshold: float | None = -110, render_mode: str | None = None
+    ) -> None:
+        low, high = np.array([[LEFT, -TOP_SPEED], [RIGHT, TOP_SPEED]], np.float32)
+        super().__init__(
+            reset,
+            step,
+            n_state=2,
+            n_actions=3,
+            observation_space=spaces.Box(low, high),
+            draw=draw,
+            n_noise=1,
+            max_steps=max_steps,
+            reward_threshold=reward_threshold,
+            render_mode=render_mode,
+        )

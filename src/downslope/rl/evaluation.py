@@ -1,0 +1,141 @@
+"""Scoring the greedy policy, and keeping the best one. None of it touches the learner's state."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from downslope.engine.buffers import Array
+from downslope.engine.executor import replay
+from downslope.engine.language import Control, Part, View
+from downslope.engine.plan import Plan
+from downslope.nn.parameters import Tensors
+from downslope.rl import turns
+from downslope.rl.qnetwork import QNetwork
+from downslope.rl.sources import has_time_limit
+from downslope.rl.spaces import Actions
+from downslope.rl.turns import NO_LIMIT, Exchange
+from downslope.rl.worlds import Env, world_for
+
+_MOST_CAPPED = 5  # An evaluation during learning ends after this many capped episodes, as each is so long.
+SURE = 3  # standard errors by which a score must pass the goal, so that fresh episodes are likely to reach it too
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """The greedy policy's results, by episode."""
+
+    returns: Array
+    lengths: Array
+    n_capped: int = 0
+    """How many episodes were cut off at `episode_cap`, in an environment without a time limit."""
+
+    @property
+    def mean(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def error(self) -> float:
+        """The standard error of the mean."""
+        n = len(self.returns)
+        return float(self.returns.std(ddof=1)) / math.sqrt(n) if n > 1 else 0.0
+
+    def __repr__(self) -> str:
+        capped = f", {self.n_capped} of them cut off at {self.lengths.max():,} steps" if self.n_capped else ""
+        n, digits = len(self.returns), 1 if abs(self.mean) >= 10 else 2
+        return f"{self.mean:,.{digits}f} ± {self.error:,.{digits}f} over {n:,} episode{'s' * (n > 1)}{capped}"
+
+    def describe(self) -> dict[str, Any]:
+        return {"returns": self.returns.tolist(), "lengths": self.lengths.tolist(), "n_capped": self.n_capped}
+
+    @classmethod
+    def restore(cls, description: Any) -> "Score":
+        returns, lengths = np.array([description["returns"], description["lengths"]], float).reshape(2, -1)
+        return cls(returns, lengths.astype(int), int(description["n_capped"]))
+
+
+class Scorer:
+    """Plays greedy episodes in an environment of its own."""
+
+    def __init__(self, network: QNetwork, actions: Actions, env: Env) -> None:
+        self._values = Tensors(network.parameters, np.float32)
+        self._x = Exchange.of(network.observations, actions.n)
+        self.world = world_for(env, self._x, network.observations, actions, seed_all=True)
+        self._plan = Plan()
+        cap = NO_LIMIT if has_time_limit(env) else network.settings.episode_cap
+        self._plan.once(_take_turn, self._x, cap, *network.one_row(self._values, self._x.observation))
+
+    def start(self, values: Tensors, seed: int) -> None:
+        turn = self._x.turn
+        self._values.flat[:] = values.flat
+        turn.is_playing = turn.steps = turn.episodes = 0
+        self.world.seed = seed
+        self.world.prepare(self._plan)
+
+    def play(self, n_episodes: int, most_capped: int = NO_LIMIT) -> Score:
+        """Go on until this many episodes have been played since `start`."""
+        turn = self._x.turn
+        while True:
+            log = self._x.log.array[: turn.episodes]
+            n_capped = int(log[:, turns.WAS_CAPPED].sum())
+            if turn.episodes >= n_episodes or n_capped >= most_capped:
+                return Score(log[:, turns.RETURN].copy(), log[:, turns.LENGTH].astype(int), n_capped)
+            self.world.play(NO_LIMIT, min(n_episodes, turn.episodes + most_capped - n_capped))
+
+
+def _take_turn(part: Part, x: Exchange, cap: int, act: Control, q: View) -> None:
+    turn = x.turn
+    if not turns.is_usable(x):
+        return
+    if not turn.is_playing:
+        turns.begin_episode(turn)
+    else:
+        turns.count_step(turn)
+        if turn.terminated or turn.truncated or turn.length >= cap:
+            turns.end_episode(x)
+            return
+    replay(part, act)
+    turn.action = turns.greedy_action(q, x.allowed)
+
+
+@dataclass(frozen=True)
+class Goal:
+    mean: float | None
+    length: int | None = None
+
+    def is_met(self, score: Score, margin: float = 0) -> bool:
+        """Whether the mean return, less `margin` standard errors, is high enough."""
+        is_short = self.length is None or score.lengths.max() <= self.length
+        return self.mean is not None and is_short and score.mean - margin * score.error >= self.mean
+
+
+@dataclass(frozen=True)
+class Candidate:
+    values: Tensors
+    step: int
+    score: Score
+
+
+def challenge(
+    scorer: Scorer, best: Candidate | None, goal: Goal, n_quick: int, n_full: int
+) -> tuple[Score, Score | None]:
+    """Play a few episodes with the policy that `scorer` has started on, and all if it looks as good as the best.
+
+    Every policy meets the same episodes, so luck cancels out. Returns the quick score and, if this policy is the new
+    best, its full score. A tie goes to the later policy, which has learned from more.
+    """
+    quick = scorer.play(n_quick, _MOST_CAPPED)
+    if best is not None and not goal.is_met(quick):
+        earlier = best.score.returns
+        is_behind = quick.mean < earlier[:n_quick].mean() and quick.mean + quick.error < earlier.mean()
+        is_same = np.ptp(np.append(earlier, quick.returns)) == 0  # as when both always run out of time
+        if is_behind or is_same:
+            return quick, None
+    full = scorer.play(max(n_quick, n_full), _MOST_CAPPED)
+    is_best = best is None or _rank(full, goal) >= _rank(best.score, goal)
+    return quick, full if is_best else None
+
+
+def _rank(score: Score, goal: Goal) -> tuple[bool, float]:
+    return goal.is_met(score, SURE), score.mean

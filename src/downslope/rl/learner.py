@@ -1,0 +1,85 @@
+"""All that a run has learned and remembered, and the plans that carry it on."""
+
+import numpy as np
+
+from downslope.engine.buffers import Array
+from downslope.engine.plan import Plan
+from downslope.nn.parameters import Tensors
+from downslope.nn.update import Updater
+from downslope.rl import loop, replay
+from downslope.rl.qnetwork import CENTRE, GAIN, QNetwork
+from downslope.rl.targets import record_update
+from downslope.rl.turns import Exchange
+
+_LEAST_WARMUP = 500  # Fewer observations say too little about the inputs' ranges.
+
+
+class Learner:
+    def __init__(self, network: QNetwork, seed: int) -> None:
+        self.network, self.seed = network, seed
+        settings, observations = network.settings, network.observations
+        self.online = Tensors(network.parameters, np.float32)
+        self.online.initialize(seed)
+        self.target = self.online if settings.target_every is None else self.online.copy()
+        self.updater = Updater(settings.optimizer, self.online, clip_norm=settings.clip_norm)
+        capacity = settings.memory or 1
+        self.memory = replay.Memory.of(capacity, observations.n_columns, network.n_actions, settings.prioritized)
+        self.exchange = Exchange.of(observations, network.n_actions)
+        self.exchange.log.bind(np.zeros((256, 5)))
+        is_scaled = settings.scale_inputs and settings.warmup >= _LEAST_WARMUP
+        self.progress = loop.Progress(scale_at=settings.warmup if is_scaled else 0)
+        self.ranges = np.repeat([[np.inf], [-np.inf]], observations.n_numbers, axis=1)
+        epsilon, every = settings.epsilon, settings.target_every
+        self.rules = loop.Rules(
+            *(epsilon if isinstance(epsilon, tuple) else (epsilon, epsilon, 1)),
+            n_step=min(settings.n_step, capacity),
+            powers=settings.gamma ** np.arange(settings.n_step + 1.0),
+            warmup=settings.warmup,
+            train_every=settings.train_every,
+            train_repeats=settings.train_repeats,
+            target_every=loop.EACH_EPISODE if every == "episode" else every or loop.NEVER,
+            tau=settings.tau,
+            first_beta=settings.priority_beta,
+            budget=settings.budget,
+        )
+        self._plan: Plan | None = None
+
+    @property
+    def log(self) -> Array:
+        """A row for each episode that has ended."""
+        return self.exchange.log.array[: self.exchange.turn.episodes]  # type: ignore[no-any-return]
+
+    def plan(self) -> Plan:
+        """The plan of one turn."""
+        if self._plan is None or self._plan.is_stale:
+            self._plan = self._record()
+        return self._plan
+
+    def _record(self) -> Plan:
+        network, exchange = self.network, self.exchange
+        exponents = loop.Exponents(alpha=network.settings.priority_alpha)
+        update, losses, alarms = self._record_update(exponents)
+        act, q = network.one_row(self.online, exchange.observation)
+        unused = np.zeros(0, np.float32)
+        scales = tuple((net.get(CENTRE, unused), net.get(GAIN, unused)) for net in (self.online, self.target))
+        nets = loop.Networks(q, exponents, losses, alarms, self.online.flat, self.target.flat, self.ranges, scales)
+        plan = Plan()
+        plan.control.seed = update.control.seed = self.seed
+        plan.once(loop.take_turn, exchange, self.progress, self.rules, self.memory, nets, act, update)
+        plan.seal()
+        return plan
+
+    def _record_update(self, exponents: loop.Exponents) -> tuple[Plan, Array, Array]:
+        settings, memory = self.network.settings, self.memory
+        plan = Plan(np.float32, settings.batch_size if settings.memory else 1)
+        plan.batch(self.network.n_actions)  # It refuses a batch that would not fit in memory.
+        sample = self.sample = replay.Sample.of(plan.capacity, plan.n_slabs * plan.width, self.network.n_actions)
+        if settings.prioritized:
+            plan.once(replay.draw_by_priority, memory, sample, exponents)
+        else:
+            plan.once(replay.draw_uniform if settings.memory else replay.draw_latest, memory, sample)
+        plan.once(replay.load_sample, memory, sample, self.rules.powers, self.exchange.turn)
+        totals = record_update(plan, self.network, self.updater, self.target, memory.observations, sample)
+        if settings.prioritized:
+            plan.once(replay.reprioritize, memory, sample, exponents)
+        return plan, *totals

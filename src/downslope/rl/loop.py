@@ -1,0 +1,135 @@
+"""The learner's turn, compiled: remember the step, learn from the memory, move the target, choose an action."""
+
+from math import isfinite
+from typing import Any, NamedTuple
+
+from downslope.engine.executor import replay
+from downslope.engine.language import Block, Control, Part, View
+from downslope.engine.random import below, random_key
+from downslope.nn.objective import take_total
+from downslope.rl import turns
+from downslope.rl.replay import NO_TRANSITION, TERMINAL, Memory, advance, put_observation, put_step
+from downslope.rl.turns import Exchange
+
+NEVER, EACH_EPISODE = 0, -1  # for `target_every`
+_EXPLORE_STREAM = 2
+_LEAST_RANGE = 1e-3  # An input that has moved less than this is not magnified: it may move far more later.
+
+
+class Progress(Block):
+    updates: int
+    scale_at: int  # the step at which the inputs' ranges become their scale; 0 for never
+
+
+class Exponents(Block):
+    """Of prioritized replay."""
+
+    alpha: float
+    beta: float
+
+
+class Rules(NamedTuple):
+    epsilon_start: float
+    epsilon_end: float
+    epsilon_steps: int
+    n_step: int
+    powers: Any  # of γ
+    warmup: int
+    train_every: int
+    train_repeats: int
+    target_every: int
+    tau: float
+    first_beta: float
+    budget: int
+
+
+class Networks(NamedTuple):
+    q: Any
+    exponents: Exponents
+    losses: Any
+    alarms: Any
+    online: Any  # all the parameters, flat
+    target: Any
+    ranges: Any  # the lowest and the highest that each input has been
+    scales: Any  # the centres and gains, of the online network and of the target
+
+
+def take_turn(
+    part: Part, x: Exchange, at: Progress, rules: Rules, memory: Memory, nets: Networks, act: Control, update: Control
+) -> None:
+    """`act` computes `nets.q` for the present observation, and `update` draws a batch and learns from it."""
+    turn = x.turn
+    if not turns.is_usable(x):
+        return
+    is_first = not turn.is_playing
+    if is_first:
+        turns.begin_episode(turn)
+        last_span = memory.spans[memory.ring.latest]
+        if last_span != TERMINAL and last_span != NO_TRANSITION:  # The last observation is still needed.
+            advance(memory)
+    else:
+        turns.count_step(turn)
+        put_step(memory, turn.action, turn.reward, turn.terminated != 0, min(turn.length, rules.n_step), rules.powers)
+    put_observation(memory, x.observation, x.allowed)
+    if turn.steps <= at.scale_at and at.scale_at > 0:
+        _watch_inputs(x.observation, nets, turn.steps == at.scale_at and not is_first)
+    if not is_first:
+        if turn.steps > rules.warmup and turn.steps % rules.train_every == 0:
+            _learn(part, x, at, update, rules, nets)
+        is_over = turn.terminated != 0 or turn.truncated != 0
+        if turn.steps % rules.target_every == 0 if rules.target_every > 0 else is_over and rules.target_every != NEVER:
+            _move_target(nets.online, nets.target, rules.tau)
+        if is_over:
+            turns.end_episode(x)
+            return
+    turn.action = _choose(part, x, rules, act, nets.q)
+
+
+def epsilon_at(step: int, rules: Rules) -> float:
+    return rules.epsilon_end + (rules.epsilon_start - rules.epsilon_end) * max(0.0, 1 - step / rules.epsilon_steps)
+
+
+def _choose(part: Part, x: Exchange, rules: Rules, act: Control, q: View) -> int:
+    """ε-greedy, among the allowed actions."""
+    key = random_key(part.control.seed, _EXPLORE_STREAM, x.turn.steps)
+    if below(key, 0, 2**52) >= epsilon_at(x.turn.steps, rules) * 2**52:
+        replay(part, act)
+        return turns.greedy_action(q, x.allowed)
+    action, n_to_pass = -1, below(key, 1, turns.n_allowed(x))
+    while n_to_pass >= 0:
+        action += 1
+        n_to_pass -= x.allowed[action] != 0
+    return action
+
+
+def _learn(part: Part, x: Exchange, at: Progress, update: Control, rules: Rules, nets: Networks) -> None:
+    nets.exponents.beta = rules.first_beta + (1 - rules.first_beta) * min(1.0, x.turn.steps / rules.budget)
+    for _ in range(rules.train_repeats):
+        at.updates += 1
+        update.step = at.updates
+        replay(part, update)
+        loss = take_total(nets.losses) + take_total(nets.alarms)
+        x.turn.loss_sum += loss
+        x.turn.n_updates += 1
+        if not isfinite(loss):
+            x.limits.fault = turns.DIVERGED
+            return
+
+
+def _move_target(online: View, target: View, tau: float) -> None:
+    if tau == 1:
+        for i in range(online.shape[0]):
+            target[i] = online[i]
+    else:
+        for i in range(online.shape[0]):
+            target[i] += tau * (online[i] - target[i])
+
+
+def _watch_inputs(observation: View, nets: Networks, is_last: bool) -> None:
+    """At the end of the warm-up, map the range that each input has covered to [−1, 1], for good."""
+    for i in range(nets.ranges.shape[1]):
+        low = nets.ranges[0, i] = min(nets.ranges[0, i], observation[i])
+        high = nets.ranges[1, i] = max(nets.ranges[1, i], observation[i])
+        if is_last:
+            for centre, gain in nets.scales:
+                centre[i], gain[i] = low / 2 + high / 2, 2 / (high - low) if high - low > _LEAST_RANGE else 1.0

@@ -1,0 +1,164 @@
+"""The settings of a DQN run, checked on creation, and the presets for well-known environments."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from downslope import checks
+from downslope.errors import InputError, suggestion
+from downslope.nn.activations import Activation, Softmax
+from downslope.nn.losses import CrossEntropy, Loss, Poisson
+from downslope.nn.optimizers import Adam, Optimizer
+from downslope.nn.rules import Rule, Rules
+
+PRESETS: dict[str, dict[str, Any]] = {}
+"""By environment, the settings that differ from the defaults. What the caller passes comes first."""
+
+_RULES: dict[str, type[Rule]] = {"activation": Activation, "optimizer": Optimizer, "loss": Loss}
+
+
+@dataclass(frozen=True)
+class DQNSettings:
+    """Every keyword of `DQN`. All counts are in steps of the environment. docs/dqn.md explains each."""
+
+    hidden: tuple[int, ...] = (64, 64)
+    activation: Any = "relu"
+    dueling: bool = True
+    scale_inputs: bool = True
+
+    optimizer: Any = field(default_factory=lambda: Adam(0.001))
+    loss: Any = "squared_error"
+    clip_norm: float | None = None
+    gamma: float = 0.99
+    n_step: int = 3
+    double: bool = True
+
+    epsilon: float | tuple[float, float, int] = (1.0, 0.05, 20_000)
+    memory: int | None = 100_000
+    batch_size: int = 64
+    warmup: int = 1000
+    train_every: int = 2
+    train_repeats: int = 1
+    target_every: int | Literal["episode"] | None = 200
+    tau: float = 1.0
+    prioritized: bool = False
+    priority_alpha: float = 0.6
+    priority_beta: float = 0.4
+
+    budget: int = 300_000
+    evaluate_every: int | None = 5000
+    evaluation_episodes: int = 10
+    score_episodes: int = 100
+    stop_at: float | Literal["threshold"] | None = "threshold"
+    episode_cap: int = 10_000
+
+    def __post_init__(self) -> None:
+        for name in _CHECKS:
+            object.__setattr__(self, name, _CHECKS[name](name, getattr(self, name)))
+        if isinstance(self.activation, Softmax):
+            raise InputError("softmax cannot be a hidden activation.")
+        if isinstance(self.loss, CrossEntropy | Poisson):
+            raise InputError(f'The loss "{self.loss.name}" does not suit Q-values. Use "squared_error" or "huber".')
+        if self.prioritized and self.memory is None:
+            raise InputError("prioritized=True needs a replay memory, and memory is None.")
+        if self.tau < 1 and self.target_every is None:
+            raise InputError("tau moves the target network, and target_every=None turns that network off.")
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], preset: Mapping[str, Any]) -> "DQNSettings":
+        known = [*_CHECKS, "learning_rate"]
+        for name in given:
+            if name not in known:
+                hint = f'Here it is "{_OTHER_NAMES[name]}".' if name in _OTHER_NAMES else suggestion(name, known)
+                raise InputError(f'DQN has no setting "{name}". {hint}')
+        implied = {"target_every": 1} if given.get("tau", 1) != 1 else {}
+        if given.get("memory", 1) in (None, 0):
+            implied |= {"train_every": 1, "prioritized": False}
+        chosen = {**preset, **implied, **given}
+        if "learning_rate" in chosen:
+            optimizer = Optimizer.resolve(chosen.get("optimizer", "adam"))
+            chosen["optimizer"] = type(optimizer)(**{**vars(optimizer), "learning_rate": chosen.pop("learning_rate")})
+        return cls(**chosen)
+
+    def describe(self) -> dict[str, Any]:
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return values | {name: values[name].describe() for name in _RULES}
+
+    @classmethod
+    def restore(cls, description: Mapping[str, Any], rules: Rules) -> "DQNSettings":
+        restored = {name: family.restore(description[name], rules) for name, family in _RULES.items()}
+        return cls(**{**description, **restored})
+
+
+def _flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _share(name: str, value: Any) -> float:
+    return checks.number(name, value, least=0, most=1)
+
+
+def _count_or_off(name: str, value: Any) -> int | None:
+    return None if value is None or (isinstance(value, Real) and value == 0) else checks.whole(name, value)
+
+
+def _hidden(name: str, value: Any) -> tuple[int, ...]:
+    widths = value if isinstance(value, list | tuple | np.ndarray) else [value]
+    return tuple(checks.whole("Each hidden layer's width", width) for width in widths)
+
+
+def _epsilon(name: str, value: Any) -> float | tuple[float, float, int]:
+    if not isinstance(value, list | tuple):
+        return _share(name, value)
+    if len(value) != 3:
+        raise InputError(f"epsilon must be a number or (start, end, steps), not {value!r}.")
+    return _share(name, value[0]), _share(name, value[1]), checks.whole("The steps of epsilon", value[2])
+
+
+def _n_step(name: str, value: Any) -> int:
+    checks.number(name, checks.whole(name, value), most=10_000)
+    return int(value)
+
+
+def _target_every(name: str, value: Any) -> Any:
+    if isinstance(value, str) and value != "episode":
+        raise InputError(f'target_every must be a number of steps, "episode" or None, not {value!r}.')
+    return value if isinstance(value, str) else _count_or_off(name, value)
+
+
+_CHECKS: dict[str, Any] = {
+    **dict.fromkeys(("batch_size", "train_every", "train_repeats", "budget", "episode_cap"), checks.whole),
+    **dict.fromkeys(("evaluation_episodes", "score_episodes"), checks.whole),
+    **dict.fromkeys(("dueling", "scale_inputs", "double", "prioritized"), _flag),
+    **dict.fromkeys(("gamma", "priority_alpha", "priority_beta"), _share),
+    **dict.fromkeys(("memory", "evaluate_every"), _count_or_off),
+    **dict.fromkeys(_RULES, lambda name, value: _RULES[name].resolve(value)),
+    "hidden": _hidden,
+    "epsilon": _epsilon,
+    "n_step": _n_step,
+    "target_every": _target_every,
+    "warmup": lambda name, value: checks.whole(name, value, least=0),
+    "tau": lambda name, value: checks.number(name, value, above=0, most=1),
+    "clip_norm": lambda name, value: None if value is None else checks.number(name, value, above=0),
+    "stop_at": lambda name, value: value if value in (None, "threshold") else checks.number(name, value),
+}
+
+# What Stable-Baselines3 calls them.
+_OTHER_NAMES = {
+    "buffer_size": "memory",
+    "learning_starts": "warmup",
+    "train_freq": "train_every",
+    "gradient_steps": "train_repeats",
+    "target_update_interval": "target_every",
+    "max_grad_norm": "clip_norm",
+    "n_steps": "n_step",
+    "policy_kwargs": "hidden",
+    "exploration_fraction": "epsilon",
+    "exploration_initial_eps": "epsilon",
+    "exploration_final_eps": "epsilon",
+}
