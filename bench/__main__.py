@@ -8,6 +8,9 @@ import sys
 PARTS = {
     "workloads": False,
     "rules": False,
+    "tables": True,
+    "tables_speed": True,
+    "tables_scale": False,
 }
 
 

@@ -11,8 +11,9 @@ from downslope.tables.inference import Inference, LeftOut, is_id_name
 from downslope.tables.reading.table import Cells, Chunk, Table, as_text, counted, tidy
 from downslope.tables.settings import Task
 from downslope.tables.tally import Tally, centred_matrix
-from downslope.tables.targets import Classes, choose_task, numeric_target
+from downslope.tables.targets import Classes, Label, choose_task, numeric_target
 
+LEAST_ROWS = 4
 SAMPLE_CELLS = 2_000_000
 Integers = NDArray[np.int64]
 
@@ -30,6 +31,8 @@ class Roles:
     weight: str | None = None
     group: str | None = None
     time: str | None = None
+    beside: tuple[str, ...] = ()
+    """Columns that came beside the data, as an estimator's arguments do, and so will not come with new rows."""
 
     def __post_init__(self) -> None:
         if self.task == "classification" and len(self.targets) > 1:
@@ -80,6 +83,8 @@ class Dataset:
     ids: dict[str, Integers] = field(default_factory=dict)
     """For each column that may tie rows together, a number that is equal where the cells are."""
     notices: list[str] = field(default_factory=list)
+    labels: tuple[Label, ...] | None = None
+    """What to predict for each class, where that is not its text."""
 
 
 def read_dataset(table: Table, roles: Roles) -> Dataset:
@@ -101,6 +106,13 @@ def read_dataset(table: Table, roles: Roles) -> Dataset:
         values[n_kept : n_kept + len(part)] = part
         n_kept += len(part)
     return reader.finish(values[:n_kept], n_rows - n_kept)
+
+
+def check_enough(n_rows: int) -> None:
+    if n_rows < LEAST_ROWS:
+        raise InputError(
+            f"There is too little to learn from: {counted(n_rows, 'sample')}. Give {LEAST_ROWS} rows or more."
+        )
 
 
 def _sample(table: Table) -> tuple[list[Cells], int]:
@@ -137,6 +149,8 @@ class _Reader:
         labelled = np.isfinite(self._targets(cells, Tally())).all(axis=1)
         if not labelled.any():
             raise InputError(f'No row of {table.name} has a value for "{roles.targets[0]}".')
+        if labelled.sum() == 1 and inference.is_whole:  # Every column would be left out as constant.
+            check_enough(1)
         cells = {name: column[labelled] for name, column in cells.items()}
         self._settle_features(inference, cells)
         self.weight = numeric_target(inference, roles.weight, cells[roles.weight]) if roles.weight else None
@@ -161,7 +175,7 @@ class _Reader:
         columns = [
             LeftOut(name, reasons[name]) if name in reasons else inference.feature(name, column, roles.kind_of(name))
             for name, column in cells.items()
-            if name not in roles.targets
+            if name not in roles.targets + roles.beside
         ]
         self.features = [column for column in columns if isinstance(column, Column)]
         self.left_out = [column for column in columns if isinstance(column, LeftOut)]
@@ -207,7 +221,7 @@ class _Reader:
         if not self.classes and _ends_in_total(y):
             notices.append("Left out the last row, whose target is the total of all the others.")
             values, y, whole = values[:-1], y[:-1], {key: part[:-1] for key, part in whole.items()}
-        inputs = tuple(name for name in self.table.columns if name not in self.roles.targets)
+        inputs = tuple(name for name in self.table.columns if name not in self.roles.targets + self.roles.beside)
         schema = Schema(self.task, tuple(targets), tuple(self.features), tuple(self.left_out), inputs)
         dataset = Dataset(schema, self.reason, values, y, notices=notices)
         dataset.ids = {name: _numbered(whole["id", name]) for name in self.id_names}

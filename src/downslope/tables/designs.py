@@ -1,7 +1,11 @@
-"""The networks to train for a table. They depend on its size and the settings, and on nothing else."""
+"""The networks to train for a table. They depend on its size and the settings, and on nothing else.
+
+No one network suits all tables: some targets jump at thresholds, as trees expect, and others are smooth. So several
+designs are trained, and the rows that each left out decide how much it counts.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from downslope.nn.activations import Activation
 from downslope.nn.optimizers import Adam, Optimizer
@@ -17,13 +21,10 @@ class Design:
     """Ramps for each number. With 0, numbers go in as they are."""
     optimizer: Optimizer
     epochs: int
-    batch_size: int
-    dropout: float = 0.1
-    label_smoothing: float = 0.0
-    patience: int | None = None
-    embedding_rate: float = 0.2
-    scales_rates: bool = True
-    """Whether each layer's learning rate is divided by the root of its inputs."""
+    batch_size: int = 128
+    dropout: float = 0.0
+    is_tuned: bool = True
+    """Whether each layer has a learning rate to suit its width, and labels are smoothed a little."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,67 @@ class Blueprint:
     n_members: int
 
 
+def _adam(weight_decay: float) -> Adam:
+    return Adam(0.1, beta2=0.95, weight_decay=weight_decay)
+
+
+# For a table of some thousand rows. `_sized` adapts them to others.
+STEPWISE = Design("stepwise", (128, 128), "relu", 32, _adam(0.02), epochs=32)
+SMOOTH = Design("smooth", (128, 128, 128), "silu", 0, _adam(0.005), epochs=48)
+SHALLOW = Design("shallow", (256,), "relu", 48, _adam(0.02), epochs=16)
+CAUTIOUS = Design("cautious", (128, 128), "selu", 4, _adam(0.02), epochs=48, dropout=0.1)
+
+_DESIGNS = {
+    "fast": (STEPWISE, SMOOTH),
+    "standard": (STEPWISE, SMOOTH, SHALLOW),
+    "best": (STEPWISE, SMOOTH, SHALLOW, CAUTIOUS),
+}
+_MANY_ROWS = 200_000
+_MANY_NUMBERS = 100
+
+
 def blueprint_for(settings: Settings, n_rows: int, n_numbers: int) -> Blueprint:
-    batch_size = settings.batch_size or 128
-    epochs = max(48, math.ceil(600 / math.ceil(0.8 * n_rows / batch_size)))
-    adam = Adam(0.1, beta2=0.95, weight_decay=0.02)
-    designs = [
-        Design("stepwise", (128, 128), "relu", 32, adam, epochs, batch_size),
-        Design("smooth", (256, 256), "silu", 0, adam, epochs, batch_size),
-    ]
-    return Blueprint(tuple(designs), 5, 5)
+    if settings.is_plain:
+        designs = [_plain(settings, n_rows)]
+    else:
+        designs = [_sized(design, settings, n_rows, n_numbers) for design in _DESIGNS[settings.effort]]
+    given = {
+        name: value for name in ("epochs", "batch_size", "dropout") if (value := getattr(settings, name)) is not None
+    }
+    n_folds = 10 if settings.effort == "best" or n_rows > _MANY_ROWS else 5
+    n_members = {"fast": 2, "standard": 5, "best": 10}[settings.effort]
+    if n_rows > _MANY_ROWS:  # With so many rows, networks hardly differ by chance.
+        n_members = max(2, n_members // 2)
+    return Blueprint(tuple(replace(design, **given) for design in designs), n_folds, n_members)
+
+
+def _sized(design: Design, settings: Settings, n_rows: int, n_numbers: int) -> Design:
+    batch_size = settings.batch_size or _batch_size(n_rows)
+    is_wider = settings.effort == "best" or (settings.effort == "standard" and n_rows > 10_000)
+    is_wide_table = n_numbers > _MANY_NUMBERS
+    return replace(
+        design,
+        hidden=tuple(2 * width for width in design.hidden) if is_wider else design.hidden,
+        n_bins=min(design.n_bins, 4) if is_wide_table else design.n_bins,
+        optimizer=replace(design.optimizer, learning_rate=design.optimizer.learning_rate * math.sqrt(batch_size / 128)),
+        epochs=_epochs(design.epochs / 2 if settings.effort == "fast" else design.epochs, n_rows),
+        batch_size=batch_size,
+    )
+
+
+def _plain(settings: Settings, n_rows: int) -> Design:
+    hidden = (128, 128) if settings.hidden is None else settings.hidden
+    optimizer = Optimizer.resolve(settings.optimizer or Adam(0.003))
+    epochs, batch_size = _epochs(100, n_rows), _batch_size(n_rows)
+    return Design("plain", hidden, settings.activation or "relu", 0, optimizer, epochs, batch_size, is_tuned=False)
+
+
+def _batch_size(n_rows: int) -> int:
+    return next(
+        (size for most, size in ((1000, 32), (3000, 64), (20_000, 128), (_MANY_ROWS, 256)) if n_rows < most), 512
+    )
+
+
+def _epochs(usual: float, n_rows: int) -> int:
+    """Many rows need fewer passes, and a handful needs more to make enough steps."""
+    return math.ceil(usual * max(min(1, (10_000 / n_rows) ** 0.4), min(6, 200 / n_rows)))

@@ -75,11 +75,10 @@ def _first_head(dataset: Dataset, rows: Rows, settings: Settings) -> ClassHead |
         positive = int(code)
     elif len(labels) == 2:
         positive = int(dataset.y.mean() <= 0.5)  # the rarer, by all rows, so that each fit of a table has the same
-    return ClassHead(labels, tuple((counts / counts.sum()).tolist()), positive)
+    return ClassHead(dataset.labels or labels, tuple((counts / counts.sum()).tolist()), positive)
 
 
 def _problem(dataset: Dataset, encoder: Encoder, head: ClassHead | NumberHead) -> Problem:
-    is_classes = isinstance(head, ClassHead)
     targets = dataset.y if isinstance(head, ClassHead) else (dataset.y - head.means) / head.scales
     weights = dataset.weights
     return Problem(
@@ -87,7 +86,7 @@ def _problem(dataset: Dataset, encoder: Encoder, head: ClassHead | NumberHead) -
         encoder.encode(dataset.values),
         np.clip(targets, -1e15, 1e15).astype(np.float32),
         None if weights is None else np.maximum(weights / weights.max(), 1e-20).astype(np.float32)[:, None],
-        len(head.baseline) if is_classes else None,
+        head.shares if isinstance(head, ClassHead) else (),
     )
 
 

@@ -7,15 +7,12 @@ from time import perf_counter
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.dataset import Dataset
+from downslope.tables.dataset import Dataset, check_enough
 from downslope.tables.ensemble import fit_ensemble
 from downslope.tables.evaluation import Evaluation
 from downslope.tables.model import TabularModel
-from downslope.tables.reading.table import counted
 from downslope.tables.settings import Settings
 from downslope.tables.splits import splitter_for
-
-LEAST_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,8 @@ class Fit:
 def fit_dataset(dataset: Dataset, settings: Settings, progress: Callable[[float], None] = lambda share: None) -> Fit:
     began = perf_counter()
     rows = np.arange(len(dataset.y)) if dataset.weights is None else np.flatnonzero(dataset.weights)
-    _check(dataset, len(rows))
+    check_enough(len(rows))
+    _check_classes(dataset)
     splitter = splitter_for(dataset)
 
     def fit(some: np.ndarray, start: float, end: float) -> TabularModel:
@@ -48,11 +46,7 @@ def fit_dataset(dataset: Dataset, settings: Settings, progress: Callable[[float]
     return Fit(fit(rows, midway, 1), evaluation, splitter.description)
 
 
-def _check(dataset: Dataset, n_rows: int) -> None:
+def _check_classes(dataset: Dataset) -> None:
     target = dataset.schema.targets[0]
-    if n_rows < LEAST_ROWS:
-        raise InputError(
-            f"There are too few rows to learn from: {counted(n_rows, 'sample')}, and {LEAST_ROWS} are needed."
-        )
     if len(target.categories) == 1:
         raise InputError(f'The target "{target.name}" has one class, "{target.categories[0]}". It needs two or more.')

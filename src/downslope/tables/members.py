@@ -48,11 +48,11 @@ class Member:
 
     @classmethod
     def of(cls, design: Design, encoder: Encoder, ramps: Matrix, n_outputs: int) -> "Member":
-        embedding = _embedding(encoder, ramps, design.embedding_rate)
+        embedding = _embedding(encoder, ramps)
         sizes = embedding.n_outputs, *design.hidden, n_outputs
         shape = Architecture.of(sizes, design.activation, design.dropout, False, "identity", "lecun")
         layers = [
-            _ScaledDense(**vars(layer)) if isinstance(layer, Dense) and design.scales_rates else layer
+            _ScaledDense(**vars(layer)) if isinstance(layer, Dense) and design.is_tuned else layer
             for layer in _layers(embedding, shape)
         ]
         return cls(design.name, ramps, shape, Stack(embedding.n_inputs, layers, n_outputs, Identity(), np.float32))
@@ -82,9 +82,10 @@ class Member:
         return cls(str(description["design"]), ramps, shape, stack, curves, coefficient)
 
 
-def _embedding(encoder: Encoder, ramps: Matrix, rate: float = 1.0) -> Embedding:
+def _embedding(encoder: Encoder, ramps: Matrix) -> Embedding:
     n_passed = len(encoder.numbers) - len(ramps) + len(encoder.indicators)
-    return Embedding("embedding", ramps, n_passed, tuple(len(lookup.codes) + 1 for lookup in encoder.lookups), rate)
+    sizes = tuple(len(lookup.codes) + 1 for lookup in encoder.lookups)
+    return Embedding("embedding", ramps, n_passed, sizes, rate=0.2)
 
 
 def _layers(embedding: Embedding, architecture: Architecture) -> list[Layer]:

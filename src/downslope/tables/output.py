@@ -16,7 +16,7 @@ from downslope.tables.explanations import effects
 from downslope.tables.heads import ClassHead
 from downslope.tables.model import TabularModel
 from downslope.tables.reading.numbers import parse_number
-from downslope.tables.reading.table import Table, as_text
+from downslope.tables.reading.table import Table, as_text, unused_name
 
 Columns = list[tuple[str, list[str]]]
 
@@ -40,7 +40,7 @@ def write_predictions(model: TabularModel, table: Table, extras: Extras, file: B
     copied = [position for position in ids if position is not None] + table.positions(extras.copy)
     copied = list(range(len(table.columns)) if extras.copy_all else dict.fromkeys(copied))
     names = [name for name, _ in _results(model, np.zeros((0, len(model.features)), np.float32), extras)]
-    header = [[*(_unused(table.columns[position], names) for position in copied), *names]]
+    header = [[*(unused_name(table.columns[position], names) for position in copied), *names]]
     for chunk, values in rows:
         results = [cells for _, cells in _results(model, values, extras)]
         copies = [[inert(cell) for cell in as_text(chunk[position])] for position in copied]
@@ -104,10 +104,6 @@ def _reasons(model: TabularModel, values: Matrix, count: int, endings: list[str]
 
 def _spelled(numbers: Floats, digits: int) -> list[str]:
     return [f"{number:.{digits}g}" for number in numbers.tolist()]
-
-
-def _unused(name: str, taken: list[str]) -> str:
-    return _unused(f"input_{name}", taken) if name in taken else name
 
 
 def _write(file: BinaryIO, header: list[list[str]], rows: Iterable[Sequence[str]]) -> None:

@@ -40,7 +40,17 @@ class Problem:
     inputs: Matrix
     targets: Matrix
     weights: Matrix | None
-    n_classes: int | None
+    shares: tuple[float, ...] = ()
+    """Of each class. There are none in regression."""
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.shares)
+
+    @property
+    def label_smoothing(self) -> float:
+        """A little keeps overconfidence from ending a run early. It must stay far below the rarest class's share."""
+        return min(0.02, 0.04 * self.n_classes * min(self.shares))
 
     def examples(self, rows: Rows) -> Examples:
         weights = None if self.weights is None else DenseRows(self.weights)
@@ -74,12 +84,11 @@ class Training:
         rows = self.rows[np.isin(self.rows, self.fold, invert=True, kind="table")]
         cosine = CosineDecay(design.epochs, warmup=design.epochs / 10)
         recipe = Recipe(
-            CrossEntropy(design.label_smoothing) if problem.n_classes else SquaredError(),
+            CrossEntropy(problem.label_smoothing if design.is_tuned else 0) if problem.n_classes else SquaredError(),
             design.optimizer,
             design.batch_size,
             seed=self.seed,
             schedule=cosine if seconds is None else _Hurried(cosine, perf_counter(), seconds),
-            patience=design.patience,
             restore_best=True,
             threads=threads,
         )

@@ -14,6 +14,8 @@ from downslope.tables.reading.table import Cells, Chunk, ReadOptions, Table, che
 
 def columns_of(data: Any) -> tuple[list[str] | None, list[Cells]]:
     """The names, if there are any, and the cells of a data frame, a dict of columns or a 2-D array."""
+    if hasattr(data, "toarray"):
+        raise InputError("Sparse data is not supported here. Convert it with .toarray().")
     if isinstance(data, Mapping):
         return [str(name) for name in data], [cells_of(column) for column in data.values()]
     try:
@@ -24,8 +26,6 @@ def columns_of(data: Any) -> tuple[list[str] | None, list[Cells]]:
         check_width(len(frame.columns), "The data")
         named = any(isinstance(name, str) for name in frame.columns)
         return [str(name) for name in frame.columns] if named else None, [cells_of(c) for c in frame.iter_columns()]
-    if hasattr(data, "toarray"):
-        raise InputError("Sparse data is not supported here. Convert it with .toarray().")
     array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
     if array.ndim != 2:
         raise InputError(
@@ -46,6 +46,8 @@ def cells_of(column: Any) -> Cells:
     else:
         pairs = zip(series.to_list(), series.is_null().to_list(), strict=True)
         return np.array(["" if blank else _text(value) for value, blank in pairs], dtype=object)
+    if array.ndim != 1:
+        raise InputError(f"Expected one value for each row, not an array of shape {array.shape}.")
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported.")
     if array.dtype.kind in "fiu":
@@ -62,6 +64,13 @@ def _text(value: object) -> str:
     return "" if text in ("None", "nan", "NaT", "<NA>") else text
 
 
+def categorical_names(data: Any) -> tuple[str, ...]:
+    """The columns whose type says that they are categories, though they may look like numbers."""
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    schema = frame.schema if isinstance(frame, nw.DataFrame) else {}
+    return tuple(name for name, kind in schema.items() if isinstance(name, str) and kind in (nw.Categorical, nw.Enum))
+
+
 def positional_names(n_columns: int) -> list[str]:
     return [f"x{i}" for i in range(n_columns)]
 
@@ -72,7 +81,9 @@ def table_for(data: Any, expected: Sequence[str]) -> Table:
     was_unnamed = list(expected) == positional_names(len(expected))
     if names is None or (was_unnamed and not set(expected) <= set(names)):
         if len(columns) != len(expected):
-            raise InputError(f"X has {len(columns)} features, but the model is expecting {len(expected)} features.")
+            raise InputError(
+                f"X has {len(columns)} features, but Downslope is expecting {len(expected)} features as input."
+            )
         names = list(expected)
     return table_of(names, columns)
 

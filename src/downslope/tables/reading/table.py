@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from numpy.typing import NDArray
 
@@ -35,6 +35,9 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for name, choices in (("decimal", get_args(Decimal)), ("dates", get_args(DateOrder))):
+            if getattr(self, name) not in (None, *choices):
+                raise InputError(f"{name} must be one of {quoted(choices)}, not {getattr(self, name)!r}.")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise InputError(f'The separator must be one character, "tab" or "space", not "{self.separator}".')
 
@@ -113,6 +116,10 @@ def as_text(cells: Cells) -> list[str]:
     if cells.dtype == object:
         return list(cells)
     return ["" if text == "nan" else text.removesuffix(".0") for text in cells.astype(str).tolist()]
+
+
+def unused_name(name: str, taken: Sequence[str]) -> str:
+    return unused_name(f"{name}_", taken) if name in taken else name
 
 
 def quoted(names: Iterable[str]) -> str:
