@@ -15,6 +15,8 @@ COMMANDS = [
     "predict",
     "evaluate",
     "export",
+    "dqn",
+    "play",
 ]
 
 

@@ -9,6 +9,7 @@ from downslope.files import PathLike, replacing
 
 # For each class of model, by name, the function that writes it into a `Graph`. Only the one that is needed is imported.
 WRITERS = {
+    "DQN": "downslope.export.agents:write_policy",
     "Network": "downslope.export.networks:write_network",
     "TabularModel": "downslope.export.tables:write_table_model",
     "TabularEstimator": "downslope.export.tables:write_estimator",

@@ -22,9 +22,10 @@ from downslope.rl import checkpoint as checkpoints
 from downslope.rl import loop, sources, turns
 from downslope.rl.coach import Arena, Coach
 from downslope.rl.evaluation import Score
+from downslope.rl.gif import write_gif
 from downslope.rl.learner import Learner
 from downslope.rl.qnetwork import QNetwork
-from downslope.rl.records import CsvLog, Episodes, Evaluation, Result
+from downslope.rl.records import Episodes, Evaluation, Result, csv_log
 from downslope.rl.settings import PRESETS, DQNSettings
 from downslope.rl.sources import EnvLike
 from downslope.rl.spaces import Actions, Observations, describe
@@ -102,11 +103,11 @@ class DQN:
 
     @property
     def epsilon(self) -> float:
-        return loop.epsilon_at(self.steps, self._learner.rules)
+        return float(loop.epsilon_at(self.steps, self._learner.rules))
 
     @property
     def episodes(self) -> Episodes:
-        return Episodes.of(self._learner.log)
+        return Episodes.of(self._learner)
 
     @property
     def evaluations(self) -> list[Evaluation]:
@@ -165,14 +166,14 @@ class DQN:
     def _reporting(
         self, callback: Callable[["DQN"], bool | None] | None, log: PathLike | None, checkpoint: PathLike | None
     ) -> Iterator[Callable[[], bool]]:
-        for path in filter(None, (log, checkpoint)):
-            check_writable(path)
+        if checkpoint:
+            check_writable(checkpoint)
         saved_at = perf_counter()
 
         def record(save_after: float) -> None:
             nonlocal saved_at
             if table is not None:
-                table.catch_up(self._learner, self._coach.evaluations)
+                table.catch_up(self.seed, self.episodes, self.evaluations)
             has_diverged = self._learner.exchange.limits.fault == turns.DIVERGED
             if checkpoint and perf_counter() - saved_at >= save_after and not has_diverged:
                 self.save(checkpoint)
@@ -183,7 +184,7 @@ class DQN:
             return callback is not None and bool(callback(self))
 
         with ExitStack() as stack:
-            table = CsvLog(stack.enter_context(open(log, "w", newline="", encoding="utf-8"))) if log else None
+            table = stack.enter_context(csv_log(log)) if log else None
             first_step = self.steps
             stack.callback(lambda: record(0) if self.steps > first_step else None)
             yield watch
@@ -221,6 +222,11 @@ class DQN:
         """Play greedy episodes, in `env` if it is given. This changes nothing about learning."""
         arena = self._own_arena() if env is None else Arena(env, sources.make(env), self._learner, self._actions)
         return self._coach.score(arena, checks.whole("episodes", episodes), checks.whole("seed", seed, least=0))
+
+    def record(self, path: PathLike, *, seed: int = 0) -> None:
+        """Write a greedy episode, up to its first 1,000 steps, as a GIF."""
+        arena = self._own_arena()
+        write_gif(path, sources.make_spare(arena.given, arena.env), self.act, checks.whole("seed", seed, least=0))
 
     # Files
 

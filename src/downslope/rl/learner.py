@@ -11,7 +11,8 @@ from downslope.rl.qnetwork import CENTRE, GAIN, QNetwork
 from downslope.rl.targets import record_update
 from downslope.rl.turns import Exchange
 
-_LEAST_WARMUP = 500  # Fewer observations say too little about the inputs' ranges.
+_LEAST_WARMUP = 100  # Fewer observations say too little about the inputs' ranges.
+_LARGE = 10.0  # Inputs of a usual size are left alone: a warm-up sees little of the world, so its ranges can mislead.
 
 
 class Learner:
@@ -41,6 +42,7 @@ class Learner:
             tau=settings.tau,
             first_beta=settings.priority_beta,
             budget=settings.budget,
+            scale_above=_LARGE if settings.scale_inputs == "auto" else 0.0,
         )
         self._plan: Plan | None = None
 

@@ -3,6 +3,8 @@
 from math import isfinite
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from downslope.engine.executor import replay
 from downslope.engine.language import Block, Control, Part, View
 from downslope.engine.random import below, random_key
@@ -13,7 +15,7 @@ from downslope.rl.turns import Exchange
 
 NEVER, EACH_EPISODE = 0, -1  # for `target_every`
 _EXPLORE_STREAM = 2
-_LEAST_RANGE = 1e-3  # An input that has moved less than this is not magnified: it may move far more later.
+_SMALL = 0.05  # If every input stays below this, all are magnified alike.
 
 
 class Progress(Block):
@@ -41,6 +43,7 @@ class Rules(NamedTuple):
     tau: float
     first_beta: float
     budget: int
+    scale_above: float  # An input that grows larger than this is rescaled.
 
 
 class Networks(NamedTuple):
@@ -72,7 +75,9 @@ def take_turn(
         put_step(memory, turn.action, turn.reward, turn.terminated != 0, min(turn.length, rules.n_step), rules.powers)
     put_observation(memory, x.observation, x.allowed)
     if turn.steps <= at.scale_at and at.scale_at > 0:
-        _watch_inputs(x.observation, nets, turn.steps == at.scale_at and not is_first)
+        _watch_inputs(x.observation, nets.ranges)
+        if turn.steps == at.scale_at and not is_first:
+            _fix_scales(nets, rules.scale_above)
     if not is_first:
         if turn.steps > rules.warmup and turn.steps % rules.train_every == 0:
             _learn(part, x, at, update, rules, nets)
@@ -85,8 +90,10 @@ def take_turn(
     turn.action = _choose(part, x, rules, act, nets.q)
 
 
-def epsilon_at(step: int, rules: Rules) -> float:
-    return rules.epsilon_end + (rules.epsilon_start - rules.epsilon_end) * max(0.0, 1 - step / rules.epsilon_steps)
+def epsilon_at(step: Any, rules: Rules) -> Any:
+    """For a step, or an array of them."""
+    share_left = np.maximum(0.0, 1 - step / rules.epsilon_steps)
+    return rules.epsilon_end + (rules.epsilon_start - rules.epsilon_end) * share_left
 
 
 def _choose(part: Part, x: Exchange, rules: Rules, act: Control, q: View) -> int:
@@ -125,11 +132,20 @@ def _move_target(online: View, target: View, tau: float) -> None:
             target[i] += tau * (online[i] - target[i])
 
 
-def _watch_inputs(observation: View, nets: Networks, is_last: bool) -> None:
-    """At the end of the warm-up, map the range that each input has covered to [−1, 1], for good."""
-    for i in range(nets.ranges.shape[1]):
-        low = nets.ranges[0, i] = min(nets.ranges[0, i], observation[i])
-        high = nets.ranges[1, i] = max(nets.ranges[1, i], observation[i])
-        if is_last:
-            for centre, gain in nets.scales:
-                centre[i], gain[i] = low / 2 + high / 2, 2 / (high - low) if high - low > _LEAST_RANGE else 1.0
+def _watch_inputs(observation: View, ranges: View) -> None:
+    for i in range(ranges.shape[1]):
+        ranges[0, i], ranges[1, i] = min(ranges[0, i], observation[i]), max(ranges[1, i], observation[i])
+
+
+def _fix_scales(nets: Networks, scale_above: float) -> None:
+    """Map the range that an input has covered to [−1, 1], for good."""
+    ranges, largest = nets.ranges, 0.0
+    for i in range(ranges.shape[1]):
+        largest = max(largest, -ranges[0, i], ranges[1, i])
+    for centre, gain in nets.scales:
+        for i in range(ranges.shape[1]):
+            low, high = ranges[0, i], ranges[1, i]
+            if max(-low, high) > scale_above:
+                centre[i], gain[i] = (low + high) / 2, 1 / max((high - low) / 2, max(-low, high) / 100)
+            elif 1e-30 < largest < _SMALL:
+                gain[i] = 1 / largest

@@ -2,11 +2,13 @@
 
 import csv
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from downslope.engine.buffers import Array
+from downslope.files import PathLike, check_writable
 from downslope.rl import loop, turns
 from downslope.rl.evaluation import Score
 from downslope.rl.learner import Learner
@@ -20,11 +22,14 @@ class Episodes:
     returns: Array
     lengths: Array
     losses: Array  # the mean over each one's updates; NaN where there were none
+    epsilons: Array  # at the end of each
 
     @classmethod
-    def of(cls, log: Array) -> "Episodes":
+    def of(cls, learner: Learner) -> "Episodes":
+        log = learner.log
         steps, lengths = log[:, turns.END_STEP].astype(int), log[:, turns.LENGTH].astype(int)
-        return cls(steps, log[:, turns.RETURN].copy(), lengths, log[:, turns.LOSS].copy())
+        returns, losses = log[:, turns.RETURN].copy(), log[:, turns.LOSS].copy()
+        return cls(steps, returns, lengths, losses, loop.epsilon_at(steps, learner.rules))
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -58,20 +63,28 @@ class Result:
 
 
 class CsvLog:
-    """A row for each training episode and each evaluation since the agent began, written as they come."""
+    """A row for each training episode and each evaluation since an agent began, written as they come."""
 
     def __init__(self, file: TextIO) -> None:
         self._file, self._writer = file, csv.writer(file)
-        self._writer.writerow(["kind", "step", "episode", "return", "length", "loss", "epsilon"])
-        self._n_episodes = self._n_evaluations = 0
+        self._writer.writerow(["seed", "kind", "step", "episode", "return", "length", "loss", "epsilon"])
+        self._written: dict[int, tuple[int, int]] = {}
 
-    def catch_up(self, learner: Learner, evaluations: Sequence[Evaluation]) -> None:
-        rows: list[tuple[str, int, object, float, object, object, float]] = []
-        new = learner.log[self._n_episodes :].tolist()
-        for number, (step, total, length, loss, _) in enumerate(new, self._n_episodes + 1):
-            epsilon = round(loop.epsilon_at(step, learner.rules), 6)
-            rows.append(("training", int(step), number, total, int(length), "" if math.isnan(loss) else loss, epsilon))
-        rows += [("evaluation", step, "", mean, "", "", 0) for step, mean, _ in evaluations[self._n_evaluations :]]
-        self._writer.writerows(sorted(rows, key=lambda row: row[1]))
+    def catch_up(self, seed: int, episodes: Episodes, evaluations: Sequence[Evaluation]) -> None:
+        first, first_evaluation = self._written.get(seed, (0, 0))
+        columns = (column[first:].tolist() for column in vars(episodes).values())
+        rows: list[tuple[Any, ...]] = [
+            (seed, "training", step, number, total, length, "" if math.isnan(loss) else f"{loss:.6g}", f"{epsilon:.6g}")
+            for number, (step, total, length, loss, epsilon) in enumerate(zip(*columns, strict=True), first + 1)
+        ]
+        rows += [(seed, "evaluation", step, "", mean, "", "", 0) for step, mean, _ in evaluations[first_evaluation:]]
+        self._writer.writerows(sorted(rows, key=lambda row: row[2]))
         self._file.flush()
-        self._n_episodes, self._n_evaluations = len(learner.log), len(evaluations)
+        self._written[seed] = len(episodes), len(evaluations)
+
+
+@contextmanager
+def csv_log(path: PathLike) -> Iterator[CsvLog]:
+    check_writable(path)
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        yield CsvLog(file)

@@ -27,7 +27,7 @@ class DQNSettings:
     hidden: tuple[int, ...] = (64, 64)
     activation: Any = "relu"
     dueling: bool = True
-    scale_inputs: bool = True
+    scale_inputs: bool | Literal["auto"] = "auto"
 
     optimizer: Any = field(default_factory=lambda: Adam(0.001))
     loss: Any = "squared_error"
@@ -134,10 +134,11 @@ def _target_every(name: str, value: Any) -> Any:
 _CHECKS: dict[str, Any] = {
     **dict.fromkeys(("batch_size", "train_every", "train_repeats", "budget", "episode_cap"), checks.whole),
     **dict.fromkeys(("evaluation_episodes", "score_episodes"), checks.whole),
-    **dict.fromkeys(("dueling", "scale_inputs", "double", "prioritized"), _flag),
+    **dict.fromkeys(("dueling", "double", "prioritized"), _flag),
     **dict.fromkeys(("gamma", "priority_alpha", "priority_beta"), _share),
     **dict.fromkeys(("memory", "evaluate_every"), _count_or_off),
     **dict.fromkeys(_RULES, lambda name, value: _RULES[name].resolve(value)),
+    "scale_inputs": lambda name, value: value if value == "auto" else _flag(f'{name}, unless it is "auto",', value),
     "hidden": _hidden,
     "epsilon": _epsilon,
     "n_step": _n_step,

@@ -22,10 +22,10 @@ BUILT_IN: dict[str, Callable[..., Environment]] = {
 }
 
 
-def make(given: EnvLike, render_mode: str | None = None) -> Env:
+def make(given: EnvLike) -> Env:
     """An environment to step. A Python object is used as it is; a compiled one is copied, as it may be shared."""
     if isinstance(given, str):
-        return BUILT_IN[given]() if given in BUILT_IN else _from_registry(given, render_mode)
+        return BUILT_IN[given]() if given in BUILT_IN else _from_registry(given)
     env = given() if callable(given) and not isinstance(given, gymnasium.Env) else given
     if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "num_envs"):
         raise InputError("DQN takes one environment, not a vector of them. To use more cores, run several seeds.")
@@ -65,9 +65,9 @@ def copy_of(env: Env) -> Env:
     return twin
 
 
-def _from_registry(name: str, render_mode: str | None) -> Env:
+def _from_registry(name: str) -> Env:
     try:
-        return gymnasium.make(name, **({"render_mode": render_mode} if render_mode else {}))  # type: ignore[arg-type]
+        return gymnasium.make(name)
     except gymnasium.error.NameNotFound as error:
         raise InputError(f'There is no environment "{name}". {suggestion(name, gymnasium.registry)}') from error
     except (gymnasium.error.Error, ImportError) as error:

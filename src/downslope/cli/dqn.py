@@ -1,0 +1,145 @@
+"""`downslope dqn`"""
+
+import ast
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from downslope.cli import environments
+from downslope.cli.frame import compile_notice, progress, show, show_json, show_rows
+from downslope.errors import InputError, OutputError
+from downslope.files import check_writable, replacing
+
+if TYPE_CHECKING:
+    from downslope.rl.agent import DQN
+    from downslope.rl.seeds import Seeds
+
+
+def _file(help: str) -> Any:
+    return Option(metavar="FILE", help=help, rich_help_panel="Files")
+
+
+def dqn(
+    env: Annotated[str | None, Argument(metavar="ENV", help=environments.HELP)] = None,
+    seeds: Annotated[int, Option(metavar="N", min=1, help="Run this many seeds, on all cores.")] = 1,
+    seed: Annotated[int | None, Option(metavar="N", min=0, help="The first seed; by default 0.")] = None,
+    steps: Annotated[int | None, Option(metavar="N", min=1, help="The most steps; by default the budget.")] = None,
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="Any setting, such as hidden=64,64 or memory=None. Repeat it."),
+    ] = None,
+    preset: Annotated[bool, Option(help="Start from the environment's preset, if it has one.")] = True,
+    json: Annotated[bool, Option("--json", help="Print the results and all settings as JSON.")] = False,
+    out: Annotated[Path, _file("Where to save the agent; of many, the best.")] = Path("agent.safetensors"),
+    plot: Annotated[Path | None, _file("The learning curves. With --seeds, by default a PNG beside the agent.")] = None,
+    log: Annotated[Path | None, _file("A CSV row for each episode and evaluation.")] = None,
+    checkpoint: Annotated[Path | None, _file("Save here every 30 seconds, and on Ctrl-C.")] = None,
+    resume: Annotated[Path | None, _file("Go on from this agent or checkpoint.")] = None,
+) -> None:
+    """Learn a task by deep Q-learning, until it is solved or the budget is spent, and save the agent."""
+    from downslope.rl.agent import DQN
+    from downslope.rl.seeds import Seeds
+
+    if env is None and resume is None:
+        raise InputError("Name an environment, as in: downslope dqn CartPole-v1")
+    if seeds > 1 and (resume or checkpoint):
+        raise InputError("--resume and --checkpoint are for one agent, so they cannot go with --seeds.")
+    if resume and (changes or seed is not None or not preset):
+        raise InputError("A resumed agent keeps its seed and settings. Leave out --set, --seed and --no-preset.")
+    plot = plot or (out.with_suffix(".png") if seeds > 1 and out.name else None)
+    _check_outputs(out, plot, log, checkpoint, env, resume)
+    settings = {"preset": preset, **_settings(changes or []), **({"budget": steps} if steps else {})}
+    with environments.plain_messages():
+        source = environments.environment(env) if env is not None else ""
+        if seeds > 1:
+            runs = _learn_many(source, range(seed or 0, (seed or 0) + seeds), settings, log)
+        else:
+            agent = environments.load_agent(resume) if resume else DQN(source, seed=seed or 0, **settings)
+            runs = Seeds([_learn_one(agent.attach(source) if resume and env else agent, steps, log, checkpoint)])
+    runs.best.save(out)
+    if plot:
+        _save_plot(runs, plot)
+    if json:
+        about = {"env": runs.best.env_name, "goal": runs.results[0].goal, "settings": runs.best.settings.describe()}
+        show_json({**about, "runs": runs.rows, "agent": str(out), "agent_seed": runs.best.seed})
+    else:
+        _show_results(runs, out, plot)
+
+
+def _settings(changes: list[str]) -> dict[str, Any]:
+    words = {"none": None, "off": None, "true": True, "false": False}
+    settings = {}
+    for change in changes:
+        name, equals, text = (part.strip() for part in change.partition("="))
+        if not equals or name in ("seed", "seeds", "preset", "env", "workers", "progress", "log"):
+            raise InputError(f'--set takes the name of a setting and its value, as in gamma=0.95, not "{change}".')
+        try:
+            value = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            value = words.get(text.lower(), text)
+        is_count = isinstance(value, float) and value.is_integer() and "e" in text.lower()  # memory=1e6
+        settings[name.replace("-", "_")] = int(value) if is_count else value
+    return settings
+
+
+def _check_outputs(
+    out: Path, plot: Path | None, log: Path | None, checkpoint: Path | None, env: str | None, resume: Path | None
+) -> None:
+    inputs = [env, env.rpartition(":")[0], f"{env.rpartition(':')[0]}.py"] if env else []
+    agents, others = [path for path in (out, checkpoint) if path], [path for path in (plot, log) if path]
+    for path in agents:
+        check_writable(path, filter(None, inputs))
+    for path in others:
+        check_writable(path, filter(None, [*inputs, resume]))
+        if [one.resolve() for one in agents + others].count(path.resolve()) > 1:
+            raise OutputError(f"Cannot write two things to {path}. Choose another name for one.")
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise OutputError(f"Cannot write the plot to {plot}: the name must end in .png, .svg or .pdf.")
+
+
+def _learn_one(agent: "DQN", steps: int | None, log: Path | None, checkpoint: Path | None) -> "DQN":
+    from rich.console import Console
+
+    first, budget = agent.steps, agent.settings.budget
+    steps = steps or (budget - first if first < budget else budget)  # An interrupted run finishes its own budget.
+    console = Console(stderr=True, quiet=not sys.stderr.isatty())
+    with compile_notice(), console.status("Starting") as status:
+
+        def report(agent: "DQN") -> None:
+            text, returns = f"Step {agent.steps:,} of {first + steps:,}", agent.episodes.returns[-20:]
+            text += f", return {returns.mean():,.1f}" if len(returns) else ""
+            text += f", greedy {agent.evaluations[-1].mean:,.1f}" if agent.evaluations else ""
+            status.update(f"{text}, epsilon {agent.epsilon:.2f}")
+
+        return agent.learn(steps, callback=report, log=log, checkpoint=checkpoint)
+
+
+def _learn_many(source: Any, seeds: range, settings: dict[str, Any], log: Path | None) -> "Seeds":
+    from downslope.rl.seeds import learn_seeds
+
+    with progress(f"{len(seeds)} seeds") as advance:
+        return learn_seeds(source, seeds, progress=advance, log=log, **settings)
+
+
+def _save_plot(runs: "Seeds", path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    runs.plot(figure.add_subplot())
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
+
+
+def _show_results(runs: "Seeds", out: Path, plot: Path | None) -> None:
+    best, is_single = runs.best, len(runs.agents) == 1
+    if not is_single:
+        rows = [("seed", "score", "steps", "seconds", "solved")]
+        for agent, result in zip(runs.agents, runs.results, strict=True):
+            score = f"{result.score.mean:,.2f}" if result.score else "-"
+            solved = "-" if result.goal is None or result.score is None else "yes" if result.solved else "no"
+            rows.append((str(agent.seed), score, f"{result.steps:,}", f"{result.seconds:.2f}", solved))
+        show_rows(rows, numeric=True)
+    show(f"{best.env_name}: {best.result if is_single else runs}")
+    show(f"Saved {out}{'' if is_single else f' (seed {best.seed})'}{f' and {plot}' if plot else ''}.")

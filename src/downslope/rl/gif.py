@@ -1,0 +1,46 @@
+"""One episode as an animated GIF."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from downslope.engine.buffers import Array
+from downslope.errors import InputError
+from downslope.files import PathLike, check_writable, replacing
+from downslope.rl.sources import name_of
+from downslope.rl.worlds import Env
+
+MOST_FRAMES = 1000
+_LEAST_MS = 20  # Browsers slow anything quicker down to 100 ms.
+
+
+def write_gif(path: PathLike, env: Env, act: Callable[[Any, Any], Any], seed: int) -> None:
+    """`env` is switched to drawing, so it must be a spare."""
+    from PIL import Image
+
+    check_writable(path)
+    if "rgb_array" not in env.metadata.get("render_modes", ()):
+        raise InputError(f'{name_of(env)} cannot be recorded, since it has no render mode "rgb_array".')
+    env.unwrapped.render_mode = "rgb_array"
+    try:
+        frames = [
+            Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE)
+            for picture in islice(_pictures(env, act, seed), MOST_FRAMES)
+        ]
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise InputError(f"Cannot draw {name_of(env)}: {error}") from error
+    durations = [max(_LEAST_MS, round(1000 / (env.metadata.get("render_fps") or 30), -1))] * (len(frames) - 1)
+    with replacing(path) as file:
+        frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=[*durations, 1000], loop=0)
+
+
+def _pictures(env: Env, act: Callable[[Any, Any], Any], seed: int) -> Iterator[Array]:
+    observation, info = env.reset(seed=seed)
+    terminated = truncated = False
+    yield np.asarray(env.unwrapped.render())
+    while not (terminated or truncated):
+        observation, _, terminated, truncated, info = env.step(act(observation, info.get("action_mask")))
+        yield np.asarray(env.unwrapped.render())
