@@ -15,7 +15,7 @@ from downslope.nn.update import Rates
 # Why the loop has stopped.
 RUNNING, EPOCHS, UPDATES, PATIENCE, TARGET, DIVERGED = range(6)
 # The row order of an epoch.
-IN_ORDER, SHUFFLED, GIVEN = range(3)
+IN_ORDER, SHUFFLED, GIVEN, RECORDED = range(4)
 _SHUFFLE_STREAM = 1
 
 
@@ -69,7 +69,15 @@ class Arrays(NamedTuple):
 
 
 def run_batches(
-    part: Part, at: Progress, orders: Orders, step: Control, check: Control, scale: Scale, rates: Rates, data: Arrays
+    part: Part,
+    at: Progress,
+    orders: Orders,
+    step: Control,
+    check: Control,
+    shuffle: Control,
+    scale: Scale,
+    rates: Rates,
+    data: Arrays,
 ) -> None:
     first_update = at.update
     while orders.n_batches > 0 and orders.stop == RUNNING:
@@ -77,6 +85,8 @@ def run_batches(
         if at.position < orders.n_rows:
             step.first, step.rows = at.position, min(step.capacity, orders.n_rows - at.position)
             step.step = at.update + 1
+            if orders.ordering == RECORDED and orders.n_ordered == 0:
+                replay(part, shuffle)
             _draw_order(at, orders, step, data)
             _weigh(orders, step, scale, rates, data)
             if data.factors.shape[0]:
@@ -106,7 +116,7 @@ def run_batches(
 def _draw_order(at: Progress, orders: Orders, step: Control, data: Arrays) -> None:
     """Fisher and Yates's shuffle, carried as far as this batch needs. It depends on the seed and the epoch alone."""
     order, n_rows, end = data.order, orders.n_rows, step.first + step.rows
-    if orders.n_ordered == 0 and orders.ordering != GIVEN:
+    if orders.n_ordered == 0 and orders.ordering <= SHUFFLED:
         for i in range(n_rows):
             order[i] = data.subset[i] if data.subset.shape[0] else i
     if orders.ordering == SHUFFLED:

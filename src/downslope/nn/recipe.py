@@ -6,12 +6,22 @@ from dataclasses import dataclass
 from numpy.typing import ArrayLike
 
 from downslope import checks
+from downslope.engine.arguments import Slot
+from downslope.engine.plan import Plan
 from downslope.errors import InputError
 from downslope.nn.losses import Loss
 from downslope.nn.optimizers import Optimizer
 from downslope.nn.schedules import ScheduleFunction
 
 RowOrder = Callable[[int], ArrayLike]
+
+
+class Shuffler:
+    """A row order from a kernel of your own. Unlike a function, it needs no return to Python between epochs."""
+
+    def record(self, plan: Plan, order: Slot) -> None:
+        """Record calls that permute the row numbers in place. They begin in order, and stay from epoch to epoch."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -21,7 +31,7 @@ class Recipe:
     loss: Loss
     optimizer: Optimizer
     batch_size: int = 32
-    shuffle: bool | RowOrder = True
+    shuffle: bool | RowOrder | Shuffler = True
     seed: int = 0
     schedule: ScheduleFunction | None = None
     l1: float = 0.0
@@ -55,5 +65,6 @@ class Recipe:
             raise InputError(
                 f"schedule must be a function of the epoch, such as CosineDecay(100), not {self.schedule!r}."
             )
-        if not (callable(self.shuffle) or (isinstance(self.shuffle, Hashable) and self.shuffle in {True, False})):
+        is_flag = isinstance(self.shuffle, Hashable) and self.shuffle in {True, False}
+        if not (is_flag or callable(self.shuffle) or isinstance(self.shuffle, Shuffler)):
             raise InputError(f"shuffle must be True, False or a function of the epoch, not {self.shuffle!r}.")

@@ -15,7 +15,7 @@ from downslope.errors import DivergedError, InputError
 from downslope.nn import loop, schedules
 from downslope.nn.history import History
 from downslope.nn.objective import Objective
-from downslope.nn.recipe import Recipe
+from downslope.nn.recipe import Recipe, Shuffler
 from downslope.nn.run import Run
 from downslope.nn.sources import Examples
 from downslope.nn.stack import Stack
@@ -55,6 +55,8 @@ class Trainer:
             target_loss=-math.inf if recipe.target_loss is None else recipe.target_loss,
             scale_penalty=recipe.weigh_by_batch,
         )
+        self.quiet_until = 0
+        """An epoch before whose end the callbacks need not be called. One that can catch up later may raise it."""
         self._record()
 
     def _record(self) -> None:
@@ -83,8 +85,12 @@ class Trainer:
             parameters=model.parameters.flat.view(np.int64),  # As plain words, one loop serves both precisions.
             best=Slot(np.int64),
         )
+        shuffle = self.step
+        if isinstance(recipe.shuffle, Shuffler):
+            shuffle, self._orders.ordering = Plan(), loop.RECORDED
+            recipe.shuffle.record(shuffle, order)
         self._driver = Plan()
-        blocks = self.run.progress, self._orders, self.step, self._check, objective.scale, self.updater.rates
+        blocks = self.run.progress, self._orders, self.step, self._check, shuffle, objective.scale, self.updater.rates
         self._driver.once(loop.run_batches, *blocks, self._arrays)
         self._driver.seal()
 
@@ -155,7 +161,7 @@ class Trainer:
         self._prepare_best(is_comparable=bool(sizes[1]) == bool(run.n_validation))
         orders.n_rows, orders.n_validation = run.n_rows, run.n_validation = sizes
         if len(arrays.order.array) != len(data):
-            arrays.order.bind(np.zeros(len(data), np.int64))
+            arrays.order.bind(np.arange(len(data), dtype=np.int64) if data.rows is None else data.rows.copy())
         if data.rows is not None:
             if data.rows.min() < 0 or data.rows.max() >= len(data.inputs):
                 raise IndexError("The rows to train on are not all in the data.")
@@ -191,12 +197,14 @@ class Trainer:
     def _prepare_burst(self, n_batches: int, has_callbacks: bool) -> int:
         """Give the loop room to log, and the schedule and row order, for up to this many batches."""
         run, orders, at, arrays, recipe = self.run, self._orders, self.run.progress, self._arrays, self.recipe
-        size = self.step.capacity
+        per_epoch = -(-orders.n_rows // self.step.capacity)
         n_batches = min(n_batches, _MOST_BATCHES)
         if has_callbacks or callable(recipe.shuffle):
             n_validation = orders.n_validation - max(0, at.position - orders.n_rows)
-            n_batches = min(n_batches, self._n_updates_in_epoch() - (-n_validation // self._check.capacity))
-        n_updates, per_epoch = max(1, min(n_batches, self._n_updates_left())), -(-orders.n_rows // size)
+            n_left = self._n_updates_in_epoch() - (-n_validation // self._check.capacity)
+            n_quiet = 0 if callable(recipe.shuffle) else max(0, self.quiet_until - at.epoch - 1)
+            n_batches = min(n_batches, n_left + n_quiet * (per_epoch - (-orders.n_validation // self._check.capacity)))
+        n_updates = max(1, min(n_batches, self._n_updates_left()))
         run.epoch_log = _with_room(arrays.epoch_log, run.epoch_log, at.epoch + n_updates // per_epoch + 2)
         if recipe.record_updates:
             run.update_log = _with_room(arrays.update_log, run.update_log, at.update + n_updates)
