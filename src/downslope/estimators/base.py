@@ -24,6 +24,7 @@ from downslope.estimators.model import Model, activation_for
 from downslope.estimators.settings import Settings
 from downslope.estimators.stopping import Judge, SolverState
 from downslope.nn.losses import Loss
+from downslope.nn.stack import Stack
 
 
 class BaseMLP(Settings, FittedWeights):
@@ -62,7 +63,7 @@ class BaseMLP(Settings, FittedWeights):
         is_new = not (self.warm_start and hasattr(self, "coefs_"))
         with self._undone_on_failure() if is_new else nullcontext():
             for name in (*conversion.FITTED, "validation_loss_curve_", "_solver_state") if is_new else ():
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             data = self._checked(X, y, sample_weight, is_new)
             self._note_targets(data.y, is_new)
             data, held_out = self._prepared(data, self._checked_validation(X_val, y_val, sample_weight_val, data))
@@ -96,7 +97,7 @@ class BaseMLP(Settings, FittedWeights):
         """Its size and its function."""
         raise NotImplementedError
 
-    def _loss_for(self, model: Model) -> Loss:
+    def _loss_for(self, model: Stack) -> Loss:
         raise NotImplementedError
 
     def _strata(self, data: Data) -> Array | None:
@@ -151,7 +152,7 @@ class BaseMLP(Settings, FittedWeights):
     @contextmanager
     def _undone_on_failure(self) -> Iterator[None]:
         """Around a fit from new weights, so that one that fails leaves no half-made model to predict with."""
-        state = vars(self)
+        state = self.__dict__
         before = state.copy()
         try:
             yield
@@ -174,7 +175,7 @@ class BaseMLP(Settings, FittedWeights):
 
     def _step(self, X: Any, y: Any, sample_weight: Any) -> None:
         """All of `partial_fit` but the classes."""
-        is_new, scratch = "coefs_" not in vars(self), self._scratch
+        is_new, scratch = "coefs_" not in self.__dict__, self._scratch
         session, scratch.session = scratch.session, None  # A call that fails leaves none behind.
         if session is None or not session.has_settings_of(self):
             self._check_settings()
@@ -187,7 +188,7 @@ class BaseMLP(Settings, FittedWeights):
             return
         generator = self._generator()
         model = self._model_for(data, generator, is_new)
-        if "_solver_state" not in vars(self):
+        if "_solver_state" not in self.__dict__:
             self._solver_state = SolverState()
         self._scratch.session = stochastic.partial_fit(self, model, data, generator, session)
 
@@ -197,7 +198,7 @@ class BaseMLP(Settings, FittedWeights):
         if not isinstance(self.random_state, int | Integral):
             return check_random_state(self.random_state)  # type: ignore[no-any-return]
         scratch.generator = scratch.generator or np.random.RandomState(0)
-        scratch.generator.seed(self.random_state)
+        scratch.generator.seed(int(self.random_state))
         return scratch.generator
 
     def _model_for(

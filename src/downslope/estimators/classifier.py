@@ -18,10 +18,11 @@ from downslope.estimators import labels
 from downslope.estimators.base import BaseMLP
 from downslope.estimators.conventions import ClippedLogLoss
 from downslope.estimators.data import Data
-from downslope.estimators.model import LOGITS, Model
+from downslope.estimators.model import LOGITS
 from downslope.estimators.settings import CONSTRAINTS
 from downslope.estimators.stopping import Judge
 from downslope.nn.losses import Loss
+from downslope.nn.stack import Stack
 
 
 def _has_minibatches(mlp: BaseMLP) -> bool:
@@ -154,7 +155,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             raise InputError(f"The object was {'not ' if is_multilabel else ''}fitted with multilabel input.")
         return layer
 
-    def _loss_for(self, model: Model) -> Loss:
+    def _loss_for(self, model: Stack) -> Loss:
         return ClippedLogLoss.for_dtype(model.dtype) if self.loss == "log_loss" else Loss.resolve(self.loss)
 
     def _strata(self, data: Data) -> Array | None:

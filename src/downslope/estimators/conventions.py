@@ -1,4 +1,4 @@
-"""Where scikit-learn's numbers differ from those of `nn/`: its Adam, reported losses, initial weights and row order."""
+"""Where scikit-learn's numbers differ from those of `nn/`: its Adam, its reported losses and its initial weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,14 +63,3 @@ def draw_weights(
         bound = sqrt((2 if type(activation) is Sigmoid else 6) / sum(W.shape))
         W[...] = generator.uniform(-bound, bound, W.shape)
         b[...] = generator.uniform(-bound, bound, b.shape)
-
-
-class Reshuffle:
-    """A row order for `Recipe.shuffle`: each epoch shuffles the order of the one before."""
-
-    def restart(self, generator: np.random.RandomState, n_rows: int) -> None:
-        self._generator, self._order = generator, np.arange(n_rows)
-
-    def __call__(self, epoch: int) -> Array:
-        self._generator.shuffle(self._order)
-        return self._order

@@ -34,7 +34,7 @@ def from_sklearn(kind: type[M], theirs: Any) -> M:
     ours = kind(**deepcopy({name: getattr(theirs, name) for name in kind._sklearn_class._parameter_constraints}))
     _copy_fitted(theirs, ours)
     if hasattr(theirs, "classes_"):
-        vars(ours)["_has_sparse_labels"] = theirs._label_binarizer.sparse_input_
+        ours.__dict__["_has_sparse_labels"] = theirs._label_binarizer.sparse_input_
     ours._own_model()
     return ours
 

@@ -7,7 +7,6 @@ from sklearn.utils import _safe_indexing
 
 from downslope.engine.buffers import Array
 from downslope.nn.layouts import ByColumns, ByRows, Layout, in_place
-from downslope.nn.reader import Reader
 from downslope.nn.sources import DenseRows, Examples
 
 _COPY_BYTES = 8 * 2**20  # Shuffled rows are quicker to fetch by rows, which up to this size is worth a copy.
@@ -28,15 +27,15 @@ class Data(NamedTuple):
         layout, X = in_place(self.X, dtype)
         if layout is ByColumns and X.nbytes <= _COPY_BYTES:
             layout, X = ByRows, np.ascontiguousarray(X)
-        weights = None if self.weights is None else np.require(self.weights, dtype, "CA").reshape(-1, 1)
+        weights = None if self.weights is None else np.require(self.weights, dtype, ["C", "A"]).reshape(-1, 1)
         return layout, Data(X, self.y, np.array(self.targets, dtype, order="C"), weights)
 
 
 class Feed:
-    """`examples` for a reader, from data that has been through `for_training`. `bind` swaps it without recording."""
+    """`examples` from data that has been through `for_training`. `bind` swaps it without recording."""
 
-    def __init__(self, reader: Reader, data: Data, rows: Array | None = None) -> None:
-        self._inputs = reader.new_source()
+    def __init__(self, layout: type[Layout], data: Data, rows: Array | None = None) -> None:
+        self._inputs = layout(data.X.dtype, data.X.shape[1])
         self._inputs.bind(data.X)
         weights = None if data.weights is None else DenseRows(data.weights)
         self.examples = Examples(self._inputs, DenseRows(data.targets), weights, rows)

@@ -56,7 +56,7 @@ class FittedWeights(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "coefs_")
         shape = self._form().architecture(sizes_of(self.coefs_, self.intercepts_))
         net = Network(shape.sizes, shape.activations, shape.output, dropout=shape.dropout, dtype=dtype_of(self.coefs_))
-        net.weights, net.biases = self.coefs_, self.intercepts_  # type: ignore[assignment]
+        net.weights, net.biases = self.coefs_, self.intercepts_
         return net
 
     def _forward(self, X: Any, depth: int | None = None) -> Array:
@@ -80,7 +80,7 @@ class FittedWeights(BaseEstimator):  # type: ignore[misc]
 
     def _is_plain(self, X: Any) -> bool:
         """Whether scikit-learn's validation, which takes ten times as long as one prediction, could only find NaN."""
-        fitted = vars(self)
+        fitted = self.__dict__
         return (
             type(X) is np.ndarray
             and X.shape[1:] == (fitted.get("n_features_in_"),)
@@ -95,7 +95,7 @@ class FittedWeights(BaseEstimator):  # type: ignore[misc]
 
     @property
     def _scratch(self) -> Scratch:
-        scratch: Scratch = vars(self).get("_scratch") or vars(self).setdefault("_scratch", Scratch())
+        scratch: Scratch = self.__dict__.get("_scratch") or self.__dict__.setdefault("_scratch", Scratch())
         return scratch
 
     def _form(self) -> Form:
@@ -103,7 +103,7 @@ class FittedWeights(BaseEstimator):  # type: ignore[misc]
 
     def _linked_model(self) -> Model | None:
         try:
-            model: Model = vars(self)["_scratch"].model
+            model: Model = self.__dict__["_scratch"].model
             return model if model.is_behind(self.coefs_, self.intercepts_, self._form()) else None
         except (KeyError, AttributeError):
             return None
@@ -118,7 +118,7 @@ class FittedWeights(BaseEstimator):  # type: ignore[misc]
 
     def _new_model(self, sizes: Sequence[int], dtype: np.dtype[Any]) -> Model:
         model = Model(sizes, self._form(), dtype)
-        vars(self)["_scratch"] = Scratch(model)
+        self.__dict__["_scratch"] = Scratch(model)
         self.coefs_, self.intercepts_ = model.coefs.copy(), model.intercepts.copy()
         return model
 

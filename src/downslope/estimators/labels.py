@@ -24,7 +24,7 @@ def encode(y: Any, classes: Array, name: str = "y") -> Array:
     if y.ndim == 2:
         return _indicators(y, classes, name)
     try:
-        indices = classes.searchsorted(y)
+        indices: Array = classes.searchsorted(y)
         if (classes.take(indices, mode="clip") == y).all():
             return indices.reshape(-1, 1)
     except TypeError:  # Text and numbers have no order between them.

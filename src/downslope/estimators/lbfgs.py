@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Iterable
-from contextlib import nullcontext
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +17,11 @@ from downslope.estimators.conventions import AveragedSquaredError
 from downslope.estimators.data import Data, Feed
 from downslope.estimators.model import Model
 from downslope.estimators.stochastic import NOT_FINITE
-from downslope.estimators.stopping import asks_to_stop
+from downslope.estimators.stopping import asks_to_stop, progress_of
 from downslope.nn.full_batch import FullBatch
 from downslope.nn.history import History
 from downslope.nn.losses import SquaredError
 from downslope.nn.trainer import Callback
-from downslope.nn.training import progress_bar
 
 if TYPE_CHECKING:
     from downslope.estimators.base import BaseMLP
@@ -34,8 +32,8 @@ class Problem:
 
     def __init__(self, mlp: "BaseMLP", model: Model, data: Data) -> None:
         layout, data = data.for_training(model.dtype)
-        reader, loss = model.reader(layout), mlp._loss_for(model)
-        examples = Feed(reader, data).examples
+        reader, loss = model.reader(layout), mlp._loss_for(model.stack)
+        examples = Feed(layout, data).examples
         self._share = 1.0
         if isinstance(loss, AveragedSquaredError):  # A line search needs the value that belongs to the slope.
             self._share, loss = loss.share, SquaredError()
@@ -103,7 +101,7 @@ def fit(mlp: "BaseMLP", model: Model, data: Data) -> None:
         raise InputError('solver="lbfgs" needs a loss without noise, so it cannot use dropout. Use solver="adam".')
     mlp.n_iter_, mlp.t_ = 0, getattr(mlp, "t_", 0)
     options = {"maxiter": mlp.max_iter, "maxfun": mlp.max_fun, "gtol": mlp.tol}
-    with progress_bar(None, mlp.max_iter, None, mlp.max_time) if mlp.progress else nullcontext() as watch:
+    with progress_of(mlp) as watch:
         problem = Problem(mlp, model, data)
         start, listener = problem.start(), _Listener(mlp, problem, watch)
         is_heard = mlp.verbose or mlp.callbacks or mlp.max_time or watch

@@ -15,11 +15,11 @@ from downslope.errors import InputError
 from downslope.estimators.base import BaseMLP
 from downslope.estimators.conventions import AveragedSquaredError
 from downslope.estimators.data import Data
-from downslope.estimators.model import Model
 from downslope.estimators.settings import CONSTRAINTS
 from downslope.estimators.stopping import Judge
 from downslope.nn.activations import Exp, Identity
 from downslope.nn.losses import Loss, Poisson, Quantile
+from downslope.nn.stack import Stack
 
 
 @dataclass(repr=False, eq=False)
@@ -84,9 +84,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     def _output_layer(self, data: Data) -> tuple[int, str]:
         return data.targets.shape[1], "exp" if self._predicts_rates else "identity"
 
-    def _loss_for(self, model: Model) -> Loss:
+    def _loss_for(self, model: Stack) -> Loss:
         if self.loss == "squared_error":
-            return AveragedSquaredError(1 / model.sizes[-1])
+            return AveragedSquaredError(1 / model.n_outputs)
         return Quantile(self.quantile) if self.loss == "quantile" else Loss.resolve(self.loss)
 
     def _default_judge(self, held_out: Data) -> Judge:

@@ -3,9 +3,8 @@
 import math
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 from operator import attrgetter, is_
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,16 +12,18 @@ from sklearn.exceptions import ConvergenceWarning
 from downslope import checks
 from downslope.engine.buffers import Array
 from downslope.errors import DivergedError, InputError
-from downslope.estimators.conventions import EarlyEpsilonAdam, Reshuffle
+from downslope.estimators.conventions import EarlyEpsilonAdam
 from downslope.estimators.data import Data, Feed
 from downslope.estimators.model import Model
-from downslope.estimators.stopping import Judge, Monitor, SolverState
-from downslope.nn.layouts import Layout
+from downslope.estimators.shuffling import Reshuffle, orders_from
+from downslope.estimators.stopping import Judge, Monitor, SolverState, progress_of
 from downslope.nn.optimizers import SGD, AdaGrad, AdamW, Optimizer, RMSProp
-from downslope.nn.recipe import Recipe
+from downslope.nn.parameters import Tensors
+from downslope.nn.reader import Reader
+from downslope.nn.recipe import Recipe, RowOrder, Shuffler
 from downslope.nn.run import Run
+from downslope.nn.sources import Examples
 from downslope.nn.trainer import Callback, Trainer
-from downslope.nn.training import progress_bar
 
 if TYPE_CHECKING:
     from downslope.estimators.base import BaseMLP
@@ -40,55 +41,56 @@ OPTIMIZERS: dict[str, Callable[["BaseMLP"], Optimizer]] = {
 }
 
 
-class Session:
-    """A recorded trainer. `partial_fit` keeps one between calls, so that a call records nothing."""
+def _trainer(
+    mlp: "BaseMLP",
+    reader: Reader,
+    feed: Feed,
+    batch_size: int,
+    seed: int,
+    order: RowOrder | Shuffler,
+    validation: Examples | None = None,
+) -> Trainer:
+    recipe = Recipe(
+        loss=mlp._loss_for(reader),
+        optimizer=OPTIMIZERS[mlp.solver](mlp) if isinstance(mlp.solver, str) else mlp.solver,
+        batch_size=batch_size,
+        shuffle=order if mlp.shuffle else False,
+        seed=seed,
+        schedule=mlp.learning_rate if callable(mlp.learning_rate) else None,
+        l2=mlp.alpha,
+        threads=mlp.threads,
+        weigh_by_batch=True,
+    )
+    state = mlp._solver_state
+    run = state.run if state.run is not None and _can_resume(state.run, recipe.optimizer, reader.parameters) else None
+    trainer = Trainer(reader, recipe, feed.examples, validation, run)
+    state.run = trainer.run
+    return trainer
 
-    def __init__(
-        self,
-        mlp: "BaseMLP",
-        model: Model,
-        layout: type[Layout],
-        data: Data,
-        batch_size: int,
-        seed: int,
-        rows: Array | None = None,
-        validation: Feed | None = None,
-    ) -> None:
-        optimizer = OPTIMIZERS[mlp.solver](mlp) if isinstance(mlp.solver, str) else mlp.solver
-        reader, state = model.reader(layout), mlp._solver_state
-        self.feed, self.order = Feed(reader, data, rows), Reshuffle()
-        recipe = Recipe(
-            loss=mlp._loss_for(model),
-            optimizer=optimizer,
-            batch_size=batch_size,
-            shuffle=self.order if mlp.shuffle else False,
-            seed=seed,
-            schedule=mlp.learning_rate if callable(mlp.learning_rate) else None,
-            l2=mlp.alpha,
-            threads=mlp.threads,
-            weigh_by_batch=True,
-        )
-        run = state.run if state.run is not None and _can_resume(state.run, optimizer, model) else None
-        self.trainer = Trainer(reader, recipe, self.feed.examples, validation.examples if validation else None, run)
-        state.run = self.trainer.run
+
+class Session:
+    """The trainer that `partial_fit` keeps between calls, so that a call records nothing."""
+
+    def __init__(self, mlp: "BaseMLP", reader: Reader, data: Data, batch_size: int, seed: int) -> None:
+        self.feed, self.order = Feed(reader.layout, data), Reshuffle()
+        self.trainer = _trainer(mlp, reader, self.feed, batch_size, seed, self.order)
         # The learning rate is read at each call, so it alone can change.
         self._settings_of = attrgetter(*(name for name in mlp._parameter_constraints if name != "learning_rate_init"))
-        self._settings, self._key = self._settings_of(mlp), (model, layout, data.weights is None, state.run)
+        self._settings, self._key = self._settings_of(mlp), (reader, data.weights is None, self.trainer.run)
+        self._has_dropout = bool(np.any(mlp.dropout))
 
     def has_settings_of(self, mlp: "BaseMLP") -> bool:
         return all(map(is_, self._settings, self._settings_of(mlp)))
 
-    def serves(self, mlp: "BaseMLP", model: Model, layout: type[Layout], data: Data, batch_size: int) -> bool:
+    def serves(self, mlp: "BaseMLP", reader: Reader, data: Data, batch_size: int) -> bool:
         """Whether its plan does what a new one would. One for larger batches does, but for dropout's masks."""
         step = self.trainer.step
-        has_room = batch_size == step.capacity or (batch_size < step.capacity and not any(model.architecture.dropout))
-        key = model, layout, data.weights is None, mlp._solver_state.run
-        return has_room and key == self._key and not step.is_stale
+        has_room = batch_size == step.capacity or (batch_size < step.capacity and not self._has_dropout)
+        return has_room and self._key == (reader, data.weights is None, mlp._solver_state.run) and not step.is_stale
 
 
-def _can_resume(run: Run, optimizer: Optimizer, model: Model) -> bool:
-    parameters = model.stack.parameters
-    fits = all(m.parameters == parameters.parameters and m.dtype == model.dtype for m in run.memory.values())
+def _can_resume(run: Run, optimizer: Optimizer, parameters: Tensors) -> bool:
+    fits = all(m.parameters == parameters.parameters and m.dtype == parameters.dtype for m in run.memory.values())
     return fits and run.optimizer["name"] == optimizer.name and set(run.memory) == set(optimizer.memory_names())
 
 
@@ -102,18 +104,17 @@ def fit(
 ) -> None:
     """Train with a new optimizer on these rows of the data, or all, until a stopping rule or `max_iter`."""
     layout, data = data.for_training(model.dtype)
-    n_rows = len(data.targets if rows is None else rows)
+    reader, n_rows = model.reader(layout), len(data.targets if rows is None else rows)
     mlp._solver_state = SolverState()
     _open_curves(mlp, has_validation=held_out is not None, is_fresh=True)
     validation = judge = None
     if held_out is not None:
-        validation = Feed(model.reader(layout), held_out.for_training(model.dtype)[1])
+        validation = Feed(*held_out.for_training(model.dtype)).examples
         judge = mlp._judge(held_out) if mlp.early_stopping else None
     batch_size, seed = _batch_size(mlp, n_rows), _dropout_seed(mlp, model, generator)
-    with progress_bar(None, mlp.max_iter, None, mlp.max_time) if mlp.progress else nullcontext() as watch:
-        session = Session(mlp, model, layout, data, batch_size, seed, rows, validation)
-        session.order.restart(generator, n_rows)
-        reason = _train(mlp, session.trainer, mlp.max_iter, judge, mlp.max_time, watch)
+    with progress_of(mlp) as watch, orders_from(generator, n_rows) as order:
+        trainer = _trainer(mlp, reader, Feed(layout, data, rows), batch_size, seed, order, validation)
+        reason = _train(mlp, trainer, mlp.max_iter, judge, mlp.max_time, watch)
     if reason in ("epochs", "seconds"):
         limit = f"iterations ({mlp.max_iter})" if reason == "epochs" else f"time ({mlp.max_time:g} s)"
         message = f"Stochastic Optimizer: Maximum {limit} reached and the optimization hasn't converged yet."
@@ -125,10 +126,10 @@ def partial_fit(
 ) -> Session | None:
     """Train for one epoch, with the last call's session if it serves. Returns the session for the next call."""
     layout, data = data.for_training(model.dtype)
-    batch_size = _batch_size(mlp, len(data.targets))
+    reader, batch_size = model.reader(layout), _batch_size(mlp, len(data.targets))
     _open_curves(mlp, has_validation=False, is_fresh=False)
-    if session is None or not session.serves(mlp, model, layout, data, batch_size):
-        session = Session(mlp, model, layout, data, batch_size, _dropout_seed(mlp, model, generator))
+    if session is None or not session.serves(mlp, reader, data, batch_size):
+        session = Session(mlp, reader, data, batch_size, _dropout_seed(mlp, model, generator))
     else:
         session.feed.bind(data)
         if isinstance(mlp.solver, str):
@@ -142,7 +143,7 @@ def partial_fit(
 
 def _open_curves(mlp: "BaseMLP", has_validation: bool, is_fresh: bool) -> None:
     """The curves go on after a warm start. The best values so far do not, since the data may be new."""
-    fitted = vars(mlp)
+    fitted = mlp.__dict__
     mlp.n_iter_, mlp.t_, mlp.loss_curve_ = 0, fitted.get("t_", 0), fitted.get("loss_curve_", [])
     for name, is_kept in ("validation_loss_curve_", has_validation), ("validation_scores_", mlp.early_stopping):
         fitted[name] = (fitted.get(name) or []) if is_kept else fitted.get(name)
@@ -176,7 +177,7 @@ def _train(
     judge: Judge | None = None,
     seconds: float | None = None,
     watch: Callback | None = None,
-) -> Any:
+) -> str | None:
     """Returns why training ended, in the words of `History.stopped_by`."""
     state, run = mlp._solver_state, trainer.run
     monitor = Monitor(mlp, trainer, state, judge)

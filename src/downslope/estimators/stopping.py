@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from downslope.nn.history import History
 from downslope.nn.run import Run
-from downslope.nn.trainer import Trainer
+from downslope.nn.trainer import Callback, Trainer
+from downslope.nn.training import progress_bar
 
 if TYPE_CHECKING:
     from downslope.estimators.base import BaseMLP
@@ -29,9 +31,13 @@ class SolverState:
     n_stale: int = 0  # epochs in a row that did not improve by `tol`
 
 
+def progress_of(mlp: "BaseMLP") -> AbstractContextManager[Callback | None]:
+    return progress_bar(None, mlp.max_iter, None, mlp.max_time) if mlp.progress else nullcontext()
+
+
 def asks_to_stop(mlp: "BaseMLP") -> bool:
     """Call the user's callbacks, every one of them."""
-    answers = [callback(mlp) for callback in mlp.callbacks or ()]
+    answers: list[object] = [callback(mlp) for callback in mlp.callbacks or ()]
     return any(answer is True or answer is np.True_ for answer in answers)
 
 
@@ -43,15 +49,29 @@ class Monitor:
         self._policy = mlp.learning_rate if mlp.solver == "sgd" else "constant"
         if self._policy not in ("invscaling", "adaptive"):
             state.rate_factor = 1.0
-        trainer.updater.rates.schedule = state.rate_factor
         self._weights = trainer.model.parameters.flat
         self._best = None if judge is None else np.empty_like(self._weights)
-        self.has_stopped = False
+        self._n_epochs_seen, self.has_stopped = trainer.run.progress.epoch, False
+        self._instruct_trainer()
 
     def __call__(self, history: History) -> bool:
+        for epoch in range(self._n_epochs_seen, history.n_epochs):
+            validation_loss = None if history.validation_loss is None else float(history.validation_loss[epoch])
+            self._end_epoch(float(history.loss[epoch]), validation_loss)
+        self._n_epochs_seen = history.n_epochs
+        self._instruct_trainer()
+        return self.has_stopped
+
+    def _instruct_trainer(self) -> None:
+        """Give it the learning rate and, if only the stopping rule is waiting, the first epoch that could end on it."""
+        mlp, state, trainer = self._mlp, self._state, self._trainer
+        trainer.updater.rates.schedule = state.rate_factor
+        if not (self._judge or mlp.callbacks or mlp.verbose or self._policy == "invscaling"):
+            trainer.quiet_until = self._n_epochs_seen + int(min(mlp.n_iter_no_change - state.n_stale + 1, mlp.max_iter))
+
+    def _end_epoch(self, loss: float, validation_loss: float | None) -> None:
         mlp, state = self._mlp, self._state
-        validation_loss = None if history.validation_loss is None else float(history.validation_loss[-1])
-        self._log(float(history.loss[-1]), validation_loss)
+        self._log(loss, validation_loss)
         if self._judge is None or validation_loss is None:
             is_better = mlp.loss_ <= mlp.best_loss_ - mlp.tol
             mlp.best_loss_ = min(mlp.best_loss_, mlp.loss_)
@@ -62,10 +82,8 @@ class Monitor:
             state.rate_factor = (mlp.t_ + 1.0) ** -mlp.power_t
         if state.n_stale > mlp.n_iter_no_change:
             self._leave_plateau()
-        self._trainer.updater.rates.schedule = state.rate_factor
         if mlp.callbacks and asks_to_stop(mlp):
             self.has_stopped = True
-        return self.has_stopped
 
     def note_divergence(self) -> None:
         """End the curves with NaN, for the epoch that could not be finished."""

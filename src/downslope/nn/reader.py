@@ -31,11 +31,8 @@ class Reader(Stack):
         super().__init__(model.n_inputs, layers, n_outputs, output, model.dtype, model.parameters)
         self.layout = layout
 
-    def new_source(self) -> Layout:
-        return self.layout(self.dtype, self.n_inputs)
-
     def record_inputs(self, plan: Plan) -> tuple[Layout, Any]:
-        source = self.new_source()
+        source = self.layout(self.dtype, self.n_inputs)
         batch = source.record(plan, None)
         if isinstance(batch, Batch):
             plan.call(_require_finite, batch)
