@@ -7,6 +7,7 @@ import sys
 # Each part, and whether it needs the folder of real tables.
 PARTS = {
     "workloads": False,
+    "shapes": False,
     "rules": False,
     "tables": True,
     "tables_speed": True,

@@ -1,6 +1,7 @@
 """The same training job in scikit-learn, PyTorch and JAX, each written the fastest way that we know."""
 
 import warnings
+from functools import partial
 from itertools import pairwise
 
 import jax
@@ -10,16 +11,47 @@ import torch
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
-from bench.timing import seconds
-from bench.workload import OPTIMIZERS, Fit, Workload
+from bench.timing import interleaved, seconds
+from bench.workload import OPTIMIZERS, Fit, Workload, downslope_fit, per_step
+from downslope.engine.cpu import default_threads
 
 jax.config.update("jax_enable_x64", True)  # It permits float64. The arrays' own dtype still decides.
 
 
+PEERS = ("scikit-learn", "PyTorch", "JAX")
+
+_SKLEARN_ACTIVATIONS = {"identity": "identity", "relu": "relu", "sigmoid": "logistic", "tanh": "tanh"}
+_SKLEARN_SOLVERS = {
+    "adam": {"solver": "adam"},
+    "sgd": {"solver": "sgd", "momentum": 0},
+    "momentum": {"solver": "sgd", "nesterovs_momentum": False},
+    "nesterov": {"solver": "sgd"},
+}
+
+
+def measure(job: Workload, n_rounds: int, turn: float) -> dict[str, float]:
+    """Seconds a step for each library that can do the job, and for Downslope on one thread.
+
+    scikit-learn and PyTorch get the better of one thread and all. JAX chooses for itself.
+    """
+    fits = {("Downslope", 0): downslope_fit(job), ("one thread", 1): downslope_fit(job, 1), ("JAX", 0): jax_fit(job)}
+    for threads in {1, default_threads()}:
+        fits["PyTorch", threads] = torch_fit(job, threads)
+        if job.activation in _SKLEARN_ACTIVATIONS and job.optimizer in _SKLEARN_SOLVERS:
+            fits["scikit-learn", threads] = sklearn_fit(job, threads)
+    times = interleaved({key: per_step(job, fit, turn) for key, fit in fits.items()}, n_rounds)
+    return {name: min(time for (other, _), time in times.items() if other == name) for name, _ in times}
+
+
+def lead(times: dict[str, float]) -> float:
+    """How many times faster Downslope is than the fastest peer."""
+    return min(times[peer] for peer in PEERS if peer in times) / times["Downslope"]
+
+
 def sklearn_fit(job: Workload, threads: int) -> Fit:
-    """For ReLU and Adam."""
     X, y = job.data()
-    model = MLPClassifier(job.sizes[1:-1], batch_size=job.batch_size, alpha=0, n_iter_no_change=10**9, random_state=0)
+    options = {"batch_size": job.batch_size, "alpha": 0, "n_iter_no_change": 10**9, **_SKLEARN_SOLVERS[job.optimizer]}
+    model = MLPClassifier(job.sizes[1:-1], _SKLEARN_ACTIVATIONS[job.activation], random_state=0, **options)
 
     def fit(epochs: int) -> float:
         with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
@@ -28,17 +60,34 @@ def sklearn_fit(job: Workload, threads: int) -> Fit:
     return fit
 
 
+_TORCH_ACTIVATIONS = {"identity": lambda z: z, "relu": torch.relu_, "sine": torch.sin}
+_TORCH_OPTIMIZERS = {
+    "sgd": partial(torch.optim.SGD, lr=0.001, fused=True),
+    "momentum": partial(torch.optim.SGD, lr=0.001, momentum=0.9, fused=True),
+    "nesterov": partial(torch.optim.SGD, lr=0.001, momentum=0.9, nesterov=True, fused=True),
+    "adagrad": partial(torch.optim.Adagrad, fused=True),
+    "rmsprop": partial(torch.optim.RMSprop, lr=0.001, alpha=0.9, foreach=True),
+    "adam": partial(torch.optim.Adam, fused=True),
+    "adamw": partial(torch.optim.AdamW, fused=True),
+}
+
+
 def torch_fit(job: Workload, threads: int) -> Fit:
-    """For ReLU and Adam: the fused optimizer, no data loader, and subnormals flushed."""
+    """With fused optimizers, no modules or data loader, and subnormals flushed."""
+    activation = _TORCH_ACTIVATIONS.get(job.activation) or getattr(torch.nn.functional, job.activation)
     X, y = map(torch.from_numpy, job.data())
     is_binary = job.sizes[-1] == 1
     y = y[:, None].to(X.dtype) if is_binary else y
     loss = torch.nn.BCEWithLogitsLoss() if is_binary else torch.nn.CrossEntropyLoss()
 
     def fit(epochs: int) -> float:
-        layers = [m for size in pairwise(job.sizes) for m in (torch.nn.Linear(*size), torch.nn.ReLU(inplace=True))]
-        model = torch.nn.Sequential(*layers[:-1]).to(X.dtype)
-        optimizer = torch.optim.Adam(model.parameters(), fused=True)
+        *hidden, last = layers = [tuple(torch.nn.Linear(*n, dtype=X.dtype).parameters()) for n in pairwise(job.sizes)]
+        optimizer = _TORCH_OPTIMIZERS[job.optimizer]([tensor for layer in layers for tensor in layer])
+
+        def model(a: torch.Tensor) -> torch.Tensor:
+            for layer in hidden:
+                a = activation(torch.nn.functional.linear(a, *layer))
+            return torch.nn.functional.linear(a, *last)
 
         def loop() -> None:
             for _ in range(epochs):
@@ -58,7 +107,7 @@ def torch_fit(job: Workload, threads: int) -> Fit:
     return fit
 
 
-_JAX_ACTIVATIONS = {"identity": lambda z: z, "gelu": lambda z: jax.nn.gelu(z, approximate=False), "sine": jnp.sin}
+_JAX_ACTIVATIONS = {"identity": lambda z: z, "gelu": partial(jax.nn.gelu, approximate=False), "sine": jnp.sin}
 
 
 def _jax_update(name: str, w: jax.Array, g: jax.Array, m: jax.Array, v: jax.Array, t: jax.Array) -> tuple:

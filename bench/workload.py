@@ -44,9 +44,9 @@ class Workload:
 
 
 OPTIMIZERS = {
-    "sgd": ds.SGD(0.01),
-    "momentum": ds.SGD(0.01, momentum=0.9),
-    "nesterov": ds.SGD(0.01, momentum=0.9, nesterov=True),
+    "sgd": ds.SGD(0.001),
+    "momentum": ds.SGD(0.001, momentum=0.9),
+    "nesterov": ds.SGD(0.001, momentum=0.9, nesterov=True),
     "adagrad": ds.AdaGrad(),
     "rmsprop": ds.RMSProp(),
     "adam": ds.Adam(),

@@ -3,10 +3,9 @@
 import argparse
 from collections.abc import Iterator
 
-from bench import peers
-from bench.timing import interleaved, machine, peak_flops, print_mean, print_table
-from bench.workload import Workload, downslope_fit, per_step
-from downslope.engine.cpu import default_threads
+from bench.peers import PEERS, lead, measure
+from bench.timing import machine, peak_flops, print_mean, print_table
+from bench.workload import Workload
 
 WORKLOADS = {
     "spiral": Workload((2, 8, 8, 1), 50),
@@ -17,21 +16,6 @@ WORKLOADS = {
     "mnist": Workload((784, 128, 10), 128),
     "wide": Workload((512, 1024, 1024, 10), 512),
 }
-PEERS = ("scikit-learn", "PyTorch", "JAX")
-
-
-def measure(job: Workload, n_rounds: int) -> dict[str, float]:
-    """Seconds a step. scikit-learn and PyTorch get the better of one thread and all; JAX chooses for itself."""
-    fits = {
-        ("Downslope", 0): downslope_fit(job),
-        ("one thread", 0): downslope_fit(job, 1),
-        ("JAX", 0): peers.jax_fit(job),
-    }
-    for threads in {1, default_threads()}:
-        fits["scikit-learn", threads] = peers.sklearn_fit(job, threads)
-        fits["PyTorch", threads] = peers.torch_fit(job, threads)
-    times = interleaved({key: per_step(job, fit) for key, fit in fits.items()}, n_rounds)
-    return {name: min(time for (other, _), time in times.items() if other == name) for name, _ in times}
 
 
 def main() -> None:
@@ -45,8 +29,8 @@ def main() -> None:
     def rows() -> Iterator[list[str]]:
         for name in arguments.names or WORKLOADS:
             job = WORKLOADS[name]
-            times = measure(job, arguments.rounds)
-            ratios.append(min(times[peer] for peer in PEERS) / times["Downslope"])
+            times = measure(job, arguments.rounds, turn=0.25)
+            ratios.append(lead(times))
             figures = [f"{1e6 * times[who]:,.1f}" for who in (*PEERS, "one thread", "Downslope")]
             yield [name, *figures, f"{ratios[-1]:.2f}x", f"{job.flops / times['Downslope'] / peak:.0%}"]
 

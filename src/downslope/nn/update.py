@@ -101,14 +101,22 @@ def _update(part: Part, rule: Callable[..., Any], settings: Any, rates: Rates, t
     settings = scaled(settings, "weight_decay", tensor.decay)
     l1, l2 = tensor.decay * rates.penalty_scale * rates.l1, tensor.decay * rates.penalty_scale * rates.l2
     t, shrink, first, penalty = real(part.control.step), real(rates.shrink), part.start * tensor.stride, 0.0
+    if l1 > 0:  # Few use it, so it gets a pass of its own.
+        for offset in simd(part.size * tensor.stride):
+            i = first + offset
+            w = tensor.weights[i]
+            tensor.gradient[i] = shrink * tensor.gradient[i] + (l1 if w > 0 else -l1 if w < 0 else 0.0)
+            penalty += l1 * abs(w)
+        shrink = 1.0
+    squares = alarm = 0.0
     for offset in simd(part.size * tensor.stride):
         i = first + offset
         w = tensor.weights[i]
-        pull = l1 if w > 0 else -l1 if w < 0 else 0.0
-        g = shrink * tensor.gradient[i] + l2 * w + pull
+        g = shrink * tensor.gradient[i] + l2 * w
         write((tensor.weights, *tensor.memory), i, rule(settings, w, g, t, *read(tensor.memory, i)))
-        penalty += w * (pull + 0.5 * l2 * w) + 0.0 * tensor.weights[i]  # 0 × ∞ is NaN, which raises the alarm.
-    totals[part.number, 0] = penalty
+        squares += w * w
+        alarm += 0.0 * tensor.weights[i]  # 0 × ∞ is NaN.
+    totals[part.number, 0] = penalty + 0.5 * l2 * squares + alarm
 
 
 def _sum_squares(part: Part, gradient: View, stride: int, totals: View) -> None:
