@@ -29,16 +29,18 @@ class Stage(Block):
 
 class Task(Block):
     calls: int  # Each call is a kernel's address, the call's length in bytes, and the arguments.
+    middle: int  # The calls before this run once for each slab of the range, and the rest once for all of it.
     end: int
     number: int
     start: int
     size: int
-    by_rows: int  # whether the range is one of rows, and so shrinks with the batch
+    first_slab: int
+    width: int  # of a slab; 0 unless the range is one of rows, and so shrinks with the batch
     midpoint: int  # how far through its stage's cost the middle of this task is, out of WHOLE
 
 
 WHOLE = 1 << 16
-STAGE_BYTES, TASK_BYTES = 3 * 8, 7 * 8
+STAGE_BYTES, TASK_BYTES = 3 * 8, 9 * 8
 
 # A team's memory, as byte offsets. What different threads write is 128 bytes apart, so they share no cache line.
 SIZE, DISMISSED, YIELD = 0, 8, 16
@@ -81,10 +83,21 @@ def replay_stages(part: Part) -> None:
 
 def _run_task(address: int, control: Control) -> int:
     task = block_at(Task, address)
-    size = min(task.size, control.rows - task.start) if task.by_rows else task.size
-    call, status = task.calls, 0
-    while size > 0 and call < task.end and status == 0:
-        status = call_kernel(load(call), call + 16, task.number, task.start, size, control)
+    stop, status = task.start + task.size, 0
+    if task.width:
+        stop, slab, start = min(stop, control.rows), task.first_slab, task.start
+        while start < stop and status == 0:
+            status = _run_calls(task.calls, task.middle, Part(slab, start, min(task.width, stop - start), control))
+            slab, start = slab + 1, start + task.width
+    if status == 0 and stop > task.start:
+        status = _run_calls(task.middle, task.end, Part(task.number, task.start, stop - task.start, control))
+    return status
+
+
+def _run_calls(call: int, end: int, part: Part) -> int:
+    status = 0
+    while call < end and status == 0:
+        status = call_kernel(load(call), call + 16, part.number, part.start, part.size, part.control)
         call += load(call + 8)
     return status
 

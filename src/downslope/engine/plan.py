@@ -1,8 +1,7 @@
 """Plans: kernel calls on preallocated buffers, recorded once in Python and replayed in compiled code."""
 
 import ctypes
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
@@ -11,44 +10,16 @@ from numpy.typing import DTypeLike
 
 from downslope.engine import executor
 from downslope.engine.arguments import Table
-from downslope.engine.buffers import Batch, line_length, round_up
+from downslope.engine.buffers import Batch
 from downslope.engine.calling import callable_kernel
 from downslope.engine.cpu import VECTOR_BYTES, default_threads, require_memory
 from downslope.engine.fingerprint import fingerprint
+from downslope.engine.jobs import SHARED_CYCLES, Call, Kernel, is_shared, n_tasks, tasks_of
+from downslope.engine.jobs import Job as Job
 from downslope.engine.language import Control
 from downslope.engine.linker import address_of, users_functions
+from downslope.engine.slabs import cut
 from downslope.engine.team import Team
-
-Kernel = Callable[..., None]
-
-SLAB_BYTES = 256  # the most that one unit takes in a slab
-SHARED_CYCLES = 8000  # A stage that costs less is not worth a word between cores.
-
-
-@dataclass
-class Call:
-    kernel: Kernel
-    arguments: list[Any]
-
-
-@dataclass
-class Job:
-    """Calls over one range of work, cut into blocks. Each block goes through all the calls while it is in the cache."""
-
-    size: int
-    block: int
-    cycles: int = 0  # a rough cost of all of it, by which threads are given their shares
-    by_rows: bool = False
-    precision: str | None = None  # the plan's, by default
-    calls: list[Call] = field(default_factory=list)
-
-    @property
-    def n_blocks(self) -> int:
-        return -(-self.size // self.block)
-
-    def call(self, kernel: Kernel, *arguments: Any, cycles: int = 0) -> None:
-        self.calls.append(Call(kernel, list(arguments)))
-        self.cycles += cycles + 30 * self.n_blocks
 
 
 class Plan:
@@ -61,11 +32,12 @@ class Plan:
         self.dtype = np.dtype(dtype)
         self.capacity = capacity
         self.lanes = VECTOR_BYTES // self.dtype.itemsize
-        self.n_slabs = -(-capacity * self.dtype.itemsize // SLAB_BYTES)
-        self.width = round_up(-(-capacity // self.n_slabs), line_length(self.dtype))
+        self.width, self.group_bounds = cut(capacity, self.dtype)
+        self.n_slabs = -(-capacity // self.width)
+        self.matrices: dict[int, tuple[int, int]] = {}  # the shapes of those that it multiplies by, by identity
         self.control = Control(rows=capacity, capacity=capacity)
         self.control.address = ctypes.addressof(self.control)
-        self._threads = threads
+        self._precision, self._threads = self.dtype.name, threads
         self._stages: list[list[Job]] = []
         self._memory: Any = None  # the tables, once sealed
         self._cycles = 0
@@ -96,9 +68,18 @@ class Plan:
         self.check(*batches)
         if cycles is None:
             cycles = sum(map(self.n_vectors, batches))
-        if not (self._stages and self._stages[-1][0].by_rows):
+        self._row_job().call(kernel, *arguments, cycles=cycles)
+
+    def call_by_groups(self, kernel: Kernel, *arguments: Any, cycles: int) -> None:
+        """Record a kernel that runs once for each group of slabs, after all else that this stage does by rows."""
+        job = self._row_job()
+        job.group_calls.append(Call(kernel, list(arguments)))
+        job.group_bounds, job.cycles = self.group_bounds, job.cycles + cycles
+
+    def _row_job(self) -> Job:
+        if self._memory is not None or not (self._stages and self._stages[-1][0].by_rows):
             self.add(Job(self.capacity, self.width, by_rows=True))
-        self._stages[-1][0].call(kernel, *arguments, cycles=cycles)
+        return self._stages[-1][0]
 
     def add(self, *jobs: Job) -> None:
         """Record jobs that do not depend on one another. They start when all that came before is done."""
@@ -120,7 +101,8 @@ class Plan:
 
     @property
     def last_call(self) -> Call | None:
-        return self._stages[-1][0].calls[-1] if self._stages and len(self._stages[-1]) == 1 else None
+        calls = self._stages[-1][0].calls if self._stages and len(self._stages[-1]) == 1 else []
+        return calls[-1] if calls else None
 
     # Replaying
 
@@ -138,12 +120,11 @@ class Plan:
 
     def team(self, n_replays: float = float("inf")) -> Team:
         """As many threads as pay for this many replays. Starting one costs about 100 µs."""
-        shared = [stage for stage in self._stages if _is_shared(stage)]
+        shared = [stage for stage in self._stages if is_shared(stage)]
         cycles = sum(job.cycles for stage in shared for job in stage)
         if 2 * cycles < self.cycles or cycles * n_replays < 1_500_000:
             return Team(1)
-        n_tasks = max(sum(job.n_blocks for job in stage) for stage in shared)
-        return Team(min(self.threads, n_tasks, max(2, cycles // (2 * SHARED_CYCLES * len(shared)))))
+        return Team(min(self.threads, max(map(n_tasks, shared)), max(2, cycles // (2 * SHARED_CYCLES * len(shared)))))
 
     @property
     def is_stale(self) -> bool:
@@ -161,11 +142,12 @@ class Plan:
         """End the recording and find or compile each kernel. `run` does this if need be."""
         if self._memory is None:
             table = Table()
-            spans = [[self._write_calls(job, table) for job in stage] for stage in self._stages]
+            spans = [[self._write_job(job, table) for job in stage] for stage in self._stages]
             calls = table.finish()
-            rows = [_tasks(*pair, ctypes.addressof(calls)) for pair in zip(self._stages, spans, strict=True)]
-            tasks = [np.array(stage, np.int64) for stage in rows]
-            shared = map(_is_shared, self._stages)
+            tasks = [np.array(tasks_of(*pair), np.int64) for pair in zip(self._stages, spans, strict=True)]
+            for stage in tasks:
+                stage[:, :3] += ctypes.addressof(calls)
+            shared = map(is_shared, self._stages)
             stages = np.array([(t.ctypes.data, len(t), s) for t, s in zip(tasks, shared, strict=True)], np.int64)
             self.control.stages, self.control.n_stages = stages.ctypes.data, len(stages)
             self.control.replay = address_of(executor.replay_stages, "float64", ())
@@ -173,18 +155,24 @@ class Plan:
             self._cycles, self._memory = self.cycles, (calls, tasks, stages)
         return self.control
 
-    def _write_calls(self, job: Job, table: Table) -> tuple[int, int]:
-        """Append a job's calls to the table. Returns where they begin and end, in bytes."""
-        begin = len(table.words)
-        for call in job.calls:
+    def _write_job(self, job: Job, table: Table) -> list[int]:
+        """Returns where its calls and its group calls begin, and where they end, in bytes."""
+        precision = job.precision or self._precision
+        return [
+            8 * len(table.words),
+            *(self._write_calls(calls, precision, table) for calls in (job.calls, job.group_calls)),
+        ]
+
+    def _write_calls(self, calls: Sequence[Call], precision: str, table: Table) -> int:
+        for call in calls:
             head = len(table.words)
             table.words += 0, 0
             kinds = tuple(table.add(self._adopt(argument)) for argument in call.arguments)
-            address = address_of(call.kernel, job.precision or self.dtype.name, kinds)
+            address = address_of(call.kernel, precision, kinds)
             table.words[head : head + 2] = address, 8 * (len(table.words) - head)
             for function in users_functions(tuple(a for a in call.arguments if isinstance(a, FunctionType))):
                 self._users_functions[function] = fingerprint(function)
-        return 8 * begin, 8 * len(table.words)
+        return 8 * len(table.words)
 
     def _adopt(self, argument: Any) -> Any:
         if not isinstance(argument, Plan):
@@ -195,21 +183,3 @@ class Plan:
 
     def __reduce__(self) -> Any:
         raise TypeError("A plan holds addresses, so it cannot be copied or pickled.")
-
-
-def _is_shared(stage: list[Job]) -> bool:
-    return sum(job.n_blocks for job in stage) > 1 and sum(job.cycles for job in stage) >= SHARED_CYCLES
-
-
-def _tasks(stage: list[Job], spans: list[tuple[int, int]], calls: int) -> list[tuple[int, ...]]:
-    """The fields of each `executor.Task` of a stage."""
-    tasks: list[tuple[int, ...]] = []
-    total, before = sum(job.cycles for job in stage), 0.0
-    for job, (begin, end) in zip(stage, spans, strict=True):
-        for number, start in enumerate(range(0, job.size, job.block)):
-            size = min(job.block, job.size - start)
-            cycles = job.cycles * size / job.size
-            midpoint = int((before + cycles / 2) / total * executor.WHOLE)
-            tasks.append((calls + begin, calls + end, number, start, size, job.by_rows, midpoint))
-            before += cycles
-    return tasks

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from downslope.engine.language import LANES, Part
+from downslope.engine.language import LANES, Part, View, simd
 from downslope.engine.machine import dot_tile, product_tile, transpose_tile
 from downslope.engine.tile_shapes import (
     CONTINUE,
@@ -41,6 +41,7 @@ class Vectors(NamedTuple):
     data: Any
     stride: int
     panel_stride: int
+    group_stride: int = 0  # in a result whose k is PART: between the sums of one group of rows and the next
 
 
 class Finish(NamedTuple):
@@ -57,6 +58,10 @@ def _span(part: Part, axis: int) -> tuple[int, int]:
     return 0, part.control.rows if axis == ROWS else axis
 
 
+def _result(part: Part, axes: Axes, c: Vectors) -> Any:
+    return c.data.address + (part.number * c.group_stride if axes.k == PART else 0)
+
+
 def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vectors, c: Vectors, finish: Finish) -> None:
     """c[m, n] = Σₖ a[m, k] b[k, n]. A block of b, `width` by `depth`, stays in the cache while all of a meets it.
 
@@ -64,22 +69,22 @@ def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vecto
     """
     m_start, m_stop = _span(part, axes.m)
     n_start, n_stop = _span(part, axes.n)
-    k_stop = _span(part, axes.k)[1]
-    size = c.data.itemsize
+    k_start, k_stop = _span(part, axes.k)
+    size, result = c.data.itemsize, _result(part, axes, c)
     factors = finish.factors.address - c.data.address
     panel = part.number if axes.n == PART else 0
     while n_start < n_stop:
         n_vectors = (min(width, n_stop - n_start) + LANES - 1) // LANES
-        k, at_a = 0, a.data.address
+        k, at_a = k_start, a.data.address + (k_start // a.run * a.run_stride if k_start else 0)
         while k < k_stop:
             length = min(depth, k_stop - k)
-            steps = (CONTINUE if k > 0 else 0) | (finish.steps if k + length == k_stop else 0)
+            steps = (CONTINUE if k > k_start else 0) | (finish.steps if k + length == k_stop else 0)
             at_b = b.data.address + panel * b.panel_stride + k * b.stride
             m = m_start
             while m < m_stop:
                 left = m_stop - m
                 height = TILE_ROWS if left >= TILE_ROWS and left != 8 else 4 if left >= 4 else 2 if left >= 2 else 1
-                at_c = c.data.address + panel * c.panel_stride + m * c.stride
+                at_c = result + panel * c.panel_stride + m * c.stride
                 v = 0
                 while v < n_vectors:
                     product_tile(
@@ -101,21 +106,33 @@ def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vecto
 def dots(part: Part, axes: Axes, width: int, a: Vectors, b: Vectors, c: Vectors) -> None:
     """c[m, n] = Σₖ a[m, k] b[n, k], where k comes in panels of `width`. It covers the padding of b and c too."""
     m, m_stop = _span(part, axes.m)
-    size = c.data.itemsize
-    length = _span(part, axes.k)[1] * size
+    k_start, k_stop = _span(part, axes.k)
+    size, result, panel = c.data.itemsize, _result(part, axes, c), k_start // width if k_start else 0
+    at_a, at_b = a.data.address + panel * a.panel_stride, b.data.address + panel * b.panel_stride
     while m < m_stop:
         height, breadth = (DOT_ROWS, DOT_COLUMNS) if m_stop - m >= DOT_ROWS else (1, FLAT_DOT_COLUMNS)
         n = 0
         while n < axes.n:
             dot_tile(
                 c.data,
-                (height, breadth, length, width * size),
-                (a.data.address + m * a.stride, a.stride, a.panel_stride),
-                (b.data.address + n * b.stride, b.stride, b.panel_stride),
-                (c.data.address + m * c.stride + n * size, c.stride),
+                (height, breadth, (k_stop - k_start) * size, width * size),
+                (at_a + m * a.stride, a.stride, a.panel_stride),
+                (at_b + n * b.stride, b.stride, b.panel_stride),
+                (result + m * c.stride + n * size, c.stride),
             )
             n += breadth
         m += height
+
+
+def add_groups(part: Part, sums: View, bounds: View, stride: int, out: View) -> None:
+    """Add up, in their order, the sums of the groups that this batch reaches. The range is rows of `stride` numbers."""
+    first, group = part.start * stride, 1
+    for i in simd(part.size * stride):
+        out[first + i] = sums[0, first + i]
+    while bounds[group] < part.control.rows:
+        for i in simd(part.size * stride):
+            out[first + i] += sums[group, first + i]
+        group += 1
 
 
 def transpose(part: Part, n_rows: int, n_columns: int, width: int, source: Vectors, target: Vectors) -> None:

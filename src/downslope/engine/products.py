@@ -2,10 +2,28 @@
 for the order of its sums.
 """
 
+import math
+from typing import Any
+
+import numpy as np
+
 from downslope.engine.buffers import Array, Batch, Matrix, aligned_zeros, line_length, round_up
 from downslope.engine.cpu import CACHE_LINE
-from downslope.engine.plan import SLAB_BYTES, Job, Plan
-from downslope.engine.product_kernels import PART, ROWS, Axes, Finish, Scalars, Vectors, dots, product, transpose
+from downslope.engine.jobs import SHARED_CYCLES, Job, Kernel
+from downslope.engine.plan import Plan
+from downslope.engine.product_kernels import (
+    PART,
+    ROWS,
+    Axes,
+    Finish,
+    Scalars,
+    Vectors,
+    add_groups,
+    dots,
+    product,
+    transpose,
+)
+from downslope.engine.slabs import SLAB_BYTES
 from downslope.engine.tile_shapes import DOT_COLUMNS, DOT_ROWS, FLAT_DOT_COLUMNS, TILE_ROWS
 
 BLOCK_BYTES = 32 * 1024  # the block of the vector operand that is used again and again, and so should stay in L1
@@ -19,17 +37,19 @@ def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
     if x.n_units != n_inputs or matrix.storage.dtype != plan.dtype:
         raise TypeError(f"Cannot multiply a {matrix.storage.dtype} {matrix.shape} matrix by {x.n_units} units.")
     out = plan.batch(n_outputs)
+    plan.matrices[id(matrix.storage)] = matrix.shape
     # With a few rows most lanes would be empty, so the matrix goes in the lanes, if it is worth two transposes.
     if 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype):
-        (_combine_rows if matrix.transposed else _dot_rows)(plan, matrix, x, out)
-        return out
+        if matrix.transposed or n_inputs > 12 + round_up(plan.capacity, DOT_COLUMNS) * n_inputs // plan.lanes:
+            (_combine_rows if matrix.transposed else _dot_rows)(plan, matrix, x, out)
+            return out
     size, stride = plan.dtype.itemsize, matrix.storage.strides[0]
     m_stride, k_stride, ahead = (size, stride, CACHE_LINE) if matrix.transposed else (stride, size, TILE_ROWS * stride)
     depth = _even_block(n_inputs, BLOCK_BYTES // (plan.width * size), 1)
     a = Scalars(_flat(matrix.storage), m_stride, k_stride, depth, depth * k_stride, ahead)
     operands = plan.width, depth, a, _slabs(x), _slabs(out), _no_finish(out.padded)
     cycles = n_outputs * (n_inputs + 2) * -(-plan.capacity // plan.lanes) // 2
-    if cycles > 20_000 and n_outputs >= 4 * TILE_ROWS and _slabs_leave_threads_idle(plan):
+    if cycles > 20_000 and n_outputs >= 4 * TILE_ROWS and _is_better_by_units(plan, matrix):
         job = Job(n_outputs, _block(n_outputs, cycles, 2 * TILE_ROWS))
         job.call(product, Axes(PART, ROWS, n_inputs), *operands, cycles=cycles)
         plan.add(job)
@@ -76,21 +96,17 @@ def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
         raise TypeError(f"Cannot put {x.n_units} by {y.n_units} sums in a {out.storage.dtype} {out.shape} matrix.")
     if out.transposed:
         x, y = y, x
-    m, n, size = x.n_units, y.n_units, plan.dtype.itemsize
+    m, n, size, n_groups = x.n_units, y.n_units, plan.dtype.itemsize, _n_groups(plan)
     row_vectors, n_vectors = -(-plan.capacity // plan.lanes), -(-n // plan.lanes)
-    by_dots = int(m * round_up(n, DOT_COLUMNS) * (0.6 * row_vectors + 1))
-    by_product = m * max(n_vectors, 1.5) * (plan.capacity + 2) // 2 + 3 * n_vectors * plan.lanes * row_vectors + 50
+    by_dots = int(m * round_up(n, DOT_COLUMNS) * (0.55 * row_vectors + n_groups))
+    by_product = int(m * max(n_vectors, 1.5) * (plan.capacity + 2) / 2 + 4 * n_vectors * plan.lanes * row_vectors + 50)
     if by_dots < by_product:
-        job = Job(m, _block(m, by_dots, DOT_ROWS))
-        job.call(dots, Axes(PART, n, ROWS), plan.width, _slabs(x), _slabs(y), _strips(out.storage, 0), cycles=by_dots)
-        return job
+        return _sum_over_rows(plan, dots, (m, n), by_dots, DOT_ROWS, out, 0, plan.width, _slabs(x), _slabs(y))
     width = _even_block(n, SLAB_BYTES // size, line_length(plan.dtype))
     a = Scalars(_flat(x.padded), plan.width * size, size, plan.width, x.padded.strides[0], x.padded.strides[0])
     depth = max(1, BLOCK_BYTES // (width * size * plan.width)) * plan.width
-    operands = a, _transposed(plan, y, width), _strips(out.storage, width), _no_finish(out.storage)
-    job = Job(m, _block(m, int(by_product), 2 * TILE_ROWS))
-    job.call(product, Axes(PART, n, ROWS), width, depth, *operands, cycles=int(by_product))
-    return job
+    operands = width, depth, a, _transposed(plan, y, width)
+    return _sum_over_rows(plan, product, (m, n), by_product, 2 * TILE_ROWS, out, width, *operands)
 
 
 def row_sum(plan: Plan, y: Batch, out: Matrix) -> Job:
@@ -101,10 +117,38 @@ def row_sum(plan: Plan, y: Batch, out: Matrix) -> Job:
     ones = aligned_zeros((plan.width,), plan.dtype)
     ones[:] = 1
     cycles = round_up(y.n_units, FLAT_DOT_COLUMNS) * (plan.capacity // plan.lanes + 2)
-    job = Job(1, 1)
-    operands = Vectors(ones, 0, 0), _slabs(y), _strips(out.storage, 0)
-    job.call(dots, Axes(PART, y.n_units, ROWS), plan.width, *operands, cycles=cycles)
+    return _sum_over_rows(plan, dots, (1, y.n_units), cycles, 1, out, 0, plan.width, Vectors(ones, 0, 0), _slabs(y))
+
+
+def _sum_over_rows(
+    plan: Plan, kernel: Kernel, shape: tuple[int, int], cycles: int, tile: int, out: Matrix, width: int, *operands: Any
+) -> Job:
+    """The job that fills `out`: by running the kernel over all rows, or by adding what it found for each group."""
+    (m, n), n_groups = shape, _n_groups(plan)
+    finish = [_no_finish(out.storage)] if kernel is product else []
+    if n_groups == 1:
+        job = Job(m, _block(m, cycles, tile))
+        job.call(kernel, Axes(PART, n, ROWS), *operands, _strips(out.storage, width), *finish, cycles=cycles)
+        return job
+    sums = aligned_zeros((n_groups, out.storage.size), plan.dtype)
+    result = Vectors(_flat(sums), out.storage.strides[0], width * sums.itemsize, sums.strides[0])
+    plan.call_by_groups(kernel, Axes(m, n, PART), *operands, result, *finish, cycles=cycles)
+    cycles = 2 * sums.size // plan.lanes
+    job = Job(m, _block(m, cycles, 1))
+    job.call(add_groups, sums, np.array(plan.group_bounds), out.storage.shape[1], _flat(out.storage), cycles=cycles)
     return job
+
+
+def _n_groups(plan: Plan) -> int:
+    """Into how many groups to split sums over the rows.
+
+    Where the weights are few beside the activations, each group sums its own rows, while they are in its core's
+    cache, and only the small results cross between cores. A tiny plan runs on one thread, and is better off without.
+    """
+    n_groups, shapes = len(plan.group_bounds) - 1, plan.matrices.values()
+    n_weights, n_activations = sum(map(math.prod, shapes)), sum(map(sum, shapes)) * plan.capacity
+    is_tiny = (n_weights * plan.capacity + 4 * n_activations) // plan.lanes < 2 * SHARED_CYCLES
+    return n_groups if n_weights * n_groups < n_activations / 2 and not is_tiny else 1
 
 
 def _transposed(plan: Plan, x: Batch, width: int) -> Vectors:
@@ -112,12 +156,15 @@ def _transposed(plan: Plan, x: Batch, width: int) -> Vectors:
     n_units = x.padded.shape[1]  # with its zeros, so that the copy's padding is zero too
     rows = aligned_zeros((-(-n_units // width), plan.n_slabs * plan.width, width), plan.dtype)
     panels = Vectors(_flat(rows), rows.strides[1], rows.strides[0])
-    cycles = 3 * n_units * -(-plan.capacity // plan.lanes)
+    cycles = 4 * n_units * -(-plan.capacity // plan.lanes)
     plan.call(transpose, round_up(x.n_units, plan.lanes), PART, width, _slabs(x), panels, cycles=cycles)
     return panels
 
 
-def _slabs_leave_threads_idle(plan: Plan) -> bool:
+def _is_better_by_units(plan: Plan, matrix: Matrix) -> bool:
+    """Whether slabs would leave threads idle, and the matrix is large enough to pay for passing activations around."""
+    if 2 * math.prod(matrix.shape) < sum(matrix.shape) * plan.capacity:
+        return False
     longest_share = -(-plan.n_slabs // plan.threads) * plan.width
     return min(longest_share, plan.capacity) * plan.threads > 1.15 * plan.capacity
 

@@ -5,10 +5,12 @@ import numpy as np
 from downslope.engine.arguments import Slot
 from downslope.engine.buffers import Array, Batch
 from downslope.engine.language import LANES, Part, View
-from downslope.engine.machine import transpose_tile
+from downslope.engine.machine import prefetch, transpose_tile
 from downslope.engine.plan import Plan
 
 Rows = Array | Slot
+
+_CACHE_BYTES = 2**20
 
 
 def gather(plan: Plan, source: Rows, order: Rows | None = None) -> Batch:
@@ -62,8 +64,12 @@ def _gather(part: Part, source: View, order: View, is_ordered: int, out: View) -
             for row in range(part.size, (part.size + LANES - 1) & -LANES):
                 out[column, row] = out[column, part.size - 1]
         return
+    is_far = is_ordered and source.shape[0] * n_columns * size > _CACHE_BYTES
     for row in range(0, part.size, LANES):
         for column in range(0, n_columns, LANES):
+            if is_far:  # No hardware can guess the next rows of a shuffle.
+                for i in range(first + row + LANES, first + min(row + 2 * LANES, part.size)):
+                    prefetch(source.address + (order[i] * source.strides[0] + column) * size)
             transpose_tile(
                 out,
                 (part.size - row, n_columns - column),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downslope.engine.buffers import Array, Batch, aligned_zeros
-from downslope.engine.language import Block, Part, Real, View, real, simd
+from downslope.engine.language import Block, Part, View, real, simd
 from downslope.engine.plan import Plan
 from downslope.engine.sweep import Sweep
 from downslope.engine.transfer import Rows
@@ -16,6 +16,8 @@ from downslope.nn.losses import CrossEntropy, Loss
 from downslope.nn.sources import Examples
 from downslope.nn.stack import Stack
 from downslope.nn.tape import Tape
+
+_FACTOR, _LOSS = 0, 1
 
 
 class Scale(Block):
@@ -28,6 +30,7 @@ class Scores(NamedTuple):
     weights: Batch | View
     scale: Scale  # on δ. Whoever replays the plan sets it to 1 / rows, to make the gradient a mean.
     delta: Batch | View
+    rows: Batch | View  # each row's factor on δ, and its loss
     totals: Any  # each slab's weighted sum of losses, in column 0 of a cache line of its own
 
 
@@ -46,15 +49,15 @@ class Objective:
             raise TypeError(f"Cannot score {z.n_units} outputs against {y.n_units} targets.")
         self.scale, self.delta = Scale(1.0), plan.batch(z.n_units)
         self.totals: Array = aligned_zeros((plan.n_slabs, 8), np.float64)
-        scores, cycles = Scores(weights, self.scale, self.delta, self.totals), 15 * plan.n_vectors(z)
+        scores, cycles = Scores(weights, self.scale, self.delta, plan.batch(2), self.totals), 15 * plan.n_vectors(z)
         if isinstance(loss, CrossEntropy) and isinstance(model.output, Softmax):
             a, (_, sums) = SoftmaxLayer().forward(tape, z)  # It is not on the tape: δ = a − y already includes it.
             plan.call(_score_softmax, type(loss).of_softmax, loss.settings(), z, a, sums, y, scores, cycles=cycles // 4)
         elif (rule := loss.logit_rule(model.output)) is not None:
-            plan.call(score, rule, loss.settings(), z, y, scores, cycles=cycles)
+            plan.call(_score, rule, loss.settings(), z, y, scores, cycles=cycles)
         else:
             a = tape.forward(activation_layers(model.output), z)
-            plan.call(score, type(loss).rule, loss.settings(), a, y, scores, cycles=cycles)
+            plan.call(_score, type(loss).rule, loss.settings(), a, y, scores, cycles=cycles)
 
 
 def _ones(plan: Plan) -> Batch:
@@ -69,32 +72,42 @@ def _one_hot(part: Part, labels: View, y: View) -> None:
             y[unit, row] = 1.0 if labels[0, row] == unit else 0.0
 
 
-def _weight(part: Part, weight: Real, row: int) -> Real:
-    """The lanes past the last row count for nothing."""
-    return weight if np.int32(row) < np.int32(part.size) else 0.0
-
-
-def score(part: Part, rule: Callable[..., Any], settings: Any, a: View, y: View, scores: Any) -> None:
-    total, scale = 0.0, real(scores.scale.value)
+def _score(part: Part, rule: Callable[..., Any], settings: Any, a: View, y: View, scores: Any) -> None:
+    _begin(part, scores)
     for unit in range(a.shape[0]):
         for row in simd(part.size):
             loss, slope = rule(settings, a[unit, row], y[unit, row])
-            weight = _weight(part, scores.weights[0, row], row)
-            total += weight * loss
-            scores.delta[unit, row] = weight * scale * slope
-    scores.totals[part.number, 0] = total
+            scores.rows[_LOSS, row] += loss
+            scores.delta[unit, row] = scores.rows[_FACTOR, row] * slope
+    _finish(part, scores)
 
 
 def _score_softmax(
     part: Part, rule: Callable[..., Any], settings: Any, z: View, a: View, sums: View, y: View, scores: Any
 ) -> None:
-    total, scale, n_classes = 0.0, real(scores.scale.value), real(a.shape[0])
+    _begin(part, scores)
     for unit in range(a.shape[0]):
         for row in simd(part.size):
-            loss, slope = rule(settings, a[unit, row], z[unit, row] - sums[0, row], y[unit, row], n_classes)
-            weight = _weight(part, scores.weights[0, row], row)
-            total += weight * loss
-            scores.delta[unit, row] = weight * scale * slope
+            loss, slope = rule(settings, a[unit, row], z[unit, row] - sums[0, row], y[unit, row], real(a.shape[0]))
+            scores.rows[_LOSS, row] += loss
+            scores.delta[unit, row] = scores.rows[_FACTOR, row] * slope
+    _finish(part, scores)
+
+
+def _begin(part: Part, scores: Any) -> None:
+    """The lanes past the last row get a factor of 0, as the backward pass needs."""
+    scale = real(scores.scale.value)
+    for row in simd(part.size):
+        factor = scale * scores.weights[0, row]
+        scores.rows[_FACTOR, row] = factor if row < part.size else 0.0
+        scores.rows[_LOSS, row] = 0.0
+
+
+def _finish(part: Part, scores: Any) -> None:
+    total = 0.0
+    for row in simd(part.size):
+        loss = scores.weights[0, row] * scores.rows[_LOSS, row]
+        total += loss if row < part.size else 0.0
     scores.totals[part.number, 0] = total
 
 

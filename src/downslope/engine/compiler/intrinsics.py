@@ -249,10 +249,19 @@ def _format(x: Any) -> tuple[Any, int, int]:
 def polynomial(typing: Any, x: Any, single: Any, double: Any) -> Any:
     def emit(builder: Any, value: Any, short: Any, long: Any) -> Any:
         coefficients = cgutils.unpack_tuple(builder, short if x == types.float32 else long)
-        total, *rest = [builder.fptrunc(c, value.type) for c in reversed(coefficients)]
-        for coefficient in rest:
-            total = call_llvm(builder, f"llvm.fmuladd.f{x.bitwidth}", value.type, total, value, coefficient)
-        return total
+        first, *terms = [builder.fptrunc(c, value.type) for c in coefficients]
+
+        def line(low: Any, high: Any, at: Any) -> Any:
+            return call_llvm(builder, f"llvm.fmuladd.f{x.bitwidth}", value.type, high, at, low)
+
+        # Estrin's scheme pairs the terms up, so that the CPU waits for log n steps and not for n. The largest term
+        # comes last, which keeps the rounding error that of Horner's.
+        power = value
+        while len(terms) > 1:
+            pairs = [terms[i : i + 2] for i in range(0, len(terms), 2)]
+            terms = [line(pair[0], pair[1], power) if len(pair) == 2 else pair[0] for pair in pairs]
+            power = builder.fmul(power, power)
+        return line(first, terms[0], value)
 
     return _function(x(x, single, double), emit)
 

@@ -1,0 +1,68 @@
+"""A plan's calls while it is being recorded, and the tasks that they become."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from downslope.engine.executor import WHOLE
+
+Kernel = Callable[..., None]
+
+SHARED_CYCLES = 8000  # A stage that costs less is not worth a word between cores.
+
+
+@dataclass
+class Call:
+    kernel: Kernel
+    arguments: list[Any]
+
+
+@dataclass
+class Job:
+    """Calls over one range of work, cut into blocks. Each block goes through all the calls while it is in the cache."""
+
+    size: int
+    block: int
+    cycles: int = 0  # a rough cost of all of it, by which threads are given their shares
+    precision: str | None = None  # the plan's, by default
+    calls: list[Call] = field(default_factory=list)
+    # For the jobs over rows, which `Plan.call` makes, and whose blocks are slabs:
+    by_rows: bool = False
+    group_bounds: list[int] | None = None
+    group_calls: list[Call] = field(default_factory=list)  # These run when all the slabs of a group are through.
+
+    @property
+    def n_blocks(self) -> int:
+        return -(-self.size // self.block)
+
+    @property
+    def bounds(self) -> list[int]:
+        """Those of its tasks."""
+        return self.group_bounds or [*range(0, self.size, self.block), self.size]
+
+    def call(self, kernel: Kernel, *arguments: Any, cycles: int = 0) -> None:
+        self.calls.append(Call(kernel, list(arguments)))
+        self.cycles += cycles + 30 * self.n_blocks
+
+
+def n_tasks(stage: Sequence[Job]) -> int:
+    return sum(len(job.bounds) - 1 for job in stage)
+
+
+def is_shared(stage: Sequence[Job]) -> bool:
+    return sum(job.cycles for job in stage) >= SHARED_CYCLES and n_tasks(stage) > 1
+
+
+def tasks_of(stage: Sequence[Job], spans: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:
+    """The fields of each `executor.Task` of a stage. A span is where a job's calls, group calls and end are."""
+    tasks: list[tuple[int, ...]] = []
+    total, before = max(1, sum(job.cycles for job in stage)), 0.0
+    for job, (calls, group_calls, end) in zip(stage, spans, strict=True):
+        middle, width = (group_calls, job.block) if job.by_rows else (calls, 0)
+        for number, (start, stop) in enumerate(pairwise(job.bounds)):
+            cycles = job.cycles * (stop - start) / job.size
+            midpoint = int((before + cycles / 2) / total * WHOLE)
+            tasks.append((calls, middle, end, number, start, stop - start, start // job.block, width, midpoint))
+            before += cycles
+    return tasks
