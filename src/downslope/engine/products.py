@@ -39,10 +39,11 @@ def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
     out = plan.batch(n_outputs)
     plan.matrices[id(matrix.storage)] = matrix.shape
     # With a few rows most lanes would be empty, so the matrix goes in the lanes, if it is worth two transposes.
-    if 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype):
-        if matrix.transposed or n_inputs > 12 + round_up(plan.capacity, DOT_COLUMNS) * n_inputs // plan.lanes:
-            (_combine_rows if matrix.transposed else _dot_rows)(plan, matrix, x, out)
-            return out
+    has_few_rows = 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype)
+    dots_pay = n_inputs > 12 + round_up(plan.capacity, DOT_COLUMNS) * n_inputs // plan.lanes
+    if has_few_rows and (matrix.transposed or dots_pay):
+        (_combine_rows if matrix.transposed else _dot_rows)(plan, matrix, x, out)
+        return out
     size, stride = plan.dtype.itemsize, matrix.storage.strides[0]
     m_stride, k_stride, ahead = (size, stride, CACHE_LINE) if matrix.transposed else (stride, size, TILE_ROWS * stride)
     depth = _even_block(n_inputs, BLOCK_BYTES // (plan.width * size), 1)

@@ -1,6 +1,7 @@
 """How the rows of a batch are cut up. The cuts depend on the batch size alone, so no sum depends on the threads."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ _GROUP_ROWS = 256
 _MOST_GROUPS = 32
 
 
-def cut(capacity: int, dtype: np.dtype[np.floating]) -> tuple[int, list[int]]:
+def cut(capacity: int, dtype: np.dtype[Any]) -> tuple[int, list[int]]:
     """The rows in a slab, and the bounds of the groups of slabs.
 
     A group goes to one thread, which can then sum the gradients of its own rows. Their number is a power of two.

@@ -40,7 +40,12 @@ class Orders(Block):
     n_rows: int
     n_validation: int
     ordering: int
-    n_ordered: int  # how much of this epoch's order has been drawn
+    # The positions in an epoch whose rows are in memory. The loop returns when it needs others.
+    window_start: int
+    window_stop: int
+    check_start: int
+    check_stop: int
+    n_ordered: int  # how much of the window's order has been drawn
     last_epoch: int
     last_update: int
     patience: int
@@ -80,10 +85,10 @@ def run_batches(
     data: Arrays,
 ) -> None:
     first_update = at.update
-    while orders.n_batches > 0 and orders.stop == RUNNING:
+    while orders.n_batches > 0 and orders.stop == RUNNING and _is_in_memory(at.position, orders):
         orders.n_batches -= 1
         if at.position < orders.n_rows:
-            step.first, step.rows = at.position, min(step.capacity, orders.n_rows - at.position)
+            step.first, step.rows = at.position - orders.window_start, min(step.capacity, orders.n_rows - at.position)
             step.step = at.update + 1
             if orders.ordering == RECORDED and orders.n_ordered == 0:
                 replay(part, shuffle)
@@ -100,8 +105,10 @@ def run_batches(
             at.position += step.rows
             at.update += 1
         else:
-            check.first = at.position - orders.n_rows
-            check.rows = min(check.capacity, orders.n_validation - check.first)
+            check.first, check.rows = (
+                at.position - orders.check_start,
+                min(check.capacity, orders.check_stop - at.position),
+            )
             replay(part, check)
             at.validation_sum += take_total(data.validation_losses)
             at.position += check.rows
@@ -113,16 +120,20 @@ def run_batches(
             orders.stop = UPDATES
 
 
+def _is_in_memory(position: int, orders: Orders) -> bool:
+    return orders.window_start <= position < orders.window_stop or orders.check_start <= position < orders.check_stop
+
+
 def _draw_order(at: Progress, orders: Orders, step: Control, data: Arrays) -> None:
     """Fisher and Yates's shuffle, carried as far as this batch needs. It depends on the seed and the epoch alone."""
-    order, n_rows, end = data.order, orders.n_rows, step.first + step.rows
+    order, n_rows, end = data.order, orders.window_stop - orders.window_start, step.first + step.rows
     if orders.n_ordered == 0 and orders.ordering <= SHUFFLED:
         for i in range(n_rows):
             order[i] = data.subset[i] if data.subset.shape[0] else i
     if orders.ordering == SHUFFLED:
         key = random_key(step.seed, _SHUFFLE_STREAM, at.epoch)
         for i in range(orders.n_ordered, end):
-            j = i + below(key, i, n_rows - i)
+            j = i + below(key, orders.window_start + i, n_rows - i)
             order[i], order[j] = order[j], order[i]
     orders.n_ordered = end
 

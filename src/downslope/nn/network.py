@@ -25,6 +25,7 @@ from downslope.nn.rules import Rules
 from downslope.nn.run import Run
 from downslope.nn.sources import checked_weights
 from downslope.nn.stack import Stack
+from downslope.nn.windows import is_large_map, predict_in_windows
 
 
 class LayerArrays(Sequence[Array]):
@@ -126,6 +127,12 @@ class Network(Stack):
     def history(self) -> History | None:
         """That of the last run, also after Ctrl-C."""
         return self.run.history() if self.run else None
+
+    def predict(self, X: ArrayLike, *, threads: int | None = None) -> Array:
+        """The outputs, after the output function, as (rows, outputs). Any number of threads may call this at once."""
+        if isinstance(X, np.memmap) and is_large_map(X):
+            return predict_in_windows(self, X, None if threads is None else checks.whole("threads", threads))
+        return super().predict(X, threads=threads)
 
     def _dense(self) -> list[Dense]:
         return [layer for layer in self.layers if isinstance(layer, Dense)]

@@ -49,6 +49,13 @@ class Examples:
     def __len__(self) -> int:
         return len(self.inputs) if self.rows is None else len(self.rows)
 
+    def window(self, position: int, batch_size: int, shuffle: tuple[int, int] | None) -> tuple[int, int]:
+        """Bring the rows around this position in an epoch into the sources, and return their range: here, all.
+
+        `shuffle` is the seed and the epoch, or None to keep the order.
+        """
+        return 0, len(self)
+
     def mean_weight(self) -> float:
         if self.weights is None:
             return 1.0
@@ -73,10 +80,10 @@ def checked_targets(y: ArrayLike, dtype: np.dtype[Any], n_outputs: int, is_softm
     return labels.reshape(-1, 1)
 
 
-def checked_weights(sample_weight: ArrayLike, dtype: np.dtype[Any], n_rows: int) -> Array:
+def checked_weights(sample_weight: ArrayLike, dtype: np.dtype[Any], n_rows: int, may_be_zero: bool = False) -> Array:
     weights = checks.numbers("sample_weight", sample_weight, dtype)
     if weights.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(f"sample_weight must have one number for each of the {n_rows} rows, not {weights.shape}.")
-    if weights.min() < 0 or weights.max() == 0:
+    if weights.min() < 0 or (weights.max() == 0 and not may_be_zero):
         raise InputError(f"sample_weight must be at least 0 and not all 0, and it holds {weights.min():g}.")
     return weights.reshape(-1, 1)

@@ -160,8 +160,6 @@ class Trainer:
         orders.validation_weight = 0 if self.validation is None else self.validation.mean_weight() * sizes[1]
         self._prepare_best(is_comparable=bool(sizes[1]) == bool(run.n_validation))
         orders.n_rows, orders.n_validation = run.n_rows, run.n_validation = sizes
-        if len(arrays.order.array) != len(data):
-            arrays.order.bind(np.arange(len(data), dtype=np.int64) if data.rows is None else data.rows.copy())
         if data.rows is not None:
             if data.rows.min() < 0 or data.rows.max() >= len(data.inputs):
                 raise IndexError("The rows to train on are not all in the data.")
@@ -198,6 +196,7 @@ class Trainer:
         """Give the loop room to log, and the schedule and row order, for up to this many batches."""
         run, orders, at, arrays, recipe = self.run, self._orders, self.run.progress, self._arrays, self.recipe
         per_epoch = -(-orders.n_rows // self.step.capacity)
+        self._prepare_window()
         n_batches = min(n_batches, _MOST_BATCHES)
         if has_callbacks or callable(recipe.shuffle):
             n_validation = orders.n_validation - max(0, at.position - orders.n_rows)
@@ -215,6 +214,17 @@ class Trainer:
             arrays.order.array[:] = self._checked_order(np.asarray(recipe.shuffle(at.epoch)))
         orders.n_batches = n_batches
         return n_batches
+
+    def _prepare_window(self) -> None:
+        orders, at, data, order = self._orders, self.run.progress, self.data, self._arrays.order
+        if self.validation is not None:
+            start, stop = self.validation.window(max(0, at.position - orders.n_rows), self._check.capacity, None)
+            orders.check_start, orders.check_stop = orders.n_rows + start, orders.n_rows + stop
+        shuffle = (self.recipe.seed, at.epoch) if orders.ordering == loop.SHUFFLED else None
+        start, stop = data.window(min(at.position, orders.n_rows - 1), self.step.capacity, shuffle)
+        if (start, stop) != (orders.window_start, orders.window_stop):
+            orders.window_start, orders.window_stop, orders.n_ordered = start, stop, 0
+            order.bind(np.arange(stop - start, dtype=np.int64) if data.rows is None else data.rows.copy())
 
     def _n_updates_in_epoch(self) -> int:
         """Those that are left."""

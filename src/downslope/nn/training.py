@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,7 @@ from downslope.nn.run import Run
 from downslope.nn.schedules import ScheduleFunction
 from downslope.nn.sources import Examples
 from downslope.nn.trainer import Callback, Trainer
+from downslope.nn.windows import WindowedExamples, is_large_map
 
 Validation = float | tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
 
@@ -57,6 +59,7 @@ def train(
 
     Args:
         X: Inputs of shape (rows, inputs). A C-contiguous array of the network's dtype is not copied.
+            A memory-mapped one of over 128 MB is read, and shuffled, a window of that size at a time.
         y: Targets of shape (rows, outputs), or (rows,) for one output or for the classes of a softmax output.
         loss: By default cross-entropy for a sigmoid or softmax output, Poisson for exp, and else squared error.
         optimizer: By default `Adam()`.
@@ -111,7 +114,7 @@ def train(
     for name, array in net.parameters.items():
         if not np.isfinite(array).all():
             raise InputError(f"The network's {name} are not all finite. Assign new ones, or call reset().")
-    data, held_out = _split(net, net.examples(X, y, recipe.loss, sample_weight), validation, recipe)
+    data, held_out = _split(net, _examples(net, recipe, X, y, sample_weight), validation, recipe)
     with progress_bar(run, *limits) if progress else nullcontext() as watch:
         trainer = Trainer(net, recipe, data, held_out, run)
         net.run = trainer.run
@@ -151,6 +154,12 @@ def _limits(
     )
 
 
+def _examples(net: Network, recipe: Recipe, X: Any, y: Any, weights: Any, role: str = "") -> Examples:
+    if is_large_map(X) and not callable(recipe.shuffle):
+        return WindowedExamples(net, recipe.loss, X, y, weights, role)
+    return net.examples(X, y, recipe.loss, weights, role)
+
+
 def _split(
     net: Network, data: Examples, validation: Validation | None, recipe: Recipe
 ) -> tuple[Examples, Examples | None]:
@@ -158,12 +167,14 @@ def _split(
         return data, None
     if isinstance(validation, tuple | list) and len(validation) in (2, 3):
         X, y, weights = (*validation, None)[:3]
-        return data, net.examples(np.asanyarray(X), np.asanyarray(y), recipe.loss, weights, role="validation ")
+        return data, _examples(net, recipe, X, y, weights, role="validation ")
     if not isinstance(validation, Real):
         raise InputError("validation must be (X, y), (X, y, sample_weight) or a share of the rows, such as 0.2.")
     n_held_out = round(checks.number("validation", validation, above=0, below=1) * len(data))
     if not 0 < n_held_out < len(data):
         raise InputError(f"validation={validation} of {len(data)} rows leaves no rows for training or for validation.")
+    if isinstance(data, WindowedExamples):
+        return data.split(n_held_out / len(data), recipe.seed)
     order = np.random.default_rng(recipe.seed).permutation(len(data))
     return replace(data, rows=np.sort(order[n_held_out:])), replace(data, rows=np.sort(order[:n_held_out]))
 
