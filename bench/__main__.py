@@ -9,9 +9,11 @@ PARTS = {
     "workloads": False,
     "shapes": False,
     "rules": False,
+    "estimators": True,
     "tables": True,
     "tables_speed": True,
     "tables_scale": False,
+    "playground": False,
 }
 
 
