@@ -13,7 +13,7 @@ import downslope as ds
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
-# These read private attributes. `test_same_numbers.py` and `test_lbfgs.py` cover the same behaviour from outside.
+# These read private attributes. `test_same_numbers.py` covers the same behaviour from outside.
 PRIVATE = {
     "test_gradient": "_loss_grad_lbfgs",
     "test_learning_rate_warmstart": "_optimizer",

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn import neural_network
+from sklearn import get_config, neural_network
 from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
@@ -92,9 +92,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
         """The most likely label of each row or, after multilabel training, a matrix of 0 and 1."""
         found = self._decide(self._forward(X, depth=LOGITS))
-        if found.ndim == 2:
-            return sparse.csr_array(found) if self._has_sparse_labels else found
-        return self.classes_.take(found, mode="clip")  # There may be only one class.
+        if found.ndim == 1:
+            return self.classes_.take(found, mode="clip")  # There may be only one class.
+        if not self._has_sparse_labels:
+            return found
+        return sparse.csr_array(found) if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix(found)
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, as (rows, classes) in the order of `classes_`."""
