@@ -34,11 +34,19 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas, pd.DataFrame.convert_dtypes, np.asarray])
+@pytest.mark.parametrize(
+    "convert", [pl.from_pandas, pa.Table.from_pandas, pd.DataFrame.convert_dtypes, lambda X: X.iloc[:, ::-1]]
+)
 def test_every_kind_of_frame_gives_the_same_model(penguins, fitted, convert):
     X, y = penguins
     model = ds.TabularClassifier(**QUICK).fit(convert(X), pl.from_pandas(y))
     np.testing.assert_array_equal(model.predict_proba(convert(X)), fitted.predict_proba(X))
+
+
+def test_an_array_of_mixed_cells_is_read_by_position(penguins, fitted):
+    X, y = penguins
+    np.testing.assert_array_equal(fitted.predict_proba(np.asarray(X)), fitted.predict_proba(X))
+    assert ds.TabularClassifier(**QUICK).fit(np.asarray(X), y).score(X, y) > 0.97
 
 
 def test_threads_pickling_and_saving_change_nothing(penguins, fitted, tmp_path):
@@ -89,6 +97,14 @@ def test_the_targets_units_do_not_matter():
     scores = [ds.TabularRegressor(**QUICK).fit(X, z).score(X, z) for z in (y, y / 1000, 10_000 * y + 200_000)]
     assert min(scores) > 0.8
     assert np.ptp(scores) < 1e-3
+
+
+@pytest.mark.parametrize("size", [1e-60, 1e200])
+def test_numbers_beyond_the_range_of_float32(size):
+    x = np.random.default_rng(0).normal(size=(300, 1))
+    model = ds.TabularRegressor(holdout=0.2, **QUICK).fit(x * size, 3 * x[:, 0] * size)
+    assert model.metrics_["r2"] > 0.95
+    assert np.median(model.jacobian(x * size)) == pytest.approx(3, rel=0.1)
 
 
 def test_ten_rows_and_a_rare_flag():

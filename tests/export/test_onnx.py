@@ -60,6 +60,7 @@ def tables():
     when = pd.Timestamp("1969-03-01") + pd.to_timedelta(rng.integers(0, 24 * 900, 400), unit="h")
     frame = pd.DataFrame({"when": when, "prediction": rng.normal(1e9, 2, 400), "Add0": rng.exponential(size=400)})
     frame["town"], frame["size"] = rng.choice([f"t{i}" for i in range(30)], 400), rng.choice(["S", "M", ""], 400)
+    frame["tiny"] = rng.normal(size=400) * 1e-50
     frame.loc[::17, "Add0"] = -99
     y = frame["prediction"] - 1e9 + when.day_of_week + when.hour / 6 + frame["town"].str.len() + (frame["size"] == "S")
     new = frame[:60].copy()

@@ -63,6 +63,16 @@ def test_day_and_month_that_cannot_be_told_apart(load_column):
         load_column([*cells, "13/01/1970", "01/13/1970"])
 
 
+def test_retyped_categories_are_merged_but_short_codes_are_not(load_column):
+    column, codes, dataset = load_column(["Male", "Male", "MALE", "male.", "Aa", "AA", "Aa", "AA"])
+    assert (column.categories, codes.tolist()) == (("AA", "Aa", "Male"), [2, 2, 2, 2, 1, 0, 1, 0])
+    assert '"MALE" as "Male"' in dataset.notices[0]
+
+
+def test_a_row_of_totals_without_a_label_is_left_out(load):
+    assert load("x,y\n" + "".join(f"{i % 4},{i}.5\n" for i in range(10)) + ",50\n").y.max() == 9.5
+
+
 def test_categories(load_column):
     assert load_column(["02116", "10001", "02116", "10001"])[0].categories == ("02116", "10001")
     assert load_column(["$5", "€5", "$5", "€5"])[0].kind == "category"

@@ -139,8 +139,15 @@ def _show_columns(dataset: "Dataset", name: str, was_asked: bool) -> None:
     show(f"Read {counted(len(dataset.y), 'row')} from {name}.")
     shared.show_some(column_rows(dataset.schema))
     other = "regression" if dataset.schema.task == "classification" else "classification"
-    is_open = not was_asked and len(dataset.schema.targets) == 1 and "labels" not in dataset.task_reason
+    is_open = not was_asked and len(dataset.schema.targets) == 1 and _could_be_either(dataset)
     show(f"Task: {dataset.schema.task} ({dataset.task_reason}).{f' Or give --task {other}.' if is_open else ''}")
+
+
+def _could_be_either(dataset: "Dataset") -> bool:
+    from downslope.tables.reading.numbers import parse_number
+
+    labels = dataset.schema.targets[0].categories
+    return all(map(parse_number, labels)) if labels else bool((dataset.y % 1 == 0).all())
 
 
 def _tested_on(result: "Fit") -> str:

@@ -44,7 +44,7 @@ def _centred(column: Column, cells: Value) -> Value:
     is_missing = cells.apply("IsNaN", dtype=bool)
     for declared in column.missing_numbers:
         is_missing = is_missing.apply("Or", cells.apply("Equal", declared, dtype=bool))
-    centred = (cells - column.origin).apply("Max", -LARGEST).apply("Min", LARGEST)
+    centred = ((cells - column.origin) / column.magnitude).apply("Max", -LARGEST).apply("Min", LARGEST)
     return is_missing.where(np.nan, centred.cast(np.float32))
 
 

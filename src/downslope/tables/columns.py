@@ -1,13 +1,14 @@
 """What a column means, and how its cells become numbers. A model keeps these, so new files are read the same way."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from downslope.tables.reading.dates import date_order, parse_date, parse_time
 from downslope.tables.reading.numbers import MISSING_MARKS, Number, decimal_shown_by, is_symbol, parse_number
@@ -37,6 +38,8 @@ class Column:
     kind: Kind
     origin: float = 0.0
     """A typical value. It is subtracted before rounding to float32, so that 1,000,000,000.5 keeps its last digits."""
+    magnitude: float = 1.0
+    """A divisor, for numbers that are too large or too small for float32."""
     decimal: Decimal = "."
     unit: str = ""
     order: DateOrder | None = None
@@ -68,7 +71,11 @@ class Column:
         return [number.value(".") for number in numbers if number]
 
     def centred(self, values: Floats) -> NDArray[np.float32]:
-        return np.clip(values - self.origin, -LARGEST, LARGEST).astype(np.float32)
+        with np.errstate(over="ignore"):
+            return np.clip((values - self.origin) / self.magnitude, -LARGEST, LARGEST).astype(np.float32)
+
+    def uncentred(self, values: ArrayLike) -> Floats:
+        return np.asarray(values, np.float64) * self.magnitude + self.origin
 
     def adapted(self, cells: Cells, options: ReadOptions, file_decimal: Decimal | None) -> "Column":
         """This column in a new file, which may show beyond doubt that it writes decimals or dates another way."""
@@ -91,7 +98,7 @@ class Column:
 
     def _code(self, text: str) -> float | None:
         key = category_key(text)
-        return self._codes.get(key, self._loose_codes.get(_loose_key(key)))
+        return self._codes.get(key, self._loose_codes.get(loose_key(key)))
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -99,7 +106,7 @@ class Column:
 
     @cached_property
     def _loose_codes(self) -> dict[str, int]:
-        return {_loose_key(key): code for key, code in reversed(self._codes.items())}
+        return {loose_key(key): code for key, code in reversed(self._codes.items())}
 
 
 def category_key(text: str) -> str:
@@ -109,9 +116,9 @@ def category_key(text: str) -> str:
     return text.lower() if text.lower() in ("true", "false", "yes", "no") else text
 
 
-def _loose_key(key: str) -> str:
+def loose_key(key: str) -> str:
     """What is left of a category after a spreadsheet has dropped its leading zeros or a person has retyped it."""
-    return key.lstrip("0") if key.isdigit() else key.casefold()
+    return key.lstrip("0") if key.isdigit() else unicodedata.normalize("NFKC", key).casefold().removesuffix(".")
 
 
 def fits_unit(number: Number, unit: str) -> bool:

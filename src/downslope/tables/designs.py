@@ -53,6 +53,7 @@ _DESIGNS = {
 }
 _MANY_ROWS = 200_000
 _MANY_NUMBERS = 100
+_TOO_MANY_TO_EMBED = 2000
 
 
 def blueprint_for(settings: Settings, n_rows: int, n_numbers: int) -> Blueprint:
@@ -72,12 +73,15 @@ def blueprint_for(settings: Settings, n_rows: int, n_numbers: int) -> Blueprint:
 
 def _sized(design: Design, settings: Settings, n_rows: int, n_numbers: int) -> Design:
     batch_size = settings.batch_size or _batch_size(n_rows)
-    is_wider = settings.effort == "best" or (settings.effort == "standard" and n_rows > 10_000)
-    is_wide_table = n_numbers > _MANY_NUMBERS
+    # Width pays once there is data to fill it. On the longest tables it is left to the best effort, for its cost.
+    has_many_numbers = n_numbers > _MANY_NUMBERS
+    could_fill = (n_rows > 10_000 or (has_many_numbers and n_rows > 1000)) and n_rows <= _MANY_ROWS
+    is_wider = settings.effort == "best" or (settings.effort == "standard" and could_fill)
     return replace(
         design,
         hidden=tuple(2 * width for width in design.hidden) if is_wider else design.hidden,
-        n_bins=min(design.n_bins, 4) if is_wide_table else design.n_bins,
+        n_bins=0 if n_numbers > _TOO_MANY_TO_EMBED else design.n_bins // (8 if has_many_numbers else 1),
+        dropout=0.25 if has_many_numbers else design.dropout,
         optimizer=replace(design.optimizer, learning_rate=design.optimizer.learning_rate * math.sqrt(batch_size / 128)),
         epochs=_epochs(design.epochs / 2 if settings.effort == "fast" else design.epochs, n_rows),
         batch_size=batch_size,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.tables.columns import Column, Floats
+from downslope.tables.reading.table import fold
 from downslope.tables.splits import Rows
 
 Matrix = NDArray[np.float32]
@@ -130,6 +131,7 @@ class Encoder:
                 inputs += _number_inputs(position, column, sample)
                 typical = float(np.median(sample))
             seen.append(Seen(float(filled.min()), typical, float(filled.max()), has_blanks))
+        inputs.sort(key=lambda one: fold(columns[one.position].name))  # so that the columns' order changes nothing
         numbers = tuple(one for one in inputs if isinstance(one, Scaled))
         indicators = tuple(one for one in inputs if isinstance(one, Indicator))
         return cls(numbers, indicators, tuple(one for one in inputs if isinstance(one, Lookup)), tuple(seen))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.columns import Column, Kind, category_key, decimal_of, fits_unit, plain_numbers
+from downslope.tables.columns import Column, Kind, category_key, decimal_of, fits_unit, loose_key, plain_numbers
 from downslope.tables.reading.dates import date_order, is_date_like, parse_time
 from downslope.tables.reading.numbers import (
     MISSING_MARKS,
@@ -84,7 +84,10 @@ class Inference:
         values = column.read(cells).values
         finite = values[np.isfinite(values)]
         middle = float(np.quantile(finite, 0.5, method="lower")) if len(finite) else 0.0
-        return replace(column, origin=middle // 1 if column.kind == "date" else middle)
+        distances = np.abs(finite[finite != middle] - middle)
+        usual = float(np.median(distances)) if len(distances) else 1.0
+        magnitude = 1.0 if 1e-15 < usual < 1e15 else usual
+        return replace(column, origin=middle // 1 if column.kind == "date" else middle, magnitude=magnitude)
 
     def _is_plain(self, cells: Cells) -> bool:
         """Whether these are numbers with a decimal point beyond doubt, which spares parsing them one by one."""
@@ -104,7 +107,7 @@ class Inference:
     def _from_text(self, column: Column, cells: Cells, kind: Kind | None) -> Column:
         counts = self._counts(cells)
         if kind == "category":
-            return _categorical(column, counts)
+            return self._categorical(column, counts)
         filled = Counter({text: count for text, count in counts.items() if text.lower() not in MISSING_MARKS})
         if kind is None and _mostly(filled, [text for text in filled if parse_time(text) is not None]):
             return replace(column, kind="time")
@@ -121,7 +124,26 @@ class Inference:
                 f'Column "{column.name}" mixes numbers with cells such as "{odd[:40]}", so it is read as text. '
                 "Mend those cells, or give --numeric to count them as missing."
             )
-        return _categorical(column, counts)
+        return self._categorical(column, counts)
+
+    def _categorical(self, column: Column, counts: Counter[str]) -> Column:
+        """A word in another letter case joins its commonest spelling. Short codes, as Aa and AA, do so only if rare."""
+        kept: dict[str, str] = {}
+        commonest: dict[str, str] = {}
+        merged = []
+        for text, count in counts.most_common(MAX_CATEGORIES):
+            key = category_key(text)
+            usual = commonest.setdefault(loose_key(key), text)
+            is_retyped = usual != text and not key.isdigit() and (len(key) > 2 or count * 5 < counts[usual])
+            if is_retyped and key not in kept:
+                merged.append(f'"{text}" as "{usual}"')
+            else:
+                kept.setdefault(key, text)
+        if merged:
+            more = f" and {len(merged) - 3:,} more alike" if len(merged) > 3 else ""
+            self.table.notices.append(f'In column "{column.name}", read {", ".join(merged[:3])}{more}.')
+        categories = tuple(kept[key] for key in sorted(kept))
+        return replace(column, kind="category", categories=categories, missing=(*blank_marks(counts), *column.missing))
 
     def _decimal(self, name: str, numbers: dict[str, Number]) -> Decimal:
         table = self.table
@@ -167,11 +189,3 @@ def _unit(numbers: dict[str, Number], counts: Counter[str]) -> str:
     bare = units.pop("", 0)
     unit = units.most_common(1)[0][0] if units else ""
     return unit if is_symbol(unit) or not bare else ""
-
-
-def _categorical(column: Column, counts: Counter[str]) -> Column:
-    spellings: dict[str, str] = {}
-    for text, _ in counts.most_common(MAX_CATEGORIES):
-        spellings.setdefault(category_key(text), text)
-    categories = tuple(spellings[key] for key in sorted(spellings))
-    return replace(column, kind="category", categories=categories, missing=(*blank_marks(counts), *column.missing))

@@ -75,11 +75,12 @@ def regression_scores(y: Floats, predicted: Floats, names: Sequence[str], weight
     """The scores of each target. At the top are those of a single target, or the mean R² of several."""
     targets = {}
     for name, truth, errors in zip(names, y.T, (predicted - y).T, strict=True):
-        squared = np.average(errors**2, weights=weights)
-        variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
+        size = max(np.abs(truth).max(), np.abs(errors).max()) or 1  # so that squares neither overflow nor vanish
+        squared = np.average((errors / size) ** 2, weights=weights)
+        variance = np.average(((truth - np.average(truth, weights=weights)) / size) ** 2, weights=weights)
         targets[name] = {
             "r2": _ratio(variance - squared, variance if np.ptp(truth) else 0),
-            "rmse": float(np.sqrt(squared)),
+            "rmse": float(np.sqrt(squared) * size),
             "mae": float(np.average(np.abs(errors), weights=weights)),
         }
     if len(names) == 1:

@@ -67,6 +67,7 @@ class TabularModel:
         for index, number in enumerate(self.encoder.numbers):
             if number.part == "value":
                 inner = number.slope(values[:, number.position].astype(float))
+                inner /= self.schema.features[number.position].magnitude
                 out[:, :, number.position] = np.asarray(slopes)[:, :, index] * scales * inner[:, None]
         return out
 

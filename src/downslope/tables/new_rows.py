@@ -48,8 +48,8 @@ class NewRows:
             blank = np.isnan(values) & ~unread
             self.tally.add(column, "A blank", "training had none, so these predictions are less sure", cells, blank)
         if seen is not None and column.kind == "number":
-            reach = FAR * (seen.high - seen.low)
-            far = (values < column.origin + seen.low - reach) | (values > column.origin + seen.high + reach)
+            reach, centred = FAR * (seen.high - seen.low), column.centred(values)
+            far = (centred < seen.low - reach) | (centred > seen.high + reach)
             self.tally.add(column, "A value far outside those in training", "treated as extreme", cells, far)
         return values
 

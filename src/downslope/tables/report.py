@@ -27,6 +27,7 @@ th, td { padding: 0.2rem 0.7rem; text-align: right; border-bottom: 1px solid #ee
 th:first-child, .words td, .words th { text-align: left; }
 tbody th { font-weight: normal; }
 .dense { font-size: 0.75rem; } .dense th, .dense td { padding: 0.1rem 0.3rem; }
+.upright thead th { writing-mode: vertical-rl; text-align: end; } .upright tbody th { white-space: nowrap; }
 .bar { background: #0072b2; height: 0.8rem; }
 """
 
@@ -82,7 +83,9 @@ def _confusion_matrix(counts: np.ndarray, labels: list[str]) -> str:
             opacity = int(30 + 110 * count / counts[true].sum()) if count else 0
             cells.append(f'<td style="background: {colour}{opacity:02x}">{f"{count:,.0f}" if count else "·"}</td>')
         rows.append(f"<tr><th>{escape(labels[true])}</th>{''.join(cells)}</tr>")
-    return _framed(["", *(labels[code] for code in shown)], rows, "dense" if len(shown) > 12 else "")
+    names = [labels[code] for code in shown]
+    style = f"{'dense' if len(names) > 12 else ''} {'upright' if max(map(len, names)) * len(names) > 60 else ''}"
+    return _framed(["", *names], rows, style)
 
 
 def _number_sections(evaluation: Evaluation, head: NumberHead) -> str:
@@ -100,7 +103,7 @@ def _number_sections(evaluation: Evaluation, head: NumberHead) -> str:
 def _importance(evaluation: Evaluation) -> str:
     rises, names = permutation_importance(evaluation), evaluation.model.features
     rows = [
-        f"<tr><th>{escape(names[i])}</th><td>{rises[i]:.3f}</td><td>"
+        f"<tr><th>{escape(names[i])}</th><td>{rises[i]:z.3f}</td><td>"
         f'<div class="bar" style="width: {20 * max(rises[i], 0) / max(rises.max(), 1e-9):.2f}rem"></div></td></tr>'
         for i in np.argsort(-rises)[:_MOST_SHOWN]
     ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from downslope.tables.columns import Column, Floats
+from downslope.tables.columns import Column, Floats, loose_key
 from downslope.tables.dataset import Dataset
 from downslope.tables.reading.table import quoted
 
@@ -13,17 +13,22 @@ def screen(dataset: Dataset) -> list[str]:
     schema = dataset.schema
     rows = np.random.default_rng(0).permutation(len(dataset.y))[:_ROWS]
     y = dataset.y[rows]
+    within_one = y / np.maximum(np.abs(y).max(axis=0), 1e-300)
     notices = []
     stand_ins: dict[float, list[str]] = {}
     for position, column in enumerate((*schema.features, *schema.targets)):
         target = position - len(schema.features)
-        values = y[:, target] if target >= 0 else dataset.values[rows, position].astype(np.float64) + column.origin
+        values = y[:, target] if target >= 0 else column.uncentred(dataset.values[rows, position])
         if column.kind == "number" and (value := _stand_in(values)) is not None:
             stand_ins.setdefault(value, []).append(column.name)
-        if target < 0 and _gives_away(column, values, y, schema.task == "classification"):
+        if target < 0 and _gives_away(column, values, within_one, schema.task == "classification"):
             notices.append(
                 f'Column "{column.name}" alone gives the target away. If it is not known beforehand, --drop it.'
             )
+    spellings: dict[str, str] = {}
+    for label in schema.targets[0].categories:
+        if (other := spellings.setdefault(loose_key(label), label)) != label:
+            notices.append(f'"{other}" and "{label}" count as two classes. If they are one, spell them alike.')
     for value, names in stand_ins.items():
         notices.append(
             f"{value:g} is frequent and far from the other values in {quoted(names)}. "
@@ -39,7 +44,11 @@ def _stand_in(values: Floats) -> float | None:
         return None
     for extreme in (finite.min(), finite.max()):
         whole, rest = round(extreme), finite[finite != extreme]
-        is_usual = abs(extreme - whole) < 1e-3 and (whole < -1 or (whole > 9 and set(str(whole)) == {"9"}))
+        is_usual = (
+            abs(extreme - whole) < 1e-3
+            and abs(whole) < 1e10
+            and (whole < -1 or (whole > 9 and set(str(whole)) == {"9"}))
+        )
         if is_usual and len(finite) - len(rest) >= max(3, len(finite) / 200) and len(np.unique(rest)) > 5:
             gaps = np.diff(np.unique(rest))
             if np.abs(rest - extreme).min() > max(rest.std() / 2, 10 * np.median(gaps)):

@@ -38,7 +38,7 @@ def score_rows(evaluation: Evaluation) -> TextRows:
         if key in ("pr_auc", "precision", "recall") and isinstance(head, ClassHead) and head.positive is not None:
             title = f'{title} for "{evaluation.labels[head.positive]}"'
         if key in metrics:
-            rows.append([title, spelled(metrics[key]), spelled(baseline.get(key))])
+            rows.append([title, _spelled(metrics, key), _spelled(baseline, key)])
     return rows
 
 
@@ -50,7 +50,7 @@ def detail_rows(evaluation: Evaluation) -> TextRows:
         return []
     keys = ["rows", "precision", "recall", "pr_auc"] if is_classes else ["r2", "rmse", "mae", "coverage_90"]
     header = ["class" if is_classes else "target", *(_TITLES.get(key, key) for key in keys)]
-    return [header, *([name, *(spelled(scores[key]) for key in keys)] for name, scores in parts.items())]
+    return [header, *([name, *(_spelled(scores, key) for key in keys)] for name, scores in parts.items())]
 
 
 def baseline_words(evaluation: Evaluation) -> str:
@@ -63,9 +63,11 @@ def baseline_words(evaluation: Evaluation) -> str:
     return words
 
 
-def spelled(score: float | None) -> str:
+def _spelled(scores: Scores, key: str) -> str:
+    """Errors are in the target's units, so they keep four digits whatever their size."""
+    score = scores.get(key)
     if score is None:
         return "-"
     if isinstance(score, int) or 1000 <= abs(score) < 1e15:
         return f"{score:,.0f}"
-    return f"{score:.3f}" if score == 0 or 0.01 <= abs(score) < 10 else f"{score:.4g}"
+    return f"{score:#.4g}" if key in ("rmse", "mae") or abs(score) >= 1000 else f"{score:z.3f}"

@@ -89,6 +89,7 @@ class Training:
             design.batch_size,
             seed=self.seed,
             schedule=cosine if seconds is None else _Hurried(cosine, perf_counter(), seconds),
+            patience=design.epochs // 2 + 1,
             restore_best=True,
             threads=threads,
         )

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -75,11 +76,12 @@ class Table:
         """The positions of columns that must all be there."""
         found = [self.find(name) for name in names]
         absent = [name for name, position in zip(names, found, strict=True) if position is None]
-        if len(absent) == 1:
-            advice = self.hint or suggestion(absent[0], (c for i, c in enumerate(self.columns) if i not in found))
-            raise InputError(f'No column "{absent[0]}" in {self.name}. {advice.removesuffix("Choose from: .")}'.strip())
         if absent:
-            raise InputError(f"No columns {quoted(absent)} in {self.name}. {self.hint}".strip())
+            advice = self.hint or suggestion(absent[0], self.columns)
+            if len(names) > 1:  # The columns that were found, and the many that are unlike it, are no help.
+                close = get_close_matches(absent[0], [c for i, c in enumerate(self.columns) if i not in found], n=1)
+                advice = self.hint or (suggestion(absent[0], close) if close and len(absent) == 1 else "")
+            raise InputError(f"No column{'s' * (len(absent) > 1)} {quoted(absent)} in {self.name}. {advice}".strip())
         return [position for position in found if position is not None]
 
     @cached_property
