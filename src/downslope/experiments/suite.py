@@ -1,0 +1,60 @@
+"""Running the experiments and writing their files."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from downslope import checks
+from downslope.errors import InputError, OutputError
+from downslope.experiments import control, descent, report, starts, terrain
+from downslope.experiments.findings import Finding
+from downslope.files import PathLike, check_writable
+
+MAX_SEEDS = 200
+
+EXPERIMENTS: dict[int, Callable[[int], Finding]] = {
+    1: descent.easy_sets,
+    2: descent.small_rate,
+    3: descent.medium_rate,
+    4: descent.large_rate,
+    5: descent.adam_against_sgd,
+    6: control.classic_dqn,
+    7: control.stopping_early,
+    8: control.stabilizers,
+    9: terrain.canyon_and_saddle,
+    10: starts.starting_well,
+}
+"""By number. Each takes a count of seeds, and uses those from 0 up."""
+
+
+def reproduce(
+    out: PathLike,
+    n_seeds: int = 20,
+    only: Iterable[int] = (),
+    on_finding: Callable[[int, Finding], None] = lambda number, finding: None,
+) -> dict[int, Finding]:
+    """Run all the experiments, or `only` some. Writes index.html and verdicts.csv, and a figure and a CSV for each."""
+    if checks.whole("The number of seeds", n_seeds) > MAX_SEEDS:
+        raise InputError(f"The number of seeds must be at most {MAX_SEEDS}, not {n_seeds}.")
+    numbers = set(only) or set(EXPERIMENTS)
+    for number in numbers - set(EXPERIMENTS):
+        raise InputError(f"There is no experiment {number}. They are numbered from 1 to {len(EXPERIMENTS)}.")
+    folder = _prepared(Path(out))
+    findings = {}
+    for number in sorted(numbers):
+        findings[number] = EXPERIMENTS[number](n_seeds)
+        report.write_experiment(folder, number, findings[number])
+        on_finding(number, findings[number])
+    report.write_summary(folder, findings, n_seeds)
+    return findings
+
+
+def _prepared(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        reason = "it is a file" if folder.is_file() else error.strerror
+        raise OutputError(f"Cannot make the folder {folder}: {reason}.") from error
+    check_writable(page := folder / report.PAGE)
+    if page.exists() and report.SIGNATURE.encode() not in page.read_bytes():
+        raise OutputError(f"{page} is not an earlier report, and would be overwritten. Choose another folder.")
+    return folder

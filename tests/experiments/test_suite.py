@@ -1,0 +1,70 @@
+import csv
+import re
+from html import escape
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import downslope as ds
+from downslope.experiments import descent, reproduce
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    return folder, reproduce(folder, n_seeds=2)
+
+
+def read(path):
+    with open(path, encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_each_experiment_has_a_figure_numbers_and_its_verdict_on_the_page(report):
+    folder, findings = report
+    page = (folder / "index.html").read_text("utf-8")
+    assert list(findings) == list(range(1, 11))
+    for (number, finding), section in zip(findings.items(), page.split("<section")[1:], strict=True):
+        figure, numbers = (folder / name for name in re.findall(r'(?:src|href)="([^"]+)"', section))
+        assert np.ptp(np.asarray(Image.open(figure))) > 0
+        assert {row["seed"] for row in read(numbers)} == {"0", "1"}
+        assert not any(np.isnan(float(row["value"])) for row in read(numbers))
+        assert re.search(f"<h2>{number}\\..* {finding.verdict}</span></h2>", section)
+        assert all(escape(check.measured) in section for check in finding.checks)
+
+
+def test_a_verdict_can_be_worked_out_again_from_the_csv(report):
+    rows = read(report[0] / "experiment-03.csv")
+    median = np.median([float(row["value"]) for row in rows if (row["measure"], row["step"]) == ("loss", "5000")])
+    verdict = next(row for row in read(report[0] / "verdicts.csv") if row["experiment"] == "3")
+    assert float(verdict["measured"].split()[0]) == pytest.approx(median, rel=0.01)
+    assert verdict["holds"] == str(median <= float(verdict["rule"].split()[-1])).lower()
+
+
+def test_the_verdict_changes_when_training_does(monkeypatch):
+    assert descent.easy_sets(7).verdict == "holds"
+    monkeypatch.setattr(ds, "SGD", lambda rate, sgd=ds.SGD: sgd(0))
+    assert descent.easy_sets(2).verdict == "does not hold"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"only": [11]}, "no experiment 11"), ({"n_seeds": 0}, "at least 1"), ({"n_seeds": 999}, "200")],
+)
+def test_bad_options_are_refused_before_anything_is_written(tmp_path, options, cause):
+    with pytest.raises(ds.InputError, match=cause):
+        reproduce(tmp_path / "new", **options)
+    assert not (tmp_path / "new").exists()
+
+
+def test_an_earlier_report_is_replaced_but_no_other_page(tmp_path):
+    for number in (1, 2):
+        reproduce(tmp_path, 1, [number])
+    assert 'id="experiment-02"' in (tmp_path / "index.html").read_text("utf-8")
+    (tmp_path / "index.html").write_text("My course")
+    with pytest.raises(ds.OutputError, match="not an earlier report"):
+        reproduce(tmp_path, 1, [1])
+    with pytest.raises(ds.OutputError, match="it is a file"):
+        reproduce(tmp_path / "index.html", 1, [1])
+    assert (tmp_path / "index.html").read_text() == "My course"
