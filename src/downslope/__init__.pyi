@@ -1,4 +1,7 @@
 from . import datasets as datasets
+from . import experiments as experiments
+from . import landscapes as landscapes
+from . import playground as playground
 from .errors import DataWarning as DataWarning
 from .errors import DivergedError as DivergedError
 from .errors import DownslopeError as DownslopeError

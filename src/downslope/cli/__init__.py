@@ -17,6 +17,8 @@ COMMANDS = [
     "export",
     "dqn",
     "play",
+    "reproduce",
+    "playground",
 ]
 
 

@@ -1,0 +1,26 @@
+// Numbers as text.
+
+export const count = (n) => n.toLocaleString("en");
+
+export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+export const percent = (share) => (share === null ? "–" : `${Math.floor(100 * share + 1e-9)}%`);
+
+/** Three significant digits, in about six characters. */
+export function short(value) {
+  if (!Number.isFinite(value)) return "–";
+  const size = Math.abs(value);
+  let text = "0";
+  if (size >= 1e5 || (size > 0 && size < 0.001)) text = value.toExponential(1).replace("+", "");
+  else if (size >= 100) text = value.toFixed(0);
+  else if (size > 0) text = size < 0.1 ? value.toFixed(4) : value.toPrecision(3);
+  return text.replaceAll("-", "−");
+}
+
+/** A label for an axis: 0.01, 250, 10k, 2M. */
+export function tick(value) {
+  const size = Math.abs(value);
+  if (size >= 1e9 || (size > 0 && size < 0.001)) return value.toExponential(0).replace("+", "").replaceAll("-", "−");
+  const [unit, letter] = size >= 1e6 ? [1e6, "M"] : size >= 1e4 ? [1e3, "k"] : [1, ""];
+  return `${Number((value / unit).toPrecision(6))}${letter}`.replace("-", "−");
+}

@@ -1,0 +1,56 @@
+// How each optimizer is doing: its card, and its loss curves.
+
+import { begin, shadedImage } from "../canvas.js";
+import { drawChart } from "../chart.js";
+import { RACERS } from "../colours.js";
+import { byId, element, setPressed, setText } from "../dom.js";
+import { percent, short } from "../format.js";
+import { showRacers } from "../racers.js";
+import { session } from "../session.js";
+import { rows } from "../wire.js";
+
+const parent = byId("network-racers");
+
+export function showRace() {
+  showRacers(parent, session.scene.usualRates, (racer) => {
+    const title = `Show the network of optimizer ${racer + 1}`;
+    const properties = { className: "preview", title, "aria-label": title, onclick: () => session.set({ racer }) };
+    const row = (...cells) => element("tr", {}, ...cells);
+    const head = (text) => element("th", {}, text);
+    const table = element(
+      "table",
+      {},
+      row(head(""), head("loss"), head("acc.")),
+      ...["train", "test"].map((part) => row(head(part), element("td"), element("td"))),
+    );
+    const diverged = element("p", { className: "diverged" }, "Diverged");
+    const standing = element("div", { className: "standing" }, table, diverged);
+    return [element("button", properties, element("canvas")), standing];
+  });
+}
+
+export function drawRace(frame) {
+  const cards = parent.querySelectorAll(".racer");
+  frame.racers.forEach((racer, i) => cards[i] && fillCard(cards[i], racer, i === frame.racer, cards.length > 1));
+  const first = frame.steps > 1000 ? 10 : 1;
+  const series = frame.racers.flatMap(({ curve }, i) =>
+    [2, 1].map((column) => ({
+      ...RACERS[i],
+      width: column === 1 ? 2.2 : 0.9,
+      points: rows(curve, 3).map((point) => [point[0], point[column]]).filter(([updates]) => updates >= first),
+    })),
+  );
+  const across = { title: "updates", isLog: true, covers: [first, 100], isTight: true };
+  drawChart(byId("losses"), series, across, { isLog: true, covers: [0.1, 1], within: [1e-6, 1e6] });
+}
+
+function fillCard(card, { surface, losses, accuracies, diverged }, isShown, hasRivals) {
+  const { context, width, height } = begin(card.querySelector(".preview canvas"));
+  context.drawImage(shadedImage(surface), 0, 0, width, height);
+  card.classList.toggle("shown", isShown && hasRivals);
+  setPressed(card.querySelector(".preview"), isShown);
+  card.querySelector("table").hidden = diverged;
+  card.querySelector(".diverged").hidden = !diverged;
+  const texts = [0, 1].flatMap((part) => [short(losses[part]), percent(accuracies[part])]);
+  card.querySelectorAll("td").forEach((cell, i) => setText(cell, texts[i]));
+}

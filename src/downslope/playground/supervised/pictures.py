@@ -1,0 +1,81 @@
+"""A network's numbers, cut down to what the page can draw."""
+
+from functools import lru_cache
+
+import numpy as np
+
+import downslope as ds
+from downslope.datasets import Array
+from downslope.playground.wire import Message
+
+MOST_LINKS = 150  # between two layers
+MOST_SHOWN = 8  # rows and columns of a table of gradients
+
+
+@lru_cache(maxsize=32)
+def _grid(side: int, features: tuple[str, ...]) -> Array:
+    return ds.datasets.features(ds.datasets.grid(side), features).astype(np.float32)
+
+
+def _shades(values: Array) -> Array:
+    """From −1 to 1 as bytes."""
+    return np.asarray(np.fmin(np.fmax(values * 127.5 + 128, 0), 255), np.uint8)  # fmax drops NaN.
+
+
+def surface(net: ds.Network, features: tuple[str, ...], side: int) -> Message:
+    """The prediction over the square: a signed shade or, among several classes, the likeliest one and its lead."""
+    a = net.predict(_grid(side, features), threads=1)
+    if net.output.name != "softmax":
+        return {"side": side, "shades": _shades(2 * a[:, 0] - 1 if net.output.name == "sigmoid" else a[:, 0])}
+    ranked = np.sort(a, axis=1)
+    return {"side": side, "shades": _shades(ranked[:, -1] - ranked[:, -2]), "classes": a.argmax(1).astype(np.uint8)}
+
+
+def heat_maps(net: ds.Network, features: tuple[str, ...]) -> Message:
+    """For each layer from the inputs on, each unit's output over the square, relative to its largest."""
+    side = 32 if sum(net.sizes) <= 100 else 20
+    trace = net.inspect(_grid(side, features))
+    outputs = [trace.inputs, *(layer.a for layer in trace.layers)]
+    if net.output.name == "sigmoid":
+        outputs[-1] = 2 * outputs[-1] - 1  # In the colours of the two classes.
+    with np.errstate(all="ignore"):
+        return {"side": side, "layers": [_shades((a / (np.abs(a).max(axis=0) + 1e-12)).T) for a in outputs]}
+
+
+def links(net: ds.Network) -> list[Array]:
+    """For each layer, rows of (from, to, weight) for its largest weights, the largest last."""
+    found = []
+    for weights in net.weights:
+        sizes = np.abs(weights).ravel()
+        largest = np.argpartition(sizes, -min(MOST_LINKS, sizes.size))[-MOST_LINKS:]
+        index = np.unravel_index(largest[sizes[largest].argsort()], weights.shape)
+        found.append(np.stack([*index, weights[index]], axis=1))
+    return found
+
+
+def backpropagation(net: ds.Network, x: Array, y: Array, loss: str, layer: int, unit: int) -> Message:
+    """One point's way forward and back, from `Network.inspect`. The tables include the chosen unit."""
+    trace = net.inspect(x[None], y[None], loss)
+    tables = []
+    for number, seen in enumerate(trace.layers):
+        assert seen.delta is not None
+        assert seen.weight_gradient is not None
+        first = unit // MOST_SHOWN * MOST_SHOWN if number == layer else 0
+        gradients = seen.weight_gradient.T[first : first + MOST_SHOWN, :MOST_SHOWN]
+        tables.append(
+            {"z": seen.z[0], "a": seen.a[0], "delta": seen.delta[0], "first": first, "gradients": list(gradients)}
+        )
+    found = {"x": x, "y": y, "loss": trace.loss, "layers": tables}
+    activation = (*net.architecture.activations, net.output)[layer]
+    if activation.name != "softmax":
+        found["slope"] = _slope(activation, float(trace.layers[layer].z[0, unit]))
+    if layer < len(tables) - 1:
+        found["outgoing"] = net.weights[layer + 1][unit]
+    return found
+
+
+def _slope(activation: ds.Activation, z: float) -> float:
+    try:
+        return activation.rule(z)[1]
+    except (OverflowError, ValueError):  # Python's `math` raises where the compiled rule goes on with infinity.
+        return np.nan

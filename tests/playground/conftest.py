@@ -1,0 +1,89 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from downslope.playground import start
+from downslope.playground.tab import Tab
+
+
+def decode(data):
+    """A message from the server, read without the server's own code."""
+    start = 4 + int.from_bytes(data[:4], "little")
+
+    def array(value):
+        if "$array" not in value:
+            return value
+        return np.frombuffer(data, value["$array"], value["length"], start + value["offset"])
+
+    return json.loads(data[4:start], object_hook=array, parse_constant=pytest.fail)
+
+
+class Visitor:
+    """Talks to a tab as the page does, and keeps the latest reply of each type."""
+
+    def __init__(self, link):
+        self.tab = Tab()
+        self.send(do="open", link=link)
+
+    def raw(self, *messages):
+        self.notice = None
+        for reply in map(decode, self.tab.work([*messages, '{"do": "seen"}'])):
+            setattr(self, reply["type"], reply)
+
+    def send(self, **command):
+        self.raw(json.dumps(command))
+
+    def set(self, **settings):
+        self.send(do="set", settings=settings)
+
+    def upload(self, content, name="data.csv"):
+        head = json.dumps({"do": "upload", "name": name}).encode()
+        self.raw(len(head).to_bytes(4, "little") + head + (content.encode() if isinstance(content, str) else content))
+
+    def take(self, n_steps):
+        """Exactly so many steps, without the clock."""
+        while n_steps:
+            n_steps -= self.tab.view.advance(n_steps)
+        self.send(do="pause")
+
+    def play_until_paused(self):
+        self.send(do="play")
+        while self.frame["isPlaying"]:
+            self.raw()
+
+    def download(self, what):
+        self.send(do="download", what=what)
+        return self.file["content"].tobytes()
+
+
+@pytest.fixture
+def visit():
+    return Visitor
+
+
+@pytest.fixture(name="decode")
+def decode_fixture():
+    return decode
+
+
+@pytest.fixture(scope="module")
+def server():
+    with start(port=0) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if path is None:
+        stop = pytest.fail if os.environ.get("DOWNSLOPE_REQUIRE_BROWSER") else pytest.skip
+        stop("The browser tests need chromium on the PATH.")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        yield chromium
+        chromium.close()
