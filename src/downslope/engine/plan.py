@@ -175,6 +175,8 @@ class Plan:
         return 8 * len(table.words)
 
     def _adopt(self, argument: Any) -> Any:
+        if isinstance(argument, tuple) and any(isinstance(item, Plan) for item in argument):
+            return getattr(type(argument), "_make", tuple)(map(self._adopt, argument))
         if not isinstance(argument, Plan):
             return argument
         control = argument.seal()
