@@ -13,6 +13,7 @@ PARTS = {
     "tables": True,
     "tables_speed": True,
     "tables_scale": False,
+    "dqn": False,
     "playground": False,
 }
 

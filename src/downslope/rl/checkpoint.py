@@ -30,7 +30,7 @@ def _networks(learner: Learner) -> dict[str, Tensors]:
 def _arrays(learner: Learner) -> dict[str, Array]:
     """Views of the learner's arrays, with the memory's only as far as it is filled."""
     memory, x = learner.memory, learner.exchange
-    names = "observations", "forbidden", "actions", "returns", "spans"
+    names = "observations", "forbidden", "actions", "returns", "spans", "target_values"
     arrays = {f"memory.{name}": getattr(memory, name)[: memory.ring.n_filled] for name in names}
     arrays["memory.priorities"] = memory.tree[len(memory.spans) :][: memory.ring.n_filled]
     return arrays | {"observation": x.observation, "allowed": x.allowed, "ranges": learner.ranges}
@@ -87,8 +87,8 @@ def _check_indices(learner: Learner) -> None:
         codes = memory.observations[: ring.n_filled, space.n_numbers :] - space.starts
         is_known = ((codes >= 0) & (codes < space.sizes)).all(axis=1)
         slots = np.flatnonzero(spans != NO_TRANSITION)
-        used = np.concatenate([slots, (slots + spans[slots]) % n_slots, [ring.head] * turn.is_playing]).astype(int)
-        is_sound = (used < ring.n_filled).all() and is_known[used].all()
+        is_empty = ring.n_filled == 1 and not turn.is_playing
+        is_sound = ((slots + spans[slots]) % n_slots < ring.n_filled).all() and (is_empty or is_known.all())
     if not is_sound:
         raise InputError("its replay memory is inconsistent")
 

@@ -8,6 +8,7 @@ from downslope.nn.parameters import Tensors
 from downslope.nn.update import Updater
 from downslope.rl import loop, replay
 from downslope.rl.qnetwork import CENTRE, GAIN, QNetwork
+from downslope.rl.target_table import table_plans, table_pays
 from downslope.rl.targets import record_update
 from downslope.rl.turns import Exchange
 
@@ -24,7 +25,8 @@ class Learner:
         self.target = self.online if settings.target_every is None else self.online.copy()
         self.updater = Updater(settings.optimizer, self.online, clip_norm=settings.clip_norm)
         capacity = settings.memory or 1
-        self.memory = replay.Memory.of(capacity, observations.n_columns, network.n_actions, settings.prioritized)
+        sizes = capacity, observations.n_columns, network.n_actions
+        self.memory = replay.Memory.of(*sizes, settings.prioritized, table_pays(settings))
         self.exchange = Exchange.of(observations, network.n_actions)
         self.exchange.log.bind(np.zeros((256, 5)))
         is_scaled = settings.scale_inputs and settings.warmup >= _LEAST_WARMUP
@@ -65,9 +67,9 @@ class Learner:
         unused = np.zeros(0, np.float32)
         scales = tuple((net.get(CENTRE, unused), net.get(GAIN, unused)) for net in (self.online, self.target))
         nets = loop.Networks(q, exponents, losses, alarms, self.online.flat, self.target.flat, self.ranges, scales)
-        plan = Plan()
+        plan, plans = Plan(), loop.Plans(act, update, *table_plans(network, self.target, self.memory))
         plan.control.seed = update.control.seed = self.seed
-        plan.once(loop.take_turn, exchange, self.progress, self.rules, self.memory, nets, act, update)
+        plan.once(loop.take_turn, exchange, self.progress, self.rules, self.memory, nets, plans)
         plan.seal()
         return plan
 
@@ -81,7 +83,7 @@ class Learner:
         else:
             plan.once(replay.draw_uniform if settings.memory else replay.draw_latest, memory, sample)
         plan.once(replay.load_sample, memory, sample, self.rules.powers, self.exchange.turn)
-        totals = record_update(plan, self.network, self.updater, self.target, memory.observations, sample)
+        totals = record_update(plan, self.network, self.updater, self.target, memory, sample)
         if settings.prioritized:
             plan.once(replay.reprioritize, memory, sample, exponents)
         return plan, *totals

@@ -57,37 +57,50 @@ class Networks(NamedTuple):
     scales: Any  # the centres and gains, of the online network and of the target
 
 
+class Plans(NamedTuple):
+    act: Any  # computes `Networks.q` for the present observation
+    update: Any  # draws a batch and learns from it
+    tabulate_one: Any  # see `target_table.py`
+    tabulate_all: Any
+
+
 def take_turn(
-    part: Part, x: Exchange, at: Progress, rules: Rules, memory: Memory, nets: Networks, act: Control, update: Control
+    part: Part, x: Exchange, at: Progress, rules: Rules, memory: Memory, nets: Networks, plans: Plans
 ) -> None:
-    """`act` computes `nets.q` for the present observation, and `update` draws a batch and learns from it."""
-    turn = x.turn
+    turn, is_first = x.turn, not x.turn.is_playing
     if not turns.is_usable(x):
         return
-    is_first = not turn.is_playing
-    if is_first:
-        turns.begin_episode(turn)
-        last_span = memory.spans[memory.ring.latest]
-        if last_span != TERMINAL and last_span != NO_TRANSITION:  # The last observation is still needed.
-            advance(memory)
-    else:
-        turns.count_step(turn)
-        put_step(memory, turn.action, turn.reward, turn.terminated != 0, min(turn.length, rules.n_step), rules.powers)
-    put_observation(memory, x.observation, x.allowed)
-    if turn.steps <= at.scale_at and at.scale_at > 0:
+    _remember(x, rules, memory)
+    replay(part, plans.tabulate_one)
+    if at.scale_at > 0 and turn.steps <= at.scale_at:
         _watch_inputs(x.observation, nets.ranges)
         if turn.steps == at.scale_at and not is_first:
             _fix_scales(nets, rules.scale_above)
+            replay(part, plans.tabulate_all)
     if not is_first:
         if turn.steps > rules.warmup and turn.steps % rules.train_every == 0:
-            _learn(part, x, at, update, rules, nets)
-        is_over = turn.terminated != 0 or turn.truncated != 0
-        if turn.steps % rules.target_every == 0 if rules.target_every > 0 else is_over and rules.target_every != NEVER:
+            _learn(part, x, at, plans.update, rules, nets)
+        is_over, every = turn.terminated != 0 or turn.truncated != 0, rules.target_every
+        if (every == EACH_EPISODE and is_over) or (every > 0 and turn.steps % every == 0):
             _move_target(nets.online, nets.target, rules.tau)
+            replay(part, plans.tabulate_all)
         if is_over:
             turns.end_episode(x)
             return
-    turn.action = _choose(part, x, rules, act, nets.q)
+    turn.action = _choose(part, x, rules, plans.act, nets.q)
+
+
+def _remember(x: Exchange, rules: Rules, memory: Memory) -> None:
+    turn = x.turn
+    if turn.is_playing:
+        turns.count_step(turn)
+        put_step(memory, turn.action, turn.reward, turn.terminated != 0, min(turn.length, rules.n_step), rules.powers)
+    else:
+        turns.begin_episode(turn)
+        last_span = memory.spans[memory.ring.latest]
+        if last_span != TERMINAL and last_span != NO_TRANSITION:  # The last episode's end is needed for a target.
+            advance(memory)
+    put_observation(memory, x.observation, x.allowed)
 
 
 def epsilon_at(step: Any, rules: Rules) -> Any:

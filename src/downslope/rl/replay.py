@@ -33,11 +33,12 @@ class Memory(NamedTuple):
     returns: Any  # r₁ + γ r₂ + ..., over as many of the next n steps as have happened in this episode
     spans: Any  # how many steps that is, which is also how far ahead the observation after them lies
     tree: Any  # Node i sums nodes 2i and 2i + 1. The second half holds the priorities. Empty for uniform replay.
+    target_values: Any  # (slots, actions), or empty: see `target_table.py`
 
     @classmethod
-    def of(cls, capacity: int, n_columns: int, n_actions: int, prioritized: bool) -> "Memory":
+    def of(cls, capacity: int, n_columns: int, n_actions: int, prioritized: bool, has_table: bool) -> "Memory":
         n = capacity + 1  # The present observation has no transition yet.
-        n_bytes = n * (4 * n_columns + n_actions + 8 + 8 * prioritized)
+        n_bytes = n * (4 * n_columns + n_actions + 8 + 8 * prioritized + 4 * n_actions * has_table)
         require_memory(n_bytes, f"A replay memory of {capacity:,} steps", "Lower memory.")
         return cls(
             Ring(n_filled=1, top_priority=1),
@@ -47,6 +48,7 @@ class Memory(NamedTuple):
             np.zeros(n, np.float32),
             np.full(n, NO_TRANSITION, np.int16),
             np.zeros(2 * n * prioritized, np.float32),
+            np.zeros((n * has_table, n_actions), np.float32),
         )
 
     @property

@@ -19,7 +19,7 @@ from downslope.rl.sources import EnvLike
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_N_POINTS = 100  # of a training curve
+_N_POINTS = 40  # of a training curve
 
 
 @dataclass(frozen=True)

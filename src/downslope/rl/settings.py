@@ -14,7 +14,16 @@ from downslope.nn.losses import CrossEntropy, Loss, Poisson
 from downslope.nn.optimizers import Adam, Optimizer
 from downslope.nn.rules import Rule, Rules
 
-PRESETS: dict[str, dict[str, Any]] = {}
+PRESETS: dict[str, dict[str, Any]] = {
+    "CartPole-v1": {"scale_inputs": True, "evaluate_every": 2500},
+    "MountainCar-v0": {
+        "n_step": 8,
+        "dueling": False,
+        "epsilon": (1.0, 0.01, 5000),
+        "target_every": 1000,
+        "budget": 500_000,
+    },
+}
 """By environment, the settings that differ from the defaults. What the caller passes comes first."""
 
 _RULES: dict[str, type[Rule]] = {"activation": Activation, "optimizer": Optimizer, "loss": Loss}

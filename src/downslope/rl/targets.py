@@ -14,21 +14,25 @@ import numpy as np
 from downslope.engine.buffers import Array, aligned_zeros
 from downslope.engine.language import Part, View, simd
 from downslope.engine.plan import Plan
+from downslope.engine.transfer import gather
 from downslope.nn.parameters import Tensors
 from downslope.nn.tape import Tape
 from downslope.nn.update import Updater
 from downslope.rl.qnetwork import QNetwork
-from downslope.rl.replay import Sample
+from downslope.rl.replay import Memory, Sample
 
 _TOP, _LATER, _TAKEN, _SLOPE = range(4)  # the units of a scratch batch
 
 
 def record_update(
-    plan: Plan, network: QNetwork, updater: Updater, target: Tensors, observations: Array, sample: Sample
+    plan: Plan, network: QNetwork, updater: Updater, target: Tensors, memory: Memory, sample: Sample
 ) -> tuple[Array, Array]:
     """Returns the totals, for `take_total`, of the loss and of the updater's alarm."""
-    settings, online = network.settings, updater.parameters
-    judge = chooser = network.record(Tape(plan, target), observations, sample.later_slots)
+    settings, online, observations = network.settings, updater.parameters, memory.observations
+    if len(memory.target_values):
+        judge = chooser = gather(plan, memory.target_values, sample.later_slots)
+    else:
+        judge = chooser = network.record(Tape(plan, target), observations, sample.later_slots)
     if settings.double and target is not online:
         chooser = network.record(Tape(plan, online), observations, sample.later_slots)
     tape = Tape(plan, online, for_backward=True)

@@ -1,0 +1,79 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import downslope as ds
+from downslope.rl.sources import BUILT_IN
+
+TWINS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"]
+REACH = {"CartPole-v1": [2.5, 3, 0.22, 3], "Acrobot-v1": [np.pi, np.pi, 12, 28], "MountainCar-v0": [1.2, 0.07]}
+
+
+@pytest.mark.filterwarnings("error", "ignore:.*not having a spec")
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_each_passes_gymnasiums_checks(name):
+    check_env(BUILT_IN[name](render_mode="rgb_array"))
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_a_twin_matches_from_any_state(name):
+    twin, original, generator = BUILT_IN[name](), gymnasium.make(name).unwrapped, np.random.default_rng(0)
+    spec, endings = gymnasium.spec(name), set()
+    assert (twin.max_steps, twin.reward_threshold) == (spec.max_episode_steps, spec.reward_threshold)
+    for _ in range(1500):
+        twin.reset(), original.reset()
+        twin.state[:] = original.state = generator.uniform(-1, 1, len(twin.state)) * REACH[name]
+        action = int(generator.integers(twin.n_actions))
+        ours, theirs = twin.step(action), original.step(action)
+        np.testing.assert_allclose(twin.state, original.state, rtol=0, atol=1e-9)
+        np.testing.assert_allclose(ours[0], theirs[0], rtol=1e-6, atol=1e-9)
+        assert ours[1:] == theirs[1:]
+        endings.add(ours[2])
+    assert endings == {False, True}
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_a_twin_starts_where_the_original_does(name):
+    twin, original = BUILT_IN[name](), gymnasium.make(name)
+    for seed in range(5):
+        assert twin.reset(seed=seed)[0] == pytest.approx(original.reset(seed=seed)[0], abs=1e-7)
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_the_compiled_twin_matches_step_for_step_while_learning(small, name):
+    agent, original = small(name, epsilon=1, warmup=0), gymnasium.make(name)
+    agent.learn(episodes=1).learn(1)
+    original.reset(), original.step(0)
+    total, is_over = agent._learner.exchange.turn.total, False
+    while not is_over:
+        original.unwrapped.state = agent.env.state.copy()
+        _, reward, *ends, _ = original.step(agent._learner.exchange.turn.action)
+        total, is_over = total + reward, any(ends)
+        np.testing.assert_allclose(agent.learn(1).env.state, original.unwrapped.state, rtol=0, atol=1e-12)
+        assert len(agent.episodes) == 1 + is_over
+    assert agent.episodes.returns[-1] == total
+
+
+def test_the_classic_cart_pole_is_symplectic_and_follows_its_physics():
+    ours = gymnasium.make("downslope/CartPole-v0", gravity=3.7, half_length=0.8, force=6, dt=0.01, pole_mass=0.3)
+    theirs = gymnasium.make("CartPole-v1").unwrapped
+    vars(theirs).update(gravity=3.7, length=0.8, force_mag=6, tau=0.01, masspole=0.3, total_mass=1.3)
+    vars(theirs).update(polemass_length=0.3 * 0.8, kinematics_integrator="semi-implicit")
+    ours.reset(seed=0), theirs.reset(seed=0)
+    terminated = False
+    while not terminated:
+        observation, reward, terminated, truncated, _ = ours.step(1)
+        expected = theirs.step(1)
+        assert observation == pytest.approx(expected[0], abs=1e-6)
+        assert (reward, terminated, truncated) == (1 - expected[2], expected[2], False)
+
+
+@pytest.mark.parametrize("imports", ["downslope, gymnasium", "gymnasium, downslope"])
+def test_gymnasium_knows_our_ids_in_either_order_of_import(run_python, imports):
+    assert run_python(f"import {imports}; print(gymnasium.make('downslope/CartPole-v0').action_space)") == "Discrete(2)"
+
+
+def test_bad_physics_is_refused():
+    with pytest.raises(ds.InputError, match="cart_mass must be"):
+        ds.CartPole(cart_mass=0)

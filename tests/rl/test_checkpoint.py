@@ -1,0 +1,86 @@
+import copy
+import pickle
+
+import gymnasium
+import numpy as np
+import pytest
+
+import downslope as ds
+from downslope.nn.model_file import read_model, write_model
+
+CASES = [
+    ("CartPole-v1", {"memory": 5000, "warmup": 400, "scale_inputs": True, "epsilon": (1, 0, 500)}),
+    (ds.CartPole(gravity=3, max_steps=15), {"memory": 100, "prioritized": True, "n_step": 4, "tau": 0.1}),
+    ("Acrobot-v1", {"evaluate_every": 130, "score_episodes": 3, "evaluation_episodes": 2, "target_every": 70}),
+    ("MountainCar-v0", {"memory": 100, "batch_size": 64, "target_every": 70}),
+    (ds.Maze.random(4, 5), {"memory": None, "target_every": None, "optimizer": "rmsprop"}),
+]
+
+
+@pytest.mark.filterwarnings("ignore:Nothing was learned")
+@pytest.mark.parametrize(("env", "settings"), CASES)
+def test_n_steps_save_load_n_steps_equal_2n_steps(small, trace, tmp_path, env, settings):
+    half, whole = small(env, **settings).learn(301), small(env, **settings).learn(602)
+    half.save(tmp_path / "agent")
+    ds.load(tmp_path / "agent").save(tmp_path / "again")
+    for twin in (ds.load(tmp_path / "again"), pickle.loads(pickle.dumps(half)), copy.deepcopy(half)):
+        assert trace(twin) == trace(half)
+        assert trace(twin.learn(301)) == trace(whole)
+
+
+def test_a_policy_alone_acts_alike_and_can_learn_on(small, tmp_path):
+    agent = small(scale_inputs=True, warmup=100, memory=5000).learn(3000)
+    agent.save(tmp_path / "policy", checkpoint=False)
+    loaded = ds.load(tmp_path / "policy")
+    assert (tmp_path / "policy").stat().st_size < 4000
+    assert np.array_equal(loaded.evaluate(5).returns, agent.evaluate(5).returns)
+    assert loaded.learn(102).q_values(np.ones(4)) == pytest.approx(agent.q_values(np.ones(4)), abs=0.2)
+
+
+def test_an_environment_that_a_file_cannot_make_is_attached(small, tmp_path):
+    small(gymnasium.make("CartPole-v1")).learn(100).save(tmp_path / "agent")
+    agent = ds.load(tmp_path / "agent")
+    with pytest.raises(ds.InputError, match=r"agent.attach\(env\)"):
+        agent.learn(100)
+    assert agent.attach(gymnasium.make("CartPole-v1")).learn(100).steps == 200
+
+
+def test_a_registered_environment_is_made_again(small, tmp_path):
+    small("FrozenLake-v1").learn(100).save(tmp_path / "agent")
+    assert ds.load(tmp_path / "agent").learn(100).updates == 90
+
+
+def rewrite(path, change):
+    with read_model(path) as file:
+        description, tensors = file.description, {name: array.copy() for name, array in file.tensors.items()}
+    change(description, tensors)
+    write_model(path, "dqn", description, tensors)
+
+
+def test_a_file_cannot_name_a_module_to_import(small, tmp_path, monkeypatch):
+    (tmp_path / "named_in_a_file.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    small().save(tmp_path / "agent")
+    rewrite(tmp_path / "agent", lambda about, _: about.update(env={"id": "named_in_a_file:CartPole-v1"}))
+    with pytest.raises(ds.InputError, match="cannot make again"):
+        ds.load(tmp_path / "agent").evaluate()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda about, _: about["run"]["ring"].update(head="9999"),
+        lambda about, _: about["run"]["turn"].update(action="4"),
+        lambda about, _: about["run"]["turn"].update(episodes="9999"),
+        lambda about, _: about["settings"].update(hidden=[17]),
+        lambda about, _: about["observations"].update(sizes=[5]),
+        lambda _, tensors: tensors["run.memory.spans"].fill(99),
+        lambda _, tensors: tensors["run.memory.observations"].fill(81),
+        lambda _, tensors: tensors.pop("run.ranges"),
+    ],
+)
+def test_an_inconsistent_file_is_refused(small, tmp_path, change):
+    small(ds.Maze()).learn(100).save(tmp_path / "agent")
+    rewrite(tmp_path / "agent", change)
+    with pytest.raises(ds.ModelFileError, match="damaged"):
+        ds.load(tmp_path / "agent")

@@ -1,0 +1,101 @@
+import threading
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.utils import EzPickle
+
+import downslope as ds
+
+
+class Lottery(gymnasium.Env):
+    """One step, which pays `prize` for action 1, plus noise."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(2)
+    prize, noise = 1.0, 0.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.prize * action + self.noise * self.np_random.normal(), True, False, {}
+
+
+@pytest.mark.parametrize("make", [lambda: "CartPole-v1", lambda: gymnasium.make("CartPole-v1")])
+def test_evaluation_changes_nothing_about_training(small, trace, make):
+    watched = small(make(), score_episodes=5).learn(900, evaluate_every=130, stop_at=None)
+    watched.evaluate(3)
+    assert trace(watched.learn(100)) == trace(small(make()).learn(1000))
+
+
+def test_a_function_that_returns_one_object_is_not_disturbed(small, trace):
+    env = gymnasium.make("CartPole-v1")
+    watched = small(lambda: env, score_episodes=5).learn(400, evaluate_every=130, stop_at=None)
+    assert trace(watched.learn(100)) == trace(small(gymnasium.make("CartPole-v1")).learn(500))
+
+
+def test_the_best_policy_outlives_a_collapse_and_is_scored_afresh(small):
+    def poison(agent):
+        agent.env.prize = -1.0 if agent.steps >= 600 else 1.0  # Evaluation has an environment of its own.
+
+    noisy = type("Noisy", (Lottery,), {"noise": 0.1})
+    agent = small(noisy, learning_rate=0.01, epsilon=1).learn(2000, evaluate_every=200, callback=poison)
+    assert agent.evaluations[-1].mean == pytest.approx(0, abs=0.2)
+    assert (agent.act(0), agent.result.score.mean) == (1, pytest.approx(1, abs=0.05))
+    assert agent.result.policy_step < 2000
+    assert not set(agent.result.score.returns) & set(agent._coach.best.score.returns)
+    assert agent.learn(1, evaluate_every=None).act(0) == 0
+
+
+def test_learning_stops_at_a_given_return_or_else_on_its_budget(small):
+    agent = small(Lottery, learning_rate=0.01, epsilon=1, evaluate_every=100, budget=700)
+    assert (agent.learn(stop_at=1).result.stopped_by, agent.result.solved) == ("goal", True)
+    steps = agent.steps
+    assert (agent.learn(stop_at=2).result.stopped_by, agent.result.solved, agent.steps) == ("steps", False, steps + 700)
+    assert "Not solved" in str(agent.result)
+
+
+def test_an_episode_without_a_time_limit_is_capped_and_that_is_said(script, small):
+    agent = small(script([0.0], [([0.0], 1, False, False, {})]), episode_cap=50, score_episodes=7)
+    with pytest.warns(UserWarning, match="7 of 7 evaluation episodes were cut off"):
+        score = agent.learn(100, evaluate_every=50).result.score
+    assert (score.mean, score.n_capped) == (50, 7)
+    assert "cut off at 50 steps" in str(agent.result)
+
+
+def test_a_time_limit_is_not_capped(small):
+    score = small(lambda: gymnasium.make("MountainCar-v0"), episode_cap=50).evaluate(2)
+    assert (score.lengths.tolist(), score.n_capped) == ([200, 200], 0)
+
+
+def test_an_object_is_copied_with_its_changed_settings(small):
+    class Remade(Lottery, EzPickle):
+        def __init__(self):
+            EzPickle.__init__(self)
+            self.handle = threading.Lock()  # It cannot be copied, like a simulator's.
+
+    for env in (Lottery(), Remade()):
+        agent = small(env, learning_rate=0.01, epsilon=1).learn(500)
+        for env.prize in (3.0, 5.0):
+            assert agent.evaluate(3).mean == env.prize
+        assert agent.env is env
+
+
+def test_an_object_that_cannot_be_copied_asks_for_a_function_before_learning(small):
+    env = Lottery()
+    env.handle = threading.Lock()
+    agent = small(env)
+    with pytest.raises(ds.InputError, match="Pass a function that makes one"):
+        agent.learn(100, evaluate_every=50)
+    assert agent.learn(100).steps == 100
+
+
+def test_scores_depend_on_the_seed_alone(small):
+    agent = small().learn(1000)
+    first, other, again = (agent.evaluate(20, seed=seed).returns for seed in (0, 1, 0))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+    with pytest.raises(ds.InputError, match="another observation space"):
+        agent.evaluate(env="Acrobot-v1")
