@@ -34,7 +34,7 @@ class Sweep:
             self._driver.once(_sweep, span, plan)
         span.stop = 0
         with plan.team(n_rows / plan.capacity) as team:
-            pacer = Pacer(team, plan.cycles)
+            pacer = Pacer(team, plan.cycles, start_together=True)  # No weights change hands, so threads mostly pay.
             while span.stop < n_rows:
                 span.start, span.stop = span.stop, min(n_rows, span.stop + pacer.n_steps() * plan.capacity)
                 with pacer.burst() as burst:

@@ -88,9 +88,9 @@ class Pacer:
     twice a second. Neither the bursts nor the threads change any result.
     """
 
-    def __init__(self, team: Team, cycles_per_step: int) -> None:
+    def __init__(self, team: Team, cycles_per_step: int, start_together: bool = False) -> None:
         self._team = team
-        self._together = team.size > 1 and cycles_per_step > _SURELY_SHARED_CYCLES
+        self._together = team.size > 1 and (start_together or cycles_per_step > _SURELY_SHARED_CYCLES)
         self._guess = cycles_per_step * 1e-8  # 30 times too slow, in case a user's rule is
         self._pace: dict[bool, float] = {}  # seconds a step, by `together`
         self._between_trials = self._until_trial = 2 * _TRIAL_SECONDS if team.size > 1 else math.inf
