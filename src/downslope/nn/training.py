@@ -183,7 +183,7 @@ def _split(
 @contextmanager
 def progress_bar(run: Run | None, epochs: int | None, updates: int | None, seconds: float | None) -> Iterator[Callback]:
     start = (run.progress.epoch, run.progress.update, run.seconds) if run else (0, 0, 0.0)
-    with _bar() as update:
+    with live_bar() as update:
 
         def watch(history: History) -> None:
             now = history.n_epochs, history.n_updates, history.seconds
@@ -197,7 +197,7 @@ def progress_bar(run: Run | None, epochs: int | None, updates: int | None, secon
 
 
 @contextmanager
-def _bar() -> Iterator[Callable[..., None]]:
+def live_bar() -> Iterator[Callable[..., None]]:
     """Yields a function that updates the bar. Rich would need ipywidgets in a notebook, so there we redraw it."""
     from rich.console import Console
     from rich.progress import Progress
