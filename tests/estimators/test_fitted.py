@@ -103,6 +103,16 @@ def test_other_settings_can_change_between_calls(change):
     assert model.loss_ == unrecorded.loss_ != unchanged.loss_
 
 
+@pytest.mark.parametrize("first", [{"solver": "lbfgs"}, {"early_stopping": True}, {}], ids=str)
+@pytest.mark.parametrize("early_stopping", [False, True])
+def test_a_warm_start_can_follow_any_other_way_of_training(first, early_stopping):
+    model = fitted(warm_start=True, **first)
+    before = model.score(X, Y)
+    model.set_params(solver="adam", early_stopping=early_stopping).fit(X, Y)
+    assert model.score(X, Y) > before
+    assert model.set_params(early_stopping=False).partial_fit(X, Y).best_loss_ <= model.loss_
+
+
 def test_partial_fit_takes_a_batch_of_one_class_whatever_warm_start_is():
     model = ds.MLPClassifier(warm_start=True).partial_fit(X[:4], ["a"] * 4, classes=["b", "a"])
     assert list(model.classes_) == ["a", "b"]
