@@ -9,9 +9,10 @@ from downslope.errors import InputError, suggestion
 from downslope.tables.calibration import Spread, best_f1_threshold, best_sharpness
 from downslope.tables.columns import Floats
 from downslope.tables.dataset import Dataset
-from downslope.tables.designs import blueprint_for
-from downslope.tables.encoding import Encoder, ramps_for
+from downslope.tables.designs import Design, blueprint_for
+from downslope.tables.encoding import Encoder, Matrix, ramps_for
 from downslope.tables.heads import ClassHead, NumberHead
+from downslope.tables.members import Member
 from downslope.tables.model import TabularModel
 from downslope.tables.settings import Settings
 from downslope.tables.splits import Rows, Splitter
@@ -22,38 +23,61 @@ _OUTPUTS_FOR_BLENDING = 400_000
 _BLEND_STEPS = 10
 
 
+class Workbench:
+    """Rows made ready for networks of any design. Nothing here owes anything to the rows outside `rows`."""
+
+    def __init__(self, dataset: Dataset, rows: Rows, settings: Settings) -> None:
+        self.dataset, self.rows, self.settings = dataset, rows, settings
+        self.encoder = Encoder.fit(dataset.schema.features, dataset.values, rows)
+        self.head = _first_head(dataset, rows, settings)
+        self.problem = _problem(dataset, self.encoder, self.head)
+        self.generator = np.random.default_rng(settings.seed)
+        sample = self.generator.permutation(rows)[:_ROWS_FOR_KNOTS]
+        self._numbers = self.problem.inputs[sample, : len(self.encoder.numbers)]
+        self._ramps: dict[int, Matrix] = {}
+
+    def folds(self, splitter: Splitter, n_folds: int) -> list[Rows]:
+        folds = splitter.folds(self.rows, n_folds, self.settings.seed)
+        if len(folds) == 1:
+            raise InputError(f"There are too few rows to set some aside for validation ({splitter.description}).")
+        return folds
+
+    def training(self, design: Design, fold: Rows, seed: int) -> Training:
+        if (n_bins := design.n_bins) not in self._ramps:
+            self._ramps[n_bins] = ramps_for(self._numbers if n_bins else self._numbers[:, :0], n_bins)
+        return Training(self.problem, design, self._ramps[n_bins], self.rows, fold, seed)
+
+    def assemble(self, trained: list[Member], folds: list[Rows], fold_outputs: list[Matrix]) -> TabularModel:
+        """Blend and calibrate. The members and their outputs come design by design, and within that fold by fold."""
+        dataset, head, unseen = self.dataset, self.head, np.concatenate(folds)
+        by_design = np.concatenate(fold_outputs).reshape(len(trained) // len(folds), len(unseen), -1)
+        picks = self.generator.permutation(len(unseen))[: _OUTPUTS_FOR_BLENDING // by_design.shape[2]]
+        unseen, outputs = unseen[picks], by_design[:, picks].astype(np.float64)
+        weights = None if dataset.weights is None else dataset.weights[unseen]
+        factors = _blend(outputs, self.problem.targets[unseen].astype(np.float64), weights, isinstance(head, ClassHead))
+        head = _calibrated(head, np.tensordot(factors, outputs, 1), dataset.y[unseen], weights, self.settings)
+        members = [
+            replace(member, coefficient=float(factor) / len(folds))
+            for member, factor in zip(trained, np.repeat(factors, len(folds)), strict=True)
+            if factor
+        ]
+        return TabularModel(dataset.schema, self.encoder, members, head)
+
+
 def fit_ensemble(
     dataset: Dataset, rows: Rows, splitter: Splitter, settings: Settings, progress: Callable[[float], None]
 ) -> TabularModel:
     """A model that owes nothing to the rows outside `rows`."""
-    encoder = Encoder.fit(dataset.schema.features, dataset.values, rows)
-    head = _first_head(dataset, rows, settings)
-    problem = _problem(dataset, encoder, head)
-    blueprint = blueprint_for(settings, len(rows), len(encoder.numbers))
-    generator = np.random.default_rng(settings.seed)
-    numbers = problem.inputs[generator.permutation(rows)[:_ROWS_FOR_KNOTS], : len(encoder.numbers)]
-    folds = splitter.folds(rows, blueprint.n_folds, settings.seed)[-blueprint.n_members :]
-    if len(folds[0]) == len(rows):
-        raise InputError(f"There are too few rows to set some aside for validation ({splitter.description}).")
-    trainings = []
-    for design in blueprint.designs:
-        ramps = ramps_for(numbers if design.n_bins else numbers[:, :0], design.n_bins)
-        trainings += [Training(problem, design, ramps, rows, fold, int(generator.integers(2**62))) for fold in folds]
-    fold_outputs = train_all(trainings, settings.time_limit, settings.threads, progress)
-
-    unseen = np.concatenate(folds)
-    by_design = np.concatenate(fold_outputs).reshape(len(blueprint.designs), len(unseen), -1)
-    picks = generator.permutation(len(unseen))[: _OUTPUTS_FOR_BLENDING // by_design.shape[2]]
-    unseen, outputs = unseen[picks], by_design[:, picks].astype(np.float64)
-    weights = None if dataset.weights is None else dataset.weights[unseen]
-    factors = _blend(outputs, problem.targets[unseen].astype(np.float64), weights, isinstance(head, ClassHead))
-    head = _calibrated(head, np.tensordot(factors, outputs, 1), dataset.y[unseen], weights, settings)
-    members = [
-        replace(training.member, coefficient=float(factor) / len(folds))
-        for training, factor in zip(trainings, np.repeat(factors, len(folds)), strict=True)
-        if factor
+    bench = Workbench(dataset, rows, settings)
+    blueprint = blueprint_for(settings, len(rows), len(bench.encoder.numbers))
+    folds = bench.folds(splitter, blueprint.n_folds)[-blueprint.n_members :]
+    trainings = [
+        bench.training(design, fold, int(bench.generator.integers(2**62)))
+        for design in blueprint.designs
+        for fold in folds
     ]
-    return TabularModel(dataset.schema, encoder, members, head)
+    fold_outputs = train_all(trainings, settings.time_limit, settings.threads, progress)
+    return bench.assemble([training.member for training in trainings], folds, fold_outputs)
 
 
 def _first_head(dataset: Dataset, rows: Rows, settings: Settings) -> ClassHead | NumberHead:

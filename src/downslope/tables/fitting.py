@@ -12,7 +12,7 @@ from downslope.tables.ensemble import fit_ensemble
 from downslope.tables.evaluation import Evaluation
 from downslope.tables.model import TabularModel
 from downslope.tables.settings import Settings
-from downslope.tables.splits import splitter_for
+from downslope.tables.splits import Rows, splitter_for
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,7 @@ class Fit:
 
 def fit_dataset(dataset: Dataset, settings: Settings, progress: Callable[[float], None] = lambda share: None) -> Fit:
     began = perf_counter()
-    rows = np.arange(len(dataset.y)) if dataset.weights is None else np.flatnonzero(dataset.weights)
-    check_enough(len(rows))
-    _check_classes(dataset)
-    splitter = splitter_for(dataset)
+    rows, splitter = usable_rows(dataset), splitter_for(dataset)
 
     def fit(some: np.ndarray, start: float, end: float) -> TabularModel:
         """One ensemble, as the part of the job from `start` to `end`."""
@@ -46,7 +43,11 @@ def fit_dataset(dataset: Dataset, settings: Settings, progress: Callable[[float]
     return Fit(fit(rows, midway, 1), evaluation, splitter.description)
 
 
-def _check_classes(dataset: Dataset) -> None:
+def usable_rows(dataset: Dataset) -> Rows:
+    """Those that have a weight, once it is clear that something can be learned from them."""
+    rows = np.arange(len(dataset.y)) if dataset.weights is None else np.flatnonzero(dataset.weights)
+    check_enough(len(rows))
     target = dataset.schema.targets[0]
     if len(target.categories) == 1:
         raise InputError(f'The target "{target.name}" has one class, "{target.categories[0]}". It needs two or more.')
+    return rows
