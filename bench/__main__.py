@@ -7,6 +7,7 @@ import sys
 # Each part, and whether it needs the folder of real tables.
 PARTS = {
     "workloads": False,
+    "system": False,
     "shapes": False,
     "rules": False,
     "estimators": True,
