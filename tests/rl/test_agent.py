@@ -163,3 +163,9 @@ def test_bad_settings_are_named(small, settings, message):
 def test_act_refuses_what_is_not_an_observation(small, observation, message):
     with pytest.raises(ds.InputError, match=message):
         small().act(observation)
+
+
+def test_progress_goes_to_stderr(small, capsys):
+    small().learn(500, evaluate_every=250, progress=True)
+    captured = capsys.readouterr()
+    assert (captured.out, "Step 500, return" in captured.err) == ("", True)

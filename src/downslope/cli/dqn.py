@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from downslope.cli import environments
-from downslope.cli.frame import compile_notice, progress, show, show_json, show_rows
+from downslope.cli.frame import compile_notice, show, show_json, show_rows
 from downslope.errors import InputError, OutputError
 from downslope.files import check_writable, replacing
 
@@ -40,7 +40,7 @@ def dqn(
 ) -> None:
     """Learn a task by deep Q-learning, until it is solved or the budget is spent, and save the agent."""
     from downslope.rl.agent import DQN
-    from downslope.rl.seeds import Seeds
+    from downslope.rl.seeds import Seeds, learn_seeds
 
     if env is None and resume is None:
         raise InputError("Name an environment, as in: downslope dqn CartPole-v1")
@@ -51,13 +51,17 @@ def dqn(
     plot = plot or (out.with_suffix(".png") if seeds > 1 and out.name else None)
     _check_outputs(out, plot, log, checkpoint, env, resume)
     settings = {"preset": preset, **_settings(changes or []), **({"budget": steps} if steps else {})}
-    with environments.plain_messages():
+    first = seed or 0
+    reports: dict[str, Any] = {"progress": sys.stderr.isatty(), "log": log}
+    with environments.plain_messages(), compile_notice():
         source = environments.environment(env) if env is not None else ""
         if seeds > 1:
-            runs = _learn_many(source, range(seed or 0, (seed or 0) + seeds), settings, log)
+            runs = learn_seeds(source, range(first, first + seeds), **reports, **settings)
         else:
-            agent = environments.load_agent(resume) if resume else DQN(source, seed=seed or 0, **settings)
-            runs = Seeds([_learn_one(agent.attach(source) if resume and env else agent, steps, log, checkpoint)])
+            agent = environments.load_agent(resume) if resume else DQN(source, seed=first, **settings)
+            if resume and env:
+                agent.attach(source)
+            runs = Seeds([agent.learn(steps or _steps_left(agent), checkpoint=checkpoint, **reports)])
     runs.best.save(out)
     if plot:
         _save_plot(runs, plot)
@@ -99,28 +103,10 @@ def _check_outputs(
         raise OutputError(f"Cannot write the plot to {plot}: the name must end in .png, .svg or .pdf.")
 
 
-def _learn_one(agent: "DQN", steps: int | None, log: Path | None, checkpoint: Path | None) -> "DQN":
-    from rich.console import Console
-
-    first, budget = agent.steps, agent.settings.budget
-    steps = steps or (budget - first if first < budget else budget)  # An interrupted run finishes its own budget.
-    console = Console(stderr=True, quiet=not sys.stderr.isatty())
-    with compile_notice(), console.status("Starting") as status:
-
-        def report(agent: "DQN") -> None:
-            text, returns = f"Step {agent.steps:,} of {first + steps:,}", agent.episodes.returns[-20:]
-            text += f", return {returns.mean():,.1f}" if len(returns) else ""
-            text += f", greedy {agent.evaluations[-1].mean:,.1f}" if agent.evaluations else ""
-            status.update(f"{text}, epsilon {agent.epsilon:.2f}")
-
-        return agent.learn(steps, callback=report, log=log, checkpoint=checkpoint)
-
-
-def _learn_many(source: Any, seeds: range, settings: dict[str, Any], log: Path | None) -> "Seeds":
-    from downslope.rl.seeds import learn_seeds
-
-    with progress(f"{len(seeds)} seeds") as advance:
-        return learn_seeds(source, seeds, progress=advance, log=log, **settings)
+def _steps_left(agent: "DQN") -> int:
+    """An interrupted run finishes its own budget."""
+    budget = agent.settings.budget
+    return budget - agent.steps if agent.steps < budget else budget
 
 
 def _save_plot(runs: "Seeds", path: Path) -> None:

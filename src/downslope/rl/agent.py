@@ -2,9 +2,6 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from time import perf_counter
 from types import EllipsisType
 from typing import Any, Self
 
@@ -14,7 +11,7 @@ from downslope import checks
 from downslope.engine.buffers import Array
 from downslope.engine.plan import Plan
 from downslope.errors import DivergedError, InputError
-from downslope.files import PathLike, check_writable
+from downslope.files import PathLike
 from downslope.nn.model_file import FORMAT_VERSION, ModelFile, write_model
 from downslope.nn.network import Network
 from downslope.nn.rules import Rules
@@ -25,13 +22,12 @@ from downslope.rl.evaluation import Score
 from downslope.rl.gif import write_gif
 from downslope.rl.learner import Learner
 from downslope.rl.qnetwork import QNetwork
-from downslope.rl.records import Episodes, Evaluation, Result, csv_log
+from downslope.rl.records import Episodes, Evaluation, Result
+from downslope.rl.reporting import Callback, Reporter
 from downslope.rl.settings import PRESETS, DQNSettings
 from downslope.rl.sources import EnvLike
 from downslope.rl.spaces import Actions, Observations, describe
 from downslope.rl.worlds import CompiledWorld, Env
-
-CHECKPOINT_SECONDS = 30
 
 
 class DQN:
@@ -135,7 +131,8 @@ class DQN:
         episodes: int | None = None,
         evaluate_every: int | EllipsisType | None = ...,
         stop_at: float | str | EllipsisType | None = ...,
-        callback: Callable[["DQN"], bool | None] | None = None,
+        callback: Callback | None = None,
+        progress: bool = False,
         log: PathLike | None = None,
         checkpoint: PathLike | None = None,
     ) -> Self:
@@ -147,6 +144,7 @@ class DQN:
             evaluate_every: Overrides that setting. With None, all the steps are taken and the last policy is kept.
             stop_at: Overrides that setting. With None, all the steps are taken and the best policy is kept.
             callback: Gets the agent about every 50 ms and after each evaluation. It stops the run by returning True.
+            progress: Show a progress bar on stderr.
             log: A CSV file for every episode and evaluation.
             checkpoint: A file to save to every 30 seconds and at the end, also after Ctrl-C.
         """
@@ -158,36 +156,15 @@ class DQN:
             raise InputError("stop_at needs evaluation, and evaluate_every is None.")
         n_episodes = None if episodes is None else checks.whole("episodes", episodes)
         arena, self.result = self._own_arena(), None
-        with self._reporting(callback, log, checkpoint) as watch:
-            self.result = self._coach.run(arena, terms, n_episodes, watch)
+        with Reporter(self, callback) as reporter:
+            if checkpoint:
+                reporter.keep_checkpoint(checkpoint)
+            if log:
+                reporter.keep_log(log)
+            if progress:
+                reporter.show_progress(terms.budget)
+            self.result = self._coach.run(arena, terms, n_episodes, reporter.watch)
         return self
-
-    @contextmanager
-    def _reporting(
-        self, callback: Callable[["DQN"], bool | None] | None, log: PathLike | None, checkpoint: PathLike | None
-    ) -> Iterator[Callable[[], bool]]:
-        if checkpoint:
-            check_writable(checkpoint)
-        saved_at = perf_counter()
-
-        def record(save_after: float) -> None:
-            nonlocal saved_at
-            if table is not None:
-                table.catch_up(self.seed, self.episodes, self.evaluations)
-            has_diverged = self._learner.exchange.limits.fault == turns.DIVERGED
-            if checkpoint and perf_counter() - saved_at >= save_after and not has_diverged:
-                self.save(checkpoint)
-                saved_at = perf_counter()
-
-        def watch() -> bool:
-            record(CHECKPOINT_SECONDS)
-            return callback is not None and bool(callback(self))
-
-        with ExitStack() as stack:
-            table = stack.enter_context(csv_log(log)) if log else None
-            first_step = self.steps
-            stack.callback(lambda: record(0) if self.steps > first_step else None)
-            yield watch
 
     # Acting
 

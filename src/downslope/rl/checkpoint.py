@@ -82,6 +82,7 @@ def _check_indices(learner: Learner) -> None:
         and NO_TRANSITION <= spans.min() <= spans.max() <= learner.rules.n_step
         and 0 < ring.top_priority < 1e21
         and ((memory.tree >= 0) & (memory.tree < 1e21)).all()
+        and not (len(memory.tree) and memory.tree[n_slots:][memory.spans == NO_TRANSITION].any())
     )
     if is_sound:
         codes = memory.observations[: ring.n_filled, space.n_numbers :] - space.starts

@@ -14,7 +14,7 @@ from downslope import checks
 from downslope.engine.buffers import Array
 from downslope.errors import DivergedError, InputError
 from downslope.rl.agent import DQN
-from downslope.rl.parallel import Progress, checked_seeds, run_all
+from downslope.rl.parallel import checked_seeds, run_all
 from downslope.rl.plots import draw_band, new_axes
 from downslope.rl.sources import EnvLike
 
@@ -67,7 +67,7 @@ def compare(
     episodes: int = 10,
     confidence: float = 0.95,
     workers: int | None = None,
-    progress: Progress | None = None,
+    progress: bool = False,
     **settings: Any,
 ) -> Comparison:
     """Run each variant on each seed for `steps`, and score its latest policy at the same steps on the same episodes.
@@ -119,11 +119,14 @@ def _curve(
     seed: int, settings: dict[str, Any], points: list[int], episodes: int, env: EnvLike, callback: Any
 ) -> list[float]:
     agent, curve = DQN(env, seed=seed, budget=points[-1], **settings), [np.nan] * len(points)
+    warmup, every = agent.settings.warmup, agent.settings.train_every
+    first_update = min((warmup // every + 1) * every, points[-1])
     with suppress(DivergedError):
         for number, step in enumerate(points):
-            agent.learn(step - agent.steps, evaluate_every=None, callback=callback)
-            if agent.steps < step:
-                break  # It has been called off.
+            if step >= first_update:  # Before it the policy is untrained anyway, and `learn` would warn of that.
+                agent.learn(step - agent.steps, evaluate_every=None, callback=callback)
+                if agent.steps < step:
+                    break  # It has been called off.
             curve[number] = agent.evaluate(episodes, seed=seed * len(points) + number).mean
     return curve
 

@@ -8,7 +8,7 @@ from downslope.nn.parameters import Tensors
 from downslope.nn.update import Updater
 from downslope.rl import loop, replay
 from downslope.rl.qnetwork import CENTRE, GAIN, QNetwork
-from downslope.rl.target_table import table_plans, table_pays
+from downslope.rl.target_table import table_pays, table_plans
 from downslope.rl.targets import record_update
 from downslope.rl.turns import Exchange
 

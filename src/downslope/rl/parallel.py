@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import nullcontext
 from contextvars import copy_context
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import gymnasium
 from downslope import checks
 from downslope.engine.cpu import default_threads
 from downslope.errors import InputError
+from downslope.nn.training import live_bar
 from downslope.rl import sources
 from downslope.rl.sources import EnvLike
 from downslope.rl.worlds import is_compiled
@@ -18,7 +20,6 @@ from downslope.rl.worlds import is_compiled
 T = TypeVar("T")
 Task = Callable[[EnvLike, Callable[[Any], bool] | None], T]
 """Gets its environment, and a callback for `learn` by which it can be called off."""
-Progress = Callable[[float], None]
 
 
 def checked_seeds(seeds: int | Iterable[int]) -> list[int]:
@@ -30,7 +31,7 @@ def checked_seeds(seeds: int | Iterable[int]) -> list[int]:
     return found
 
 
-def run_all(env: EnvLike, tasks: Sequence[Task[T]], workers: int | None, progress: Progress | None) -> list[T]:
+def run_all(env: EnvLike, tasks: Sequence[Task[T]], workers: int | None, progress: bool) -> list[T]:
     """Compiled environments run in threads. Python ones hold the interpreter, so they run in processes."""
     n_workers = min(len(tasks), default_threads() if workers is None else checks.whole("workers", workers))
     made = sources.make(env)
@@ -46,10 +47,11 @@ def run_all(env: EnvLike, tasks: Sequence[Task[T]], workers: int | None, progres
         calls = (delayed(_in_process)(i, task, env, spec) for i, task in enumerate(tasks))
         results = Parallel(n_workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)(calls)
     done: dict[int, T] = {}
-    for i, result in results:
-        done[i] = result
-        if progress:
-            progress(len(done) / len(tasks))
+    with live_bar() if progress else nullcontext() as update:
+        for i, result in results:
+            done[i] = result
+            if update:
+                update(completed=len(done) / len(tasks), description=f"{len(done):,} of {len(tasks):,} runs")
     return [done[i] for i in range(len(tasks))]
 
 

@@ -11,7 +11,7 @@ from downslope.engine.buffers import Array
 from downslope.errors import DivergedError, InputError
 from downslope.files import PathLike, check_writable
 from downslope.rl.agent import DQN
-from downslope.rl.parallel import Progress, checked_seeds, run_all
+from downslope.rl.parallel import checked_seeds, run_all
 from downslope.rl.plots import draw_band, new_axes
 from downslope.rl.records import Result, csv_log
 from downslope.rl.sources import EnvLike
@@ -87,11 +87,11 @@ def learn_seeds(
     seeds: int | Iterable[int] = 20,
     *,
     workers: int | None = None,
-    progress: Progress | None = None,
+    progress: bool = False,
     log: PathLike | None = None,
     **settings: Any,
 ) -> Seeds:
-    """`DQN(env, seed=seed, **settings).learn()` for each seed, on all cores. `progress` is told the share done."""
+    """`DQN(env, seed=seed, **settings).learn()` for each seed, on all cores. The log is written at the end."""
     if "seed" in settings:
         raise InputError("learn_seeds takes seeds, as a count or a list, and no single seed.")
     tasks = [partial(_learn, seed, settings) for seed in checked_seeds(seeds)]

@@ -1,5 +1,6 @@
 """The environment's side of the turns: compiled for an `Environment`, and in Python for any other."""
 
+import copy
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from downslope.engine.language import Control, Part, as_array
 from downslope.engine.plan import Plan
 from downslope.engine.random import below, random_key
 from downslope.engine.team import BURST_SECONDS
-from downslope.errors import InputError
+from downslope.errors import InputError, RuleError
 from downslope.rl import turns
 from downslope.rl.envs.environment import Environment
 from downslope.rl.spaces import Actions, Observations
@@ -101,7 +102,11 @@ class CompiledWorld(World):
         self._turn.once(_take_turn, self.x.turn, rules, env.settings, arrays, env.max_steps or turns.NO_LIMIT)
         self._driver = Plan()
         self._driver.once(_alternate, self.x.turn, self.x.limits, self._turn, agent)
-        self._driver.seal()
+        try:
+            self._driver.seal()
+        except RuleError:
+            copy.deepcopy(env).step(0)  # If the fault shows in plain Python too, it is far clearer there.
+            raise
         self._recorded = parts
 
     def _burst(self) -> None:

@@ -1,6 +1,7 @@
 """Users' own environments."""
 
 import random
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import downslope as ds
 
 
 def reset(state, noise, settings):
-    state[0] = int(np.ones(3).sum() * noise[0])  # Users' functions may allocate.
+    state[0] = int(len(np.empty(3)) * noise[0])  # Users' functions may allocate.
 
 
 def step(state, action, noise, settings):
@@ -69,11 +70,16 @@ def test_its_faults_are_python_errors(small, options, error, message):
 
 
 def test_a_function_that_cannot_be_compiled_is_named(small):
-    def reads_a_file(state, action, noise, settings):
-        return open("reward.txt"), False
+    def uses_fractions(state, action, noise, settings):
+        return float(Fraction(1, 2)), False
 
-    with pytest.raises(ds.RuleError, match="reads_a_file"):
-        small(ds.Environment(reset, reads_a_file, n_state=1, n_actions=2)).learn(100)
+    def forgets_the_ending(state, action, noise, settings):
+        return 1.0
+
+    with pytest.raises(ds.RuleError, match="uses_fractions"):
+        small(ds.Environment(reset, uses_fractions, n_state=1, n_actions=2)).learn(100)
+    with pytest.raises(ds.InputError, match=r"forgets_the_ending must return \(reward, terminated\)"):
+        small(ds.Environment(reset, forgets_the_ending, n_state=1, n_actions=2)).learn(100)
 
 
 @pytest.mark.parametrize("draw", [lambda *_: np.random.rand(), lambda *_: random.random()])

@@ -100,7 +100,10 @@ class Environment(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.action_space.contains(action):
             raise InputError(f"The action must be a whole number from 0 to {self.n_actions - 1}, not {action!r}.")
-        reward, terminated = self.step_rule(self.state, int(action), self.np_random.random(self.n_noise), self.settings)
+        answer = self.step_rule(self.state, int(action), self.np_random.random(self.n_noise), self.settings)
+        if not (isinstance(answer, tuple) and [np.shape(item) for item in answer] == [(), ()]):
+            raise InputError(f"{self.step_rule.__name__} must return (reward, terminated), not {answer!r}.")
+        reward, terminated = answer
         self._length += 1
         truncated = self.max_steps is not None and self._length >= self.max_steps
         return self.observation(), float(reward), bool(terminated), truncated, self._info()

@@ -37,7 +37,8 @@ def step(state: Array, action: int, noise: Array, maze: Any) -> tuple[float, boo
     height, width = maze.distances.shape
     row, column = int(state[0]) // width, int(state[0]) % width
     to_row, to_column = row + MOVES[action][0], column + MOVES[action][1]
-    if not (0 <= to_row < height and 0 <= to_column < width) or maze.distances[to_row, to_column] == WALL:
+    is_inside = 0 <= row < height and 0 <= to_row < height and 0 <= to_column < width
+    if not is_inside or maze.distances[to_row, to_column] == WALL:
         return -5.0, True
     state[0] = to_row * width + to_column
     distance = maze.distances[to_row, to_column]

@@ -1,0 +1,63 @@
+"""What goes on beside a call of `learn`: the callback, the progress bar, the log and the checkpoints."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from downslope.errors import DivergedError
+from downslope.files import PathLike, check_writable
+from downslope.nn.training import live_bar
+from downslope.rl.records import csv_log
+
+if TYPE_CHECKING:
+    from downslope.rl.agent import DQN
+
+Callback = Callable[["DQN"], bool | None]
+CHECKPOINT_SECONDS = 30
+
+
+class Reporter(ExitStack):
+    """Leaving its block brings the log and the checkpoint up to date, also after an error or Ctrl-C."""
+
+    def __init__(self, agent: "DQN", callback: Callback | None) -> None:
+        super().__init__()
+        self._agent, self._callback, self._first_step = agent, callback, agent.steps
+        self._reports: list[Callable[[], None]] = []
+
+    def watch(self) -> bool:
+        """Returns whether the callback asks to stop."""
+        for report in self._reports:
+            report()
+        return self._callback is not None and bool(self._callback(self._agent))
+
+    def keep_checkpoint(self, path: PathLike) -> None:
+        check_writable(path)
+        saved_at = perf_counter()
+
+        def save(after: float = CHECKPOINT_SECONDS) -> None:
+            nonlocal saved_at
+            if perf_counter() - saved_at >= after and self._agent.steps > self._first_step:
+                with suppress(DivergedError):  # The last sound checkpoint stays.
+                    self._agent.save(path)
+                saved_at = perf_counter()
+
+        self._reports.append(save)
+        self.callback(save, 0)
+
+    def keep_log(self, path: PathLike) -> None:
+        table, agent = self.enter_context(csv_log(path)), self._agent
+        self._reports.append(lambda: table.catch_up(agent.seed, agent.episodes, agent.evaluations))
+        self.callback(self._reports[-1])
+
+    def show_progress(self, n_steps: int) -> None:
+        update, agent = self.enter_context(live_bar()), self._agent
+
+        def show() -> None:
+            text, returns = f"Step {agent.steps:,}", agent.episodes.returns[-20:]
+            text += f", return {returns.mean():,.1f}" if len(returns) else ""
+            text += f", greedy {agent.evaluations[-1].mean:,.1f}" if agent.evaluations else ""
+            update(completed=(agent.steps - self._first_step) / n_steps, description=text)
+
+        self._reports.append(show)
+        self.push(lambda kind, *_: update(completed=1) if kind is None else None)
