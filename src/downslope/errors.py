@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class DownslopeError(Exception):
@@ -32,6 +33,10 @@ class DivergedError(DownslopeError, FloatingPointError):
     """The loss or a weight stopped being a finite number."""
 
 
+class ClusterError(DownslopeError):
+    """A Dask cluster that cannot be reached or cannot do the work."""
+
+
 class DataWarning(UserWarning):
     """Data that could be used, but may not be what its owner thinks."""
 
@@ -43,3 +48,8 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     if close:
         return f'Did you mean "{close[0]}"?'
     return f"Choose from: {', '.join(known[:20])}{', ...' if len(known) > 20 else '.'}"
+
+
+def require_extra(what: str, package: str, extra: str) -> None:
+    if find_spec(package) is None:
+        raise DownslopeError(f'{what} needs the {package} package. Install it with: pip install "downslope[{extra}]"')

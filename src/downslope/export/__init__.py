@@ -1,10 +1,9 @@
 """Models as ONNX files."""
 
-from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
-from downslope.errors import DownslopeError, InputError
+from downslope.errors import InputError, require_extra
 from downslope.files import PathLike, replacing
 
 # For each class of model, by name, the function that writes it into a `Graph`. Only the one that is needed is imported.
@@ -18,8 +17,7 @@ WRITERS = {
 
 def export_onnx(model: Any, path: PathLike) -> None:
     """Write a network, or a model of a table with its encoding and ensemble, as one ONNX file."""
-    if find_spec("onnx") is None:
-        raise DownslopeError('Export needs the onnx package. Install it with: pip install "downslope[onnx]"')
+    require_extra("Export", "onnx", "onnx")
     from downslope.export.graph import Graph
 
     writer = next((WRITERS[kind.__name__] for kind in type(model).__mro__ if kind.__name__ in WRITERS), None)

@@ -38,7 +38,7 @@ def score_rows(evaluation: Evaluation) -> TextRows:
         if key in ("pr_auc", "precision", "recall") and isinstance(head, ClassHead) and head.positive is not None:
             title = f'{title} for "{evaluation.labels[head.positive]}"'
         if key in metrics:
-            rows.append([title, _spelled(metrics, key), _spelled(baseline, key)])
+            rows.append([title, spelled(metrics, key), spelled(baseline, key)])
     return rows
 
 
@@ -50,7 +50,7 @@ def detail_rows(evaluation: Evaluation) -> TextRows:
         return []
     keys = ["rows", "precision", "recall", "pr_auc"] if is_classes else ["r2", "rmse", "mae", "coverage_90"]
     header = ["class" if is_classes else "target", *(_TITLES.get(key, key) for key in keys)]
-    return [header, *([name, *(_spelled(scores, key) for key in keys)] for name, scores in parts.items())]
+    return [header, *([name, *(spelled(scores, key) for key in keys)] for name, scores in parts.items())]
 
 
 def baseline_words(evaluation: Evaluation) -> str:
@@ -63,7 +63,7 @@ def baseline_words(evaluation: Evaluation) -> str:
     return words
 
 
-def _spelled(scores: Scores, key: str) -> str:
+def spelled(scores: Scores, key: str) -> str:
     """Errors are in the target's units, so they keep four digits whatever their size."""
     score = scores.get(key)
     if score is None:
