@@ -32,7 +32,8 @@ class Scalars(NamedTuple):
     k_stride: int
     run: int
     run_stride: int
-    ahead: int  # how far ahead of the number in use to prefetch
+    ahead: int  # where to start prefetching what the next tile reads, from the start of a run
+    ahead_stride: int
 
 
 class Vectors(NamedTuple):
@@ -90,7 +91,7 @@ def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vecto
                     product_tile(
                         c.data,
                         (height, min(TILE_VECTORS, n_vectors - v), length, steps),
-                        (at_a + m * a.m_stride, a.m_stride, a.k_stride, a.run, a.run_stride, a.ahead),
+                        (at_a + m * a.m_stride, a.m_stride, a.k_stride, a.run, a.run_stride, a.ahead, a.ahead_stride),
                         (at_b + v * LANES * size, b.stride),
                         (at_c + v * LANES * size, c.stride, finish.bias.address + m * size, factors),
                     )

@@ -47,7 +47,7 @@ def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
     size, stride = plan.dtype.itemsize, matrix.storage.strides[0]
     m_stride, k_stride, ahead = (size, stride, CACHE_LINE) if matrix.transposed else (stride, size, TILE_ROWS * stride)
     depth = _even_block(n_inputs, BLOCK_BYTES // (plan.width * size), 1)
-    a = Scalars(_flat(matrix.storage), m_stride, k_stride, depth, depth * k_stride, ahead)
+    a = Scalars(_flat(matrix.storage), m_stride, k_stride, depth, depth * k_stride, ahead, k_stride)
     operands = plan.width, depth, a, _slabs(x), _slabs(out), _no_finish(out.padded)
     cycles = n_outputs * (n_inputs + 2) * -(-plan.capacity // plan.lanes) // 2
     if cycles > 20_000 and n_outputs >= 4 * TILE_ROWS and _is_better_by_units(plan, matrix):
@@ -67,7 +67,7 @@ def _combine_rows(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> None:
     cycles = n_inputs * n_outputs * (plan.capacity + 2) // (2 * plan.lanes)
     job = Job(n_outputs, _block(n_outputs, cycles // 8, 2 * SLAB_BYTES // size))
     depth = _even_block(n_inputs, max(16, BLOCK_BYTES // (job.block * size)), 1)
-    a = Scalars(_flat(x.padded), size, plan.width * size, depth, depth * plan.width * size, 0)
+    a = Scalars(_flat(x.padded), size, plan.width * size, depth, depth * plan.width * size, 0, 0)
     b, c = _strips(matrix.storage, job.block), _strips(rows, job.block)
     job.call(product, Axes(ROWS, PART, n_inputs), job.block, depth, a, b, c, _no_finish(rows), cycles=cycles)
     plan.add(job)
@@ -104,7 +104,8 @@ def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
     if by_dots < by_product:
         return _sum_over_rows(plan, dots, (m, n), by_dots, DOT_ROWS, out, 0, plan.width, _slabs(x), _slabs(y))
     width = _even_block(n, SLAB_BYTES // size, line_length(plan.dtype))
-    a = Scalars(_flat(x.padded), plan.width * size, size, plan.width, x.padded.strides[0], x.padded.strides[0])
+    slab_bytes, unit_bytes = x.padded.strides[:2]
+    a = Scalars(_flat(x.padded), unit_bytes, size, plan.width, slab_bytes, TILE_ROWS * unit_bytes, TILE_ROWS * size)
     depth = max(1, BLOCK_BYTES // (width * size * plan.width)) * plan.width
     operands = width, depth, a, _transposed(plan, y, width)
     return _sum_over_rows(plan, product, (m, n), by_product, 2 * TILE_ROWS, out, width, *operands)

@@ -120,7 +120,8 @@ def product_tile(typing: Any, like: Any, shape: Any, a: Any, b: Any, c: Any) -> 
     """c[m, n] = Σₖ a[m, k] b[k, n], with n in the lanes. Each a[m, k] is broadcast, so `a` can have any strides.
 
     shape: rows, vectors, length of k, steps (flags from `tile_shapes`)
-    a: address, m stride, k stride, length of a run of k, stride between runs, how far ahead to prefetch
+    a: address, m stride, k stride, length of a run of k, stride between runs; how far beyond a run to start
+       prefetching, and by how much to move on at each k
     b: address, k stride
     c: address, m stride, address of the bias by m, distance to a matrix of c's layout to multiply or gate by
     """
@@ -130,7 +131,7 @@ def product_tile(typing: Any, like: Any, shape: Any, a: Any, b: Any, c: Any) -> 
 def _product(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
     builder = v.builder
     depth, steps = shape[2:]
-    a_start, m_stride, k_stride, run, run_stride, ahead = a
+    a_start, m_stride, k_stride, run, run_stride, ahead, ahead_stride = a
 
     def asked(step: int) -> Any:
         return builder.icmp_signed("!=", builder.and_(steps, I64(step)), I64(0))
@@ -143,16 +144,17 @@ def _product(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
             return [v.step(rows[m], VECTOR_BYTES, n) for m, n in cells]
 
         def one_k(_: Any, values: list[Any]) -> list[Any]:
-            at_a, at_b, *sums = values
-            emit_prefetch(builder, v.step(at_a, ahead))
+            coming, at_a, at_b, *sums = values
+            emit_prefetch(builder, coming)
             xs = [v.broadcast(v.step(at_a, m_stride, m)) for m in range(n_rows)]
             ys = [v.load(v.step(at_b, VECTOR_BYTES, n)) for n in range(n_vectors)]
             sums = [v.multiply_add(xs[m], ys[n], total) for (m, n), total in zip(cells, sums, strict=True)]
-            return [v.step(at_a, k_stride), v.step(at_b, b[1]), *sums]
+            return [v.step(coming, ahead_stride), v.step(at_a, k_stride), v.step(at_b, b[1]), *sums]
 
         def one_run(k: Any, values: list[Any]) -> list[Any]:
-            results = v.loop(v.minimum(run, builder.sub(depth, k)), I64(1), values, one_k)
-            return [v.step(values[0], run_stride), *results[1:]]
+            length = v.minimum(run, builder.sub(depth, k))
+            results = v.loop(length, I64(1), [v.step(values[0], ahead), *values], one_k)
+            return [v.step(values[0], run_stride), *results[2:]]
 
         def add_bias() -> list[Any]:
             biases = [v.broadcast(v.step(v.pointer(c[2]), v.itemsize, m)) for m in range(n_rows)]
