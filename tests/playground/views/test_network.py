@@ -78,10 +78,26 @@ def test_divergence_pauses_and_the_others_can_go_on(visit, query):
     remedy, steps = page.notice["remedy"]["settings"], page.frame["steps"]
     assert remedy == {"rates": [10, 0.01]}
     page.send(do="step")
-    assert [racer["diverged"] for racer in page.frame["racers"]] == [True, False]
+    assert [racer["failure"] for racer in page.frame["racers"]] == ["diverged", None]
     assert (page.notice, page.frame["steps"]) == (None, steps + 1)
     page.set(**remedy)
-    assert (page.frame["steps"], page.frame["racers"][0]["diverged"]) == (0, False)
+    assert (page.frame["steps"], page.frame["racers"][0]["failure"]) == (0, None)
+
+
+def test_a_network_whose_units_have_died_is_explained(visit):
+    page = visit("network?layers=1")
+    page.send(do="edit", layer=1, unit=1, input=0, value=-9)
+    page.play_until_paused()
+    assert "same answer for every point" in page.notice["text"]
+
+
+@pytest.mark.parametrize(
+    "query", ["l2=0.1&rates=1", "initializer=small_random&layers=8,8,8,8,8&activation=tanh&rates=0.1"]
+)
+def test_a_flat_answer_from_a_penalty_or_from_tiny_weights_is_no_stall(visit, query):
+    page = visit(f"network?optimizers=sgd&{query}")
+    page.take(2000)
+    assert np.ptp(page.frame["racers"][0]["surface"]["shades"]) == 0
 
 
 def test_a_run_ends_at_its_limit(visit, monkeypatch):

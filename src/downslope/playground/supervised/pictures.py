@@ -19,27 +19,31 @@ def _grid(side: int, features: tuple[str, ...]) -> Array:
 
 def _shades(values: Array) -> Array:
     """From −1 to 1 as bytes."""
-    return np.asarray(np.fmin(np.fmax(values * 127.5 + 128, 0), 255), np.uint8)  # fmax drops NaN.
+    return np.asarray(np.fmin(np.fmax(values, -1), 1) * 127.49 + 128, np.uint8)  # fmax drops NaN.
+
+
+def _signed(net: ds.Network, prediction: Array) -> Array:
+    """With two classes, −1 for the one and 1 for the other."""
+    return 2 * prediction - 1 if net.output.name == "sigmoid" else prediction
 
 
 def surface(net: ds.Network, features: tuple[str, ...], side: int) -> Message:
     """The prediction over the square: a signed shade or, among several classes, the likeliest one and its lead."""
     a = net.predict(_grid(side, features), threads=1)
     if net.output.name != "softmax":
-        return {"side": side, "shades": _shades(2 * a[:, 0] - 1 if net.output.name == "sigmoid" else a[:, 0])}
+        return {"side": side, "shades": _shades(_signed(net, a))}
     ranked = np.sort(a, axis=1)
     return {"side": side, "shades": _shades(ranked[:, -1] - ranked[:, -2]), "classes": a.argmax(1).astype(np.uint8)}
 
 
 def heat_maps(net: ds.Network, features: tuple[str, ...]) -> Message:
-    """For each layer from the inputs on, each unit's output over the square, relative to its largest."""
+    """For each layer from the inputs on, each unit's output over the square. Inner ones are scaled to ±1."""
     side = 32 if sum(net.sizes) <= 100 else 20
     trace = net.inspect(_grid(side, features))
-    outputs = [trace.inputs, *(layer.a for layer in trace.layers)]
-    if net.output.name == "sigmoid":
-        outputs[-1] = 2 * outputs[-1] - 1  # In the colours of the two classes.
+    *inner, last = trace.inputs, *(layer.a for layer in trace.layers)
     with np.errstate(all="ignore"):
-        return {"side": side, "layers": [_shades((a / (np.abs(a).max(axis=0) + 1e-12)).T) for a in outputs]}
+        maps = [*(a / (np.abs(a).max(axis=0) + 1e-12) for a in inner), _signed(net, last)]
+    return {"side": side, "layers": [_shades(a.T) for a in maps]}
 
 
 def links(net: ds.Network) -> list[Array]:

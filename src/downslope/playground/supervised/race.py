@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,23 @@ MAX_EPOCHS = 2_000_000  # The library keeps each epoch's loss, so this bounds a 
 MAX_EDITS = 10_000
 _CURVE_GROWTH = 1.08  # from one point of a loss curve to the next, whose axis is logarithmic
 _RUNAWAY = 100  # times the first loss. Such a run is lost long before a number overflows.
-_OVERFLOW = "its loss or its weights grew past the largest number that can be stored"
+
+
+class Failure(NamedTuple):
+    verb: str
+    cause: str
+
+
+_OVERSHOOTING = (
+    "Its steps are too long: each jumps over the valley and lands higher up the other side, where the gradient is "
+    "steeper and the next step longer still."
+)
+_OVERFLOW = Failure("diverged", f"Its loss grew past the largest number that can be stored. {_OVERSHOOTING}")
+_STALL = Failure(
+    "stalled",
+    "The network gives the same answer for every point. All the units of a layer are where their activation is flat, "
+    "so no gradient gets through. A step that was too long usually puts them there, above all in a narrow layer.",
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +61,7 @@ class Racer:
     """All that has happened to the network, from which the run can be repeated."""
     curve: list[tuple[int, float, float]] = field(default_factory=list)
     """Updates, training loss and test loss."""
-    failure: str = ""
+    failure: Failure | None = None
 
     def train(self, updates: int, arguments: dict[str, Any]) -> None:
         try:
@@ -72,6 +88,22 @@ class Racer:
             self.net.loss(X, y, self.task.loss) if len(y) else math.nan for X, y in (self.task.train, self.task.test)
         )
         return train, test
+
+    def diagnosis(self, has_penalty: bool) -> Failure | None:
+        """What has gone wrong by the last point of the curve, if anything."""
+        first, now = self.curve[0][1], self.curve[-1][1]
+        if not math.isfinite(now):
+            return _OVERFLOW
+        if now > _RUNAWAY * max(first, 0.1):
+            return Failure("diverged", f"Its loss rose from {first:.3g} to {now:.3g}. {_OVERSHOOTING}")
+        # A penalty can rightly flatten the answer, and early on momentum may yet revive a unit.
+        return _STALL if not has_penalty and self.curve[-1][0] >= 50 and self._is_dead() else None
+
+    def _is_dead(self) -> bool:
+        X, y = self.task.train
+        if not np.ptp(y) or np.ptp(self.net.predict(X, threads=1), axis=0).any():
+            return False
+        return not np.any(self.net.inspect(X, y, self.task.loss).layers[0].delta)
 
     def accuracy(self, X: Array, y: Array) -> float:
         if not len(y) or not self.task.points.classes:
@@ -109,26 +141,19 @@ class Race:
         self.n_updates += n_updates
         if self.n_updates == self._next_point:
             self._next_point = math.ceil(self.n_updates * _CURVE_GROWTH)
-            self._extend_curves()
+            for racer in self.racers:
+                if not racer.failure:
+                    racer.curve.append((self.n_updates, *racer.losses()))
+                    racer.failure = racer.diagnosis(has_penalty=bool(settings.l1 or settings.l2))
         if failed := [position for position in running if self.racers[position].failure]:
             raise self._explanation(failed, settings)
         return n_updates
 
-    def _extend_curves(self) -> None:
-        for racer in self.racers:
-            if not racer.failure:
-                racer.curve.append((self.n_updates, *racer.losses()))
-                first, now = racer.curve[0][1], racer.curve[-1][1]
-                if not now < _RUNAWAY * max(first, 0.1):
-                    racer.failure = f"its loss rose from {first:.3g} to {now:.3g}" if math.isfinite(now) else _OVERFLOW
-
     def _explanation(self, failed: list[int], settings: NetworkSettings) -> Halt:
         label, optimizer = line_up(settings.optimizers, settings.rates)[failed[0]]
-        text = (
-            f"{label} diverged by update {self.n_updates:,}: {self.racers[failed[0]].failure}. At a learning rate of "
-            f"{optimizer.learning_rate:g}, each step jumps over the valley and lands higher up the other side, where "
-            "the gradient is steeper and the next step longer still."
-        )
+        verb, cause = self.racers[failed[0]].failure or _OVERFLOW
+        rate = optimizer.learning_rate
+        text = f"{label} {verb} by update {self.n_updates:,}, at a learning rate of {rate:g}. {cause}"
         if any(not racer.failure for racer in self.racers):
             text += " Press play to let the others go on."
         rates = [

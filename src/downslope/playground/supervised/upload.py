@@ -41,8 +41,8 @@ class Upload:
         ]
         if len(self.numeric) < 2 or len(self.targets) < 3:
             raise InputError(
-                f"{self.table.name} needs two columns of numbers for the axes, and a third to predict: "
-                f"numbers, or up to {MAX_CLASSES} classes. IDs and columns that never change do not count."
+                f"{self.table.name} needs two columns of numbers for the axes and a third to predict, under a header "
+                f"row. The third holds numbers or up to {MAX_CLASSES} classes. IDs and constant columns do not count."
             )
         self._last: tuple[tuple[int, ...], Points] | None = None
 

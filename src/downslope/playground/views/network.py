@@ -156,7 +156,7 @@ class NetworkView(View[NetworkSettings]):
             "curve": np.array(racer.curve if racer.failure else [*racer.curve, (self.race.n_updates, *losses)]),
             "losses": losses,
             "accuracies": [racer.accuracy(*task.train), racer.accuracy(*task.test)],
-            "diverged": bool(racer.failure),
+            "failure": racer.failure and racer.failure.verb,
             "surface": pictures.surface(racer.net, self.settings.features, side),
         }
 

@@ -68,7 +68,7 @@ function drawMap(racers) {
   const place = ([x, y]) => [near(((x - left) / (right - left)) * width), near(((top - y) / (top - bottom)) * height)];
   context.drawImage(reliefImage(session.scene, Math.max(1, width), Math.max(1, height)), 0, 0, width, height);
   for (const x of roundTicks(left + 0.1, right - 0.1, 8)) label(context, tick(x), place([x, 0])[0], height - 9);
-  for (const y of roundTicks(bottom + 0.2, top - 0.1, 6)) label(context, tick(y), 20, place([0, y])[1], "right");
+  for (const y of roundTicks(bottom + 0.2, top - 0.1, 6)) label(context, tick(y), 30, place([0, y])[1], "right");
   for (const [x, y] of minima.map(place)) {
     for (const lean of [-8, 8]) polyline(context, [[x - 8, y - lean], [x + 8, y + lean]], "white", 3);
   }

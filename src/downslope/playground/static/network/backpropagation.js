@@ -71,10 +71,10 @@ function outputError(trace, unit, a) {
 
 function layerTable({ z, first, gradients }, layer, chosen) {
   const names = inputNames(layer).slice(0, gradients[0].length).map((name) => name.replace("unit ", ""));
-  const heads = [`Layer ${layer}`, "z", "a", "δ = ∂J/∂b", ...names];
+  const heads = [`Layer ${layer}`, "z", "a", "δ", ...names];
   const head = element("tr", { className: "layer" }, ...heads.map((text) => element("th", { scope: "col" }, text)));
   const note = element("td", { colSpan: 8, className: "hint" }, "∂J/∂w, by the input that the weight comes from");
-  const above = element("tr", {}, element("td", { colSpan: 4 }), note);
+  const above = element("tr", {}, element("td", { colSpan: 4, className: "hint" }, "δ is also ∂J/∂b"), note);
   const unitRow = (_, row) => {
     const unit = first + row + 1;
     const choose = element("button", { onclick: () => session.set({ layer, unit }) }, `unit ${unit}`);

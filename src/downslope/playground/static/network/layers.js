@@ -6,7 +6,7 @@ import { counted } from "../format.js";
 import { session } from "../session.js";
 
 /** Where a layer stands across the diagram, as a share of its width. The inputs are layer 0. */
-export const layerPosition = (layer, nLayers) => 0.1 + (0.84 * layer) / (nLayers - 1);
+export const layerPosition = (layer, nLayers) => 0.11 + (0.81 * layer) / (nLayers - 1);
 
 byId("fewer-layers").onclick = () => session.set({ layers: session.settings.layers.slice(0, -1) });
 byId("more-layers").onclick = () => {

@@ -23,8 +23,7 @@ export function showRace() {
       row(head(""), head("loss"), head("acc.")),
       ...["train", "test"].map((part) => row(head(part), element("td"), element("td"))),
     );
-    const diverged = element("p", { className: "diverged" }, "Diverged");
-    const standing = element("div", { className: "standing" }, table, diverged);
+    const standing = element("div", { className: "standing" }, table, element("p", { className: "failure" }));
     return [element("button", properties, element("canvas")), standing];
   });
 }
@@ -44,13 +43,13 @@ export function drawRace(frame) {
   drawChart(byId("losses"), series, across, { isLog: true, covers: [0.1, 1], within: [1e-6, 1e6] });
 }
 
-function fillCard(card, { surface, losses, accuracies, diverged }, isShown, hasRivals) {
+function fillCard(card, { surface, losses, accuracies, failure }, isShown, hasRivals) {
   const { context, width, height } = begin(card.querySelector(".preview canvas"));
   context.drawImage(shadedImage(surface), 0, 0, width, height);
   card.classList.toggle("shown", isShown && hasRivals);
   setPressed(card.querySelector(".preview"), isShown);
-  card.querySelector("table").hidden = diverged;
-  card.querySelector(".diverged").hidden = !diverged;
+  card.querySelector("table").hidden = Boolean(failure);
+  setText(card.querySelector(".failure"), failure ?? "");
   const texts = [0, 1].flatMap((part) => [short(losses[part]), percent(accuracies[part])]);
   card.querySelectorAll("td").forEach((cell, i) => setText(cell, texts[i]));
 }
