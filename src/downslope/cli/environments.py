@@ -3,14 +3,13 @@
 import os
 import sys
 import traceback
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from downslope.cli.frame import notice
+from downslope.cli.frame import warnings_as_notices
 from downslope.errors import DownslopeError, InputError, suggestion
 
 if TYPE_CHECKING:
@@ -55,15 +54,7 @@ def load_agent(path: Path) -> "DQN":
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Within the block a warning is a notice, said once, and an exception in an environment is one line."""
-    said: set[str] = set()
-
-    def say(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in said:
-            said.add(str(message))
-            notice(str(message))
-
-    with warnings.catch_warnings():
-        warnings.showwarning = say
+    with warnings_as_notices():
         try:
             yield
         except (DownslopeError, OSError, MemoryError):

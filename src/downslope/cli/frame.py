@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -65,6 +66,21 @@ def show_rows(rows: Iterable[Sequence[str]], numeric: bool = False) -> None:
 
 def notice(text: str) -> None:
     print(f"Note: {printable(text)}", file=sys.stderr)
+
+
+@contextmanager
+def warnings_as_notices() -> Iterator[None]:
+    """Within the block a warning is a notice, said once."""
+    said: set[str] = set()
+
+    def say(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            notice(str(message))
+
+    with warnings.catch_warnings():
+        warnings.showwarning = say
+        yield
 
 
 @contextmanager
