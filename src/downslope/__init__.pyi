@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import experiments as experiments
 from . import landscapes as landscapes
 from . import playground as playground
+from .errors import ClusterError as ClusterError
 from .errors import DataWarning as DataWarning
 from .errors import DivergedError as DivergedError
 from .errors import DownslopeError as DownslopeError
@@ -48,6 +49,8 @@ from .rl.envs.maze import Maze as Maze
 from .rl.envs.mountain_car import MountainCar as MountainCar
 from .rl.seeds import learn_seeds as learn_seeds
 from .rl.settings import DQNSettings as DQNSettings
+from .search.interface import sweep as sweep
+from .search.results import Sweep as Sweep
 from .tables.model import TabularModel as TabularModel
 
 __version__: str

@@ -15,6 +15,7 @@ COMMANDS = [
     "predict",
     "evaluate",
     "export",
+    "sweep",
     "dqn",
     "play",
     "reproduce",

@@ -1,0 +1,1 @@
+"""Sweeps: searching for the networks and optimizers that suit a table."""

@@ -1,0 +1,69 @@
+"""The file from which a sweep resumes: a line of JSON for each finished trial.
+
+A resumed sweep starts again from its first proposal, and looks each trial up before training it. A trial is found only
+under the digest of all else that its outcome depends on, so one file can serve many sweeps and never mix them.
+"""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from downslope.errors import OutputError
+from downslope.files import PathLike, check_writable
+from downslope.search.space import Point
+from downslope.search.trials import Material, Outcome
+
+_HEADER = b'{"downslope": "journal of trials"}'
+
+
+def check_journal(path: PathLike) -> None:
+    """Refuse a file that cannot be written, or that holds something else."""
+    check_writable(path)
+    if Path(path).is_file():
+        with open(path, "rb") as file:
+            if file.read(len(_HEADER)) not in (b"", _HEADER):
+                raise OutputError(f"Cannot record trials in {path}: it is not the journal of a sweep.")
+
+
+class Journal:
+    """Without a path it keeps nothing."""
+
+    def __init__(self, path: PathLike | None, material: Material) -> None:
+        self._path, self._digest = path, _digest_of(material) if path else ""
+        self._known: dict[str, Outcome] = {}
+        if path and Path(path).is_file():
+            for line in Path(path).read_bytes().splitlines():
+                with suppress(ValueError, KeyError, TypeError):  # the header, or a line that a crash cut short
+                    entry = json.loads(line)
+                    if entry["digest"] == self._digest:
+                        self._known[json.dumps(entry["settings"])] = Outcome(**entry["outcome"])
+
+    def find(self, point: Point) -> Outcome | None:
+        return self._known.get(json.dumps(point))
+
+    def add(self, point: Point, outcome: Outcome) -> None:
+        if not self._path:
+            return
+        line = json.dumps({"digest": self._digest, "settings": point, "outcome": asdict(outcome)}).encode()
+        try:
+            with open(self._path, "ab") as file:
+                # The line break comes first, so that a line which was cut short does not spoil the next.
+                file.write((b"" if os.fstat(file.fileno()).st_size else _HEADER) + b"\n" + line)
+        except OSError as error:
+            raise OutputError(f"Cannot write {self._path}: {error.strerror or error}.") from error
+
+
+def _digest_of(material: Material) -> str:
+    dataset, (_, folds) = material.dataset, material.stage(0)
+    digest = hashlib.sha256(repr((version("downslope"), material.settings.seed, dataset.schema)).encode())
+    for array in (dataset.values, dataset.y, dataset.weights, *folds):
+        if array is not None:
+            digest.update(repr(array.shape).encode())
+            digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:32]
