@@ -24,6 +24,7 @@ def _file(help: str) -> Any:
 def dqn(
     env: Annotated[str | None, Argument(metavar="ENV", help=environments.HELP)] = None,
     seeds: Annotated[int, Option(metavar="N", min=1, help="Run this many seeds, on all cores.")] = 1,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run them on this Dask cluster.")] = None,
     seed: Annotated[int | None, Option(metavar="N", min=0, help="The first seed; by default 0.")] = None,
     steps: Annotated[int | None, Option(metavar="N", min=1, help="The most steps; by default the budget.")] = None,
     changes: Annotated[
@@ -44,8 +45,10 @@ def dqn(
 
     if env is None and resume is None:
         raise InputError("Name an environment, as in: downslope dqn CartPole-v1")
-    if seeds > 1 and (resume or checkpoint):
-        raise InputError("--resume and --checkpoint are for one agent, so they cannot go with --seeds.")
+    if (seeds > 1 or scheduler is not None) and (resume or checkpoint):
+        raise InputError(
+            "--resume and --checkpoint are for one local agent, and cannot go with --seeds or --scheduler."
+        )
     if resume and (changes or seed is not None or not preset):
         raise InputError("A resumed agent keeps its seed and settings. Leave out --set, --seed and --no-preset.")
     plot = plot or (out.with_suffix(".png") if seeds > 1 and out.name else None)
@@ -55,8 +58,8 @@ def dqn(
     reports: dict[str, Any] = {"progress": sys.stderr.isatty(), "log": log}
     with environments.plain_messages(), compile_notice():
         source = environments.environment(env) if env is not None else ""
-        if seeds > 1:
-            runs = learn_seeds(source, range(first, first + seeds), **reports, **settings)
+        if seeds > 1 or scheduler is not None:
+            runs = learn_seeds(source, range(first, first + seeds), scheduler=scheduler, **reports, **settings)
         else:
             agent = environments.load_agent(resume) if resume else DQN(source, seed=first, **settings)
             if resume and env:
@@ -77,7 +80,7 @@ def _settings(changes: list[str]) -> dict[str, Any]:
     settings = {}
     for change in changes:
         name, equals, text = (part.strip() for part in change.partition("="))
-        if not equals or name in ("seed", "seeds", "preset", "env", "workers", "progress", "log"):
+        if not equals or name in ("seed", "seeds", "preset", "env", "workers", "scheduler", "progress", "log"):
             raise InputError(f'--set takes the name of a setting and its value, as in gamma=0.95, not "{change}".')
         try:
             value = ast.literal_eval(text)

@@ -17,6 +17,7 @@ from downslope.rl.agent import DQN
 from downslope.rl.parallel import checked_seeds, run_all
 from downslope.rl.plots import draw_band, new_axes
 from downslope.rl.sources import EnvLike
+from downslope.workers import Scheduler
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,6 +68,7 @@ def compare(
     episodes: int = 10,
     confidence: float = 0.95,
     workers: int | None = None,
+    scheduler: "Scheduler | None" = None,
     progress: bool = False,
     **settings: Any,
 ) -> Comparison:
@@ -81,7 +83,7 @@ def compare(
     chosen, all_seeds = _checked_variants(env, variants, settings), checked_seeds(seeds)
     pairs = list(product(chosen, all_seeds))
     tasks = [partial(_curve, seed, chosen[name], points, episodes) for name, seed in pairs]
-    curves = run_all(env, tasks, workers, progress)
+    curves = run_all(env, tasks, workers, progress, scheduler)
     runs = [
         {"variant": name, "seed": seed, "step": step, "return": value}
         for (name, seed), curve in zip(pairs, curves, strict=True)

@@ -1,10 +1,9 @@
 """Runs many agents at once. Each depends on its seed alone, so the number of workers changes no result."""
 
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
-from contextvars import copy_context
+from functools import partial
+from threading import Event
 from typing import Any, TypeVar
 
 import gymnasium
@@ -16,6 +15,7 @@ from downslope.nn.training import live_bar
 from downslope.rl import sources
 from downslope.rl.sources import EnvLike
 from downslope.rl.worlds import is_compiled
+from downslope.workers import Scheduler, workers_for
 
 T = TypeVar("T")
 Task = Callable[[EnvLike, Callable[[Any], bool] | None], T]
@@ -31,45 +31,44 @@ def checked_seeds(seeds: int | Iterable[int]) -> list[int]:
     return found
 
 
-def run_all(env: EnvLike, tasks: Sequence[Task[T]], workers: int | None, progress: bool) -> list[T]:
+def run_all(
+    env: EnvLike, tasks: Sequence[Task[T]], workers: int | None, progress: bool, scheduler: "Scheduler | None" = None
+) -> list[T]:
     """Compiled environments run in threads. Python ones hold the interpreter, so they run in processes."""
     n_workers = min(len(tasks), default_threads() if workers is None else checks.whole("workers", workers))
-    made = sources.make(env)
-    results: Iterable[tuple[int, T]]
-    if is_compiled(made):
-        results = _in_threads(made, tasks, n_workers)
-    elif made is env:  # Pickling drops the changed settings of some environments, so an object stays here.
-        results = ((i, task(sources.copy_of(made), None)) for i, task in enumerate(tasks))
-    else:
-        from joblib import Parallel, delayed
-
-        spec = gymnasium.registry.get(env) if isinstance(env, str) else None
-        calls = (delayed(_in_process)(i, task, env, spec) for i, task in enumerate(tasks))
-        results = Parallel(n_workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)(calls)
-    done: dict[int, T] = {}
+    made, done = sources.make(env), {}
+    spec = gymnasium.registry.get(env) if isinstance(env, str) and not is_compiled(made) else None
     with live_bar() if progress else nullcontext() as update:
-        for i, result in results:
+
+        def receive(i: int, result: T) -> None:
             done[i] = result
             if update:
                 update(completed=len(done) / len(tasks), description=f"{len(done):,} of {len(tasks):,} runs")
+
+        if made is env:  # Pickling drops the changed settings of some environments, so an object stays here.
+            if scheduler is not None:
+                raise InputError(
+                    "An environment object cannot go to a cluster. Pass an id, or a function that makes one."
+                )
+            for i, task in enumerate(tasks):
+                receive(i, task(sources.copy_of(made), None))
+        elif is_compiled(made) or scheduler is not None:
+            with workers_for(made if is_compiled(made) else env, n_workers, scheduler) as pool:
+                pool.run([partial(_on_worker, task, spec) for task in tasks], receive)
+        else:
+            from joblib import Parallel, delayed
+
+            calls = (delayed(_in_process)(i, task, env, spec) for i, task in enumerate(tasks))
+            for i, result in Parallel(n_workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)(calls):
+                receive(i, result)
     return [done[i] for i in range(len(tasks))]
 
 
-def _in_threads(env: EnvLike, tasks: Sequence[Task[T]], n_workers: int) -> Iterable[tuple[int, T]]:
-    is_off = threading.Event()
-    pool = ThreadPoolExecutor(n_workers)
-    try:
-        numbers = {
-            pool.submit(copy_context().run, task, env, lambda _: is_off.is_set()): i for i, task in enumerate(tasks)
-        }
-        for future in as_completed(numbers):
-            yield numbers[future], future.result()
-    finally:  # After an error or Ctrl-C the others stop at once.
-        is_off.set()
-        pool.shutdown(cancel_futures=True)
+def _on_worker(task: Task[T], spec: Any, env: EnvLike, is_off: Event) -> T:
+    if spec is not None:  # The caller's script may have registered it, and workers do not run that script.
+        gymnasium.registry[spec.id] = spec
+    return task(env, lambda _: is_off.is_set())
 
 
 def _in_process(number: int, task: Task[T], env: EnvLike, spec: Any) -> tuple[int, T]:
-    if spec is not None:  # The caller's script may have registered it, and workers do not run that script.
-        gymnasium.registry[spec.id] = spec
-    return number, task(env, None)
+    return number, _on_worker(task, spec, env, Event())

@@ -15,6 +15,7 @@ from downslope.rl.parallel import checked_seeds, run_all
 from downslope.rl.plots import draw_band, new_axes
 from downslope.rl.records import Result, csv_log
 from downslope.rl.sources import EnvLike
+from downslope.workers import Scheduler
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,17 +88,21 @@ def learn_seeds(
     seeds: int | Iterable[int] = 20,
     *,
     workers: int | None = None,
+    scheduler: "Scheduler | None" = None,
     progress: bool = False,
     log: PathLike | None = None,
     **settings: Any,
 ) -> Seeds:
-    """`DQN(env, seed=seed, **settings).learn()` for each seed, on all cores. The log is written at the end."""
+    """`DQN(env, seed=seed, **settings).learn()` for each seed, on all cores or on a Dask `scheduler`.
+
+    The log is written at the end.
+    """
     if "seed" in settings:
         raise InputError("learn_seeds takes seeds, as a count or a list, and no single seed.")
     tasks = [partial(_learn, seed, settings) for seed in checked_seeds(seeds)]
     if log:
         check_writable(log)
-    agents = run_all(env, tasks, workers, progress)
+    agents = run_all(env, tasks, workers, progress, scheduler)
     if log:
         with csv_log(log) as table:
             for agent in agents:
