@@ -107,6 +107,13 @@ def test_numbers_beyond_the_range_of_float32(size):
     assert np.median(model.jacobian(x * size)) == pytest.approx(3, rel=0.1)
 
 
+def test_predictions_keep_to_a_floor_and_a_cap_that_the_target_shows():
+    x = np.random.default_rng(0).normal(size=(1000, 1))
+    model = ds.TabularRegressor(**QUICK).fit(x, np.c_[np.exp(2 * x), np.minimum(x, 1)])
+    low, high = model.predict_interval(3 * x)
+    assert (low[:, 0].min(), high[:, 1].max()) == (0, 1)
+
+
 def test_ten_rows_and_a_rare_flag():
     X = pd.DataFrame({"flag": [0] * 9 + [1], "x": np.arange(10) / 3})
     model = ds.TabularRegressor(holdout=0.2).fit(X, X["x"] * 2)

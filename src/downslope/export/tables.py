@@ -30,7 +30,8 @@ def write_table_model(graph: Graph, model: TabularModel) -> None:
         _write_classes(graph, head, outputs.apply("Softmax"))
     else:
         graph.metadata["targets"] = json.dumps([column.name for column in model.schema.targets])
-        graph.output("prediction", outputs * head.scales + head.means, len(head.means))
+        numbers = (outputs * head.scales + head.means).apply("Max", head.floors).apply("Min", head.caps)
+        graph.output("prediction", numbers, len(head.means))
 
 
 def _centred(column: Column, cells: Value) -> Value:

@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from downslope.errors import InputError
 from downslope.tables.reading.dates import date_order, parse_date, parse_time
 from downslope.tables.reading.numbers import MISSING_MARKS, Number, decimal_shown_by, is_symbol, parse_number
 from downslope.tables.reading.table import Cells, DateOrder, Decimal, ReadOptions, as_text, tidy
@@ -46,6 +47,10 @@ class Column:
     categories: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     """Further cells that the user has declared to stand for a missing value."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise InputError(f'there is no kind of column called "{self.kind}"')
 
     def describe(self) -> str:
         if self.kind == "category":

@@ -25,6 +25,8 @@ class Design:
     dropout: float = 0.0
     is_tuned: bool = True
     """Whether each layer has a learning rate to suit its width, and labels are smoothed a little."""
+    embedding_rate: float = 0.2
+    """The embedding's factor on the learning rate."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def _adam(weight_decay: float) -> Adam:
 # For a table of some thousand rows. `_sized` adapts them to others.
 STEPWISE = Design("stepwise", (128, 128), "relu", 32, _adam(0.02), epochs=32)
 SMOOTH = Design("smooth", (128, 128, 128), "silu", 0, _adam(0.005), epochs=48)
-SHALLOW = Design("shallow", (256,), "relu", 48, _adam(0.02), epochs=16)
+SHALLOW = Design("shallow", (256,), "relu", 96, _adam(0.02), epochs=16, embedding_rate=0.4)
 CAUTIOUS = Design("cautious", (128, 128), "selu", 4, _adam(0.02), epochs=48, dropout=0.1)
 
 _DESIGNS = {

@@ -86,10 +86,7 @@ def _first_head(dataset: Dataset, rows: Rows, settings: Settings) -> ClassHead |
     if len(labels) != 2 and (settings.threshold is not None or settings.positive is not None):
         raise InputError("A threshold and a positive class are for a target with two classes.")
     if dataset.schema.task == "regression":
-        size = np.maximum(np.abs(y).max(axis=0), 1e-300)  # so that the squares of huge targets do not overflow
-        means = np.average(y / size, axis=0, weights=weights)
-        scales = np.sqrt(np.average((y / size - means) ** 2, axis=0, weights=weights))
-        return NumberHead(tuple((means * size).tolist()), tuple((np.maximum(scales, 1e-12) * size).tolist()))
+        return NumberHead.of(y, weights)
     counts = np.bincount(y[:, 0].astype(np.intp), weights, len(labels))
     positive = None
     if settings.positive is not None:

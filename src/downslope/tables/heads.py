@@ -1,13 +1,17 @@
 """The last step of a model: from the ensemble's sum to probabilities and labels, or to numbers in their own units."""
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.errors import InputError
 from downslope.tables.calibration import Spread, softmax
 from downslope.tables.columns import Floats
 from downslope.tables.metrics import Codes
 from downslope.tables.targets import Label
+
+_UNBOUNDED = sys.float_info.max  # JSON has no infinity.
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,10 @@ class ClassHead:
     positive: int | None = None
     """Of two classes, the one that precision, recall and the threshold refer to."""
     threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.labels) != len(self.shares) or self.positive not in (None, 0, 1):
+            raise InputError("the classes do not fit together")
 
     @property
     def baseline(self) -> Floats:
@@ -36,16 +44,29 @@ class ClassHead:
 class NumberHead:
     means: tuple[float, ...]
     scales: tuple[float, ...]
+    floors: tuple[float, ...]
+    caps: tuple[float, ...]
     spreads: tuple[Spread, ...] = ()
+
+    @classmethod
+    def of(cls, y: Floats, weights: Floats | None) -> "NumberHead":
+        """A target has a floor or a cap where rows pile up at its extreme, and a floor of 0 if none is negative."""
+        size = np.maximum(np.abs(y).max(axis=0), 1e-300)  # so that squares neither overflow nor vanish
+        means = np.average(y / size, axis=0, weights=weights)
+        scales = np.maximum(np.sqrt(np.average((y / size - means) ** 2, axis=0, weights=weights)), 1e-12)
+        least, most, pile = y.min(axis=0), y.max(axis=0), max(10, len(y) / 50)
+        floors = np.where((y == least).sum(axis=0) >= pile, least, np.where(least >= 0, 0, -_UNBOUNDED))
+        caps = np.where((y == most).sum(axis=0) >= pile, most, _UNBOUNDED)
+        return cls(*(tuple(numbers.tolist()) for numbers in (means * size, scales * size, floors, caps)))
 
     @property
     def baseline(self) -> Floats:
         return np.array(self.means)
 
     def finish(self, outputs: Floats) -> Floats:
-        return np.asarray(outputs * self.scales + self.baseline)
+        return np.asarray(np.clip(outputs * self.scales + self.baseline, self.floors, self.caps))
 
     def interval(self, predictions: Floats, coverage: float) -> tuple[Floats, Floats]:
         bounds = [spread.interval(one, coverage) for spread, one in zip(self.spreads, predictions.T, strict=True)]
-        low, high = np.stack(bounds, axis=-1)
+        low, high = np.clip(np.stack(bounds, axis=-1), self.floors, self.caps)
         return low, high

@@ -48,7 +48,7 @@ class Member:
 
     @classmethod
     def of(cls, design: Design, encoder: Encoder, ramps: Matrix, n_outputs: int) -> "Member":
-        embedding = _embedding(encoder, ramps)
+        embedding = _embedding(encoder, ramps, design.embedding_rate)
         sizes = embedding.n_outputs, *design.hidden, n_outputs
         shape = Architecture.of(sizes, design.activation, design.dropout, False, "identity", "lecun")
         layers = [
@@ -82,10 +82,10 @@ class Member:
         return cls(str(description["design"]), ramps, shape, stack, curves, coefficient)
 
 
-def _embedding(encoder: Encoder, ramps: Matrix) -> Embedding:
+def _embedding(encoder: Encoder, ramps: Matrix, rate: float = 1.0) -> Embedding:
     n_passed = len(encoder.numbers) - len(ramps) + len(encoder.indicators)
     sizes = tuple(len(lookup.codes) + 1 for lookup in encoder.lookups)
-    return Embedding("embedding", ramps, n_passed, sizes, rate=0.2)
+    return Embedding("embedding", ramps, n_passed, sizes, rate)
 
 
 def _layers(embedding: Embedding, architecture: Architecture) -> list[Layer]:

@@ -60,10 +60,11 @@ class TabularModel:
 
     def jacobian(self, data: Any) -> Floats:
         """∂target/∂column in their own units, as (rows, targets, features). It is 0 for a category or a blank."""
-        scales, values = np.array(self.number_head("Jacobians").scales), self.values_of(data)
-        inputs = self.encoder.encode(values)
+        head, values = self.number_head("Jacobians"), self.values_of(data)
+        inputs, answers = self.encoder.encode(values), self.answers(values)
+        scales = np.where((answers > head.floors) & (answers < head.caps), head.scales, 0)
         slopes = sum(member.coefficient * jacobian(member.stack, inputs).astype(float) for member in self.members)
-        out = np.zeros((len(values), len(scales), values.shape[1]))
+        out = np.zeros((*answers.shape, values.shape[1]))
         for index, number in enumerate(self.encoder.numbers):
             if number.part == "value":
                 inner = number.slope(values[:, number.position].astype(float))
