@@ -1,13 +1,14 @@
 """Checks on settings and arrays, with messages that name the thing, the rule and the value."""
 
 import math
-from numbers import Integral, Real
+from numbers import Integral, Number, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from downslope.errors import InputError
+from downslope.errors import InputError, TooLargeError
+from downslope.memory import require_memory
 
 _CHUNK = 1 << 18  # numbers checked at a time, so that checking a data set takes no memory of its size
 
@@ -62,10 +63,13 @@ def numbers(name: str, values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
             raise TypeError(f"it holds {'text' if given.dtype.kind in 'SUT' else given.dtype}")
         array = given
         if not (given.dtype == dtype and given.flags.c_contiguous and given.flags.aligned):
+            require_memory(given.size * np.dtype(dtype).itemsize, f"Converting {name}", "Pass it as a memory map.")
             with np.errstate(over="ignore"):
                 array = given.astype(dtype, order="C")
+    except TooLargeError:
+        raise
     except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{name} must be a rectangular array of numbers: {error}.") from error
+        raise InputError(f"{name} must be a rectangular array of numbers: {_first_misfit(values) or error}.") from error
     flat = array.reshape(-1)
     for start in range(0, flat.size, _CHUNK):
         if not np.logical_and.reduce(np.isfinite(flat[start : start + _CHUNK])):
@@ -75,6 +79,25 @@ def numbers(name: str, values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
                 raise InputError(f"{place} is {value}, which is too large for {array.dtype}. Scale it down.")
             raise InputError(f"{place} is {value}. Every value must be finite: fill it in or drop its row.")
     return array
+
+
+def _first_misfit(values: Any) -> str | None:
+    """Where text or a missing-value marker first stands, with the column's name if it has one."""
+    try:
+        cells = np.asarray(values, object)
+    except ValueError:
+        return None
+    for index, value in np.ndenumerate(cells):
+        if not (value is None or isinstance(value, Number | np.bool_) or np.ndim(value)) and index:
+            columns = list(getattr(values, "columns", ()))
+            place = f"row {index[0]}" + (
+                f' of column "{columns[index[1]] if columns else index[1]}"' if index[1:] else ""
+            )
+            kind = "text, " if isinstance(value, str) else ""
+            return (
+                f"{place} holds {kind}{value!r:.40}. Encode it, or use TabularClassifier or TabularRegressor, which do"
+            )
+    return None
 
 
 def rows(name: str, values: ArrayLike, dtype: DTypeLike, n_columns: int, of: str) -> NDArray[Any]:

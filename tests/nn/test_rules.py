@@ -59,6 +59,7 @@ class WrongSlope(ds.Activation):
 def test_the_gradient_check_finds_a_wrong_slope_and_forgives_a_kink():
     assert ds.Network([2, 5, 1], Swish(2.0), dropout=0.2, layer_norm=True).check_gradients(X, Y)
     assert ds.Network([2, 5, 1]).check_gradients([[0, 0]], [1])
+    assert ds.Network([2, 5, 1], "tanh").check_gradients(X, Y + 1e6)
     check = ds.Network([2, 5, 1], WrongSlope()).check_gradients(X, Y)
     assert not check
     assert check.errors["dense2.weights"] < check.tolerance < check.errors["dense1.weights"]
@@ -128,3 +129,65 @@ def test_a_model_file_stores_a_rule_by_name(tmp_path):
         ds.load(tmp_path / "net")
     for rules in ([Swish], [Swish()], {"Swish": Swish}):
         np.testing.assert_array_equal(ds.load(tmp_path / "net", rules=rules).predict(X), net.predict(X))
+
+
+def test_a_rule_whose_constants_have_changed_is_refused(tmp_path):
+    def steep(value):
+        return type("Steep", (ds.Activation,), {"gain": value, "rule": Swish.rule, "__module__": __name__})
+
+    ds.Network([2, 3, 1], steep(5)).save(tmp_path / "net")
+    assert ds.load(tmp_path / "net", rules=[steep(5)]).architecture.activations[0].gain == 5
+    with pytest.raises(ds.ModelFileError, match=r"had the settings \{'gain': 5.0\}"):
+        ds.load(tmp_path / "net", rules=[steep(1)])
+
+
+def test_settings_that_would_be_lost_or_ignored_are_refused():
+    class Hasty(MyAdam):
+        learning_rate = 0.5
+
+    class OwnRate(ds.Optimizer):
+        def rule(self, w, g, t):
+            return w - 0.1 * g
+
+    with pytest.raises(ds.InputError, match="cannot have an __init__"):
+        type("Own", (ds.Activation,), {"__init__": lambda self: None, "__module__": __name__})
+    with pytest.raises(ds.InputError, match=r"Hasty\.learning_rate would be ignored"):
+        ds.train(ds.Network([2, 1]), X, Y, optimizer=Hasty())
+    with pytest.raises(ds.InputError, match="never reads"):
+        ds.train(ds.Network([2, 1]), X, Y, optimizer=OwnRate(), schedule=ds.StepDecay(2))
+    with pytest.raises(AttributeError, match="settings are fixed"):
+        MyHuber().delta = 2
+
+
+def test_a_rule_that_overrides_a_built_in_one_is_never_passed_over():
+    class Brier(ds.CrossEntropy):
+        def rule(self, a, y):
+            return (a - y) ** 2 / 2, a - y
+
+    class Steep(ds.Activation.built_in["sigmoid"]):
+        def rule(self, z):
+            return logistic(4 * z), 0
+
+    for net in (ds.Network([2, 1], output="sigmoid"), ds.Network([2, 2], output="softmax")):
+        assert net.loss(X, Y, Brier()) == pytest.approx(net.loss(X, Y, "squared_error"))
+    with pytest.raises(ds.InputError, match='not "Steep"'):
+        ds.Network([2, 1], output=Steep()).loss(X, Y, "cross_entropy")
+
+
+def test_what_an_optimizer_does_to_a_weight_of_zero_stays_out_of_the_padding():
+    class Restless(ds.Optimizer):
+        def rule(self, w, g, t, r):
+            return w - self.learning_rate * g / math.sqrt(r + g * g) + 0.001, r + g * g
+
+    net = ds.Network([2, 33, 40, 1], "tanh")
+    ds.train(net, X, Y, optimizer=Restless(), epochs=3)
+    assert np.count_nonzero(net.parameters.flat) == net.n_parameters
+
+
+def test_rules_in_numpy_style():
+    class Mixed(ds.Activation):
+        def rule(self, z):
+            return np.where(z > 0, np.clip(z, 0, 6), 0.5 * z) + float(z > 7) + math.log(8, 2), 0
+
+    net = ds.Network([1, 1], output=Mixed(), initializer=ds.Constant(1))
+    np.testing.assert_allclose(net.predict([-2, 3, 9])[:, 0], [2, 6, 10], rtol=1e-6)

@@ -5,6 +5,7 @@ import tracemalloc
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats
@@ -139,6 +140,29 @@ def test_results_do_not_depend_on_when_python_gets_control(n_steps, monkeypatch)
     assert unbroken() == expected
 
 
+def test_resuming_remembers_the_loss_and_the_batch_size():
+    net, twin, options = classifier(), classifier(), {"loss": ds.Huber(0.2), "batch_size": 7}
+    ds.train(net, X, Y, epochs=2, **options)
+    assert bits(net, ds.train(net, X, Y, epochs=2, resume=True)) == bits(
+        twin, ds.train(twin, X, Y, epochs=4, **options)
+    )
+
+
+def test_resuming_on_other_data_does_not_go_back_to_the_old_best_weights():
+    net, options = ds.Network([2, 1]), {"validation": 0.2, "patience": 5, "epochs": 300, "optimizer": ds.SGD(0.1)}
+    ds.train(net, X, X[:, 0], **options)
+    ds.train(net, X, 10 * X[:, 0] + 3, resume=True, **options)
+    assert net.biases[0][0] == pytest.approx(3, abs=0.01)
+
+
+def test_gradients_whose_squares_overflow_float32_are_clipped_or_reported():
+    net = ds.Network([1, 1], initializer=ds.Constant(1))
+    ds.train(net, [2e12], [0], optimizer=ds.SGD(0.25), clip_norm=1, updates=1)
+    assert net.weights[0][0, 0] == pytest.approx(0.75)
+    with pytest.raises(ds.DivergedError, match="optimizer's memory"):
+        ds.train(net, [2e12], [0], updates=1)
+
+
 def test_each_call_starts_a_fresh_optimizer():
     net, twin = classifier(), classifier(seed=9)
     ds.train(net, X, Y, epochs=3)
@@ -174,7 +198,7 @@ def test_divergence_names_the_epoch_and_loses_nothing():
 
 def test_an_infinite_weight_behind_a_dead_unit_is_caught():
     net = ds.Network([1, 1, 1], initializer=ds.Constant(1))
-    with pytest.raises(ds.DivergedError, match="weights became infinite or NaN in epoch 1"):
+    with pytest.raises(ds.DivergedError, match=r"weights.* became infinite or NaN in epoch 1"):
         ds.train(net, [[1e5]], [0], optimizer=ds.SGD(1e30), updates=1)
 
 
@@ -214,6 +238,9 @@ def with_value(array, index, value):
         ({"X": with_value(X, (7, 1), np.nan)}, r"X\[7, 1\] is nan"),
         ({"X": with_value(X, (7, 1), 1e40)}, "too large for float32"),
         ({"X": X.astype(str)}, "holds text"),
+        ({"X": pd.DataFrame({"a": Y, "b": pd.array([1] * 229 + [None])})}, 'row 229 of column "b" holds <NA>'),
+        ({"optimizer": ds.Adam(epsilon=1e-40)}, "In float32, epsilon must"),
+        ({"optimizer": ds.Adam(beta2=1 - 1e-9)}, "In float32, beta2 must"),
         ({"X": X + 1j}, "complex"),
         ({"X": [[1, 2], [3]]}, "rectangular"),
         ({"X": None}, "None"),

@@ -35,6 +35,12 @@ def test_without_shuffling_it_equals_training_in_memory(mapped):
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
 
 
+def test_the_loss_equals_that_in_memory(mapped):
+    net, weights = ds.Network([3, 1]), np.arange(1003) // 400
+    expected = net.loss(np.array(mapped), mapped[:, 0], sample_weight=weights)
+    assert net.loss(mapped, mapped[:, 0], sample_weight=weights) == pytest.approx(expected, rel=1e-6)
+
+
 def test_each_epoch_sees_each_training_row_once_in_a_new_order_that_mixes_the_whole_file(mapped):
     options = {"loss": "absolute_error", "optimizer": ds.SGD(0), "batch_size": 1, "record_updates": True}
     history = ds.train(

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from downslope.engine.cpu import CACHE_LINE, require_memory
+from downslope.engine.cpu import CACHE_LINE
+from downslope.memory import require_memory
 
 Array = NDArray[Any]
 

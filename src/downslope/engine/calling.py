@@ -30,7 +30,8 @@ def callable_kernel(kernel: Callable[..., None]) -> Callable[[int, int, int], No
         if function(address, address + 8, 0, number, start, 0, control):
             record = _Exception.from_address(outputs[1] or 0)
             kind, arguments, place = pickle.loads(ctypes.string_at(record.pickled, record.n_bytes))
-            error = kind(*(argument for argument in arguments or () if isinstance(argument, str | int | float)))
+            constants = [argument for argument in arguments or () if isinstance(argument, str | int | float)]
+            error = kind(*constants or ["(compiled code passes on constant messages only)"])
             if place is not None:
                 error.add_note(f"Raised in compiled code: {place[0]}, line {place[2]} of {place[1]}")
             raise error

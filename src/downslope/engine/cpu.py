@@ -1,12 +1,10 @@
-"""What the machine offers: vector registers, cores and memory."""
+"""What the machine offers: vector registers and cores."""
 
 import os
 from functools import cache
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
-
-from downslope.errors import TooLargeError
 
 CACHE_LINE = 64
 
@@ -58,16 +56,3 @@ def default_threads() -> int:
     """The cores that affinity and container limits allow, capped by OMP_NUM_THREADS, which joblib's workers set."""
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(_n_cores(), int(limit)) if limit.isdigit() and int(limit) > 0 else _n_cores()
-
-
-def require_memory(n_bytes: int, what: str, advice: str) -> None:
-    """Refuse an allocation that the system would grant on paper, and kill the process for later."""
-    if n_bytes < 2**28:
-        return
-    import psutil
-
-    available = psutil.virtual_memory().available
-    if n_bytes > available:
-        raise TooLargeError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB are free. {advice}"
-        )

@@ -119,6 +119,12 @@ def write(views: tuple[View, ...], index: int, values: Any) -> None:
 
 
 @primitive
+def add_up(values: tuple[Any, ...]) -> Real:
+    """`sum` of a tuple, without the loop that would keep the one around it from vectorizing."""
+    raise NotImplementedError
+
+
+@primitive
 def scaled(settings: T, name: str, factor: Real) -> T:
     """The settings, with the one of this name multiplied by `factor` if it is there."""
     raise NotImplementedError

@@ -12,7 +12,7 @@ from downslope.engine import executor
 from downslope.engine.arguments import Table
 from downslope.engine.buffers import Batch
 from downslope.engine.calling import callable_kernel
-from downslope.engine.cpu import VECTOR_BYTES, default_threads, require_memory
+from downslope.engine.cpu import VECTOR_BYTES, default_threads
 from downslope.engine.fingerprint import fingerprint
 from downslope.engine.jobs import SHARED_CYCLES, Call, Kernel, is_shared, n_tasks, tasks_of
 from downslope.engine.jobs import Job as Job
@@ -20,6 +20,7 @@ from downslope.engine.language import Control
 from downslope.engine.linker import address_of, users_functions
 from downslope.engine.slabs import cut
 from downslope.engine.team import Team
+from downslope.memory import require_memory
 
 
 class Plan:

@@ -8,16 +8,18 @@ from numpy.typing import ArrayLike
 from downslope.engine import elementwise
 from downslope.engine.arguments import Slot
 from downslope.engine.buffers import Array, Batch
-from downslope.engine.cpu import require_memory
 from downslope.engine.plan import Plan
 from downslope.engine.sweep import Sweep
 from downslope.engine.transfer import gather, scatter
+from downslope.memory import require_memory
 from downslope.nn.layers import Dense
 from downslope.nn.losses import Loss
 from downslope.nn.objective import Objective
 from downslope.nn.sources import Examples
 from downslope.nn.stack import Stack
 from downslope.nn.tape import Layer, Tape
+
+_STEP = 1e-6
 
 
 class Backprop:
@@ -145,7 +147,7 @@ def check_gradients(model: Stack, loss: Loss, data: Examples, n_samples: int, to
     """Compare up to `n_samples` elements of each parameter of a float64 model, with dropout on and its mask fixed."""
     plan = Plan(model.dtype, len(data))
     backprop = Backprop(Tape(plan, model.parameters, for_backward=True, is_training=True), model, loss, data)
-    backprop.run()
+    rounding = 8 * np.finfo(np.float64).eps * abs(backprop.run()) / _STEP  # in a difference of two losses
     analytic, generator, differences = backprop.gradients.copy(), np.random.default_rng(0), {}
     largest = 0.0
     for name, array in model.parameters.items():
@@ -154,14 +156,16 @@ def check_gradients(model: Stack, loss: Loss, data: Examples, n_samples: int, to
         slopes = np.array([_slopes(backprop, array, index) for index in indices])
         exact = np.array([analytic[name][index] for index in indices])[:, None]
         # At a kink, such as ReLU's at 0, any slope between those on its two sides is right.
-        differences[name] = np.abs(exact - np.clip(exact, slopes.min(1)[:, None], slopes.max(1)[:, None])).max()
+        differences[name] = np.abs(
+            exact - np.clip(exact, slopes.min(1)[:, None] - rounding, slopes.max(1)[:, None] + rounding)
+        ).max()
         largest = max(largest, float(np.abs(slopes).max()))
     return GradientCheck({name: float(d / max(largest, 1e-6)) for name, d in differences.items()}, tolerance)
 
 
 def _slopes(backprop: Backprop, array: Array, index: tuple[int, ...]) -> tuple[float, float]:
     """The loss's slopes just below and just above one element. Their mean is the central difference."""
-    original, step, losses = array[index], 1e-6, []
+    original, step, losses = array[index], _STEP, []
     for offset in (-step, 0, step):
         array[index] = original + offset
         losses.append(backprop.run())

@@ -148,10 +148,14 @@ class CrossEntropy(Loss):
         return -y * log_a, a - y
 
     def logit_rule(self, output: Activation) -> LossRule | None:
-        return type(self).of_sigmoid
+        return type(self).of_sigmoid if self.is_from_logits() else None
+
+    def is_from_logits(self) -> bool:
+        """A subclass with a `rule` of its own is scored by that, on the probabilities."""
+        return type(self).rule is Loss.rule
 
     def check(self, output: Activation, y: Array) -> None:
-        if not isinstance(output, Sigmoid | Softmax):
+        if not (isinstance(output, Softmax) or type(output).rule is Sigmoid.rule or not self.is_from_logits()):
             raise InputError(f'Cross-entropy needs output="sigmoid" or output="softmax", not "{output.name}".')
         if isinstance(output, Softmax) and y.shape[1] == 1:
             return  # class indices

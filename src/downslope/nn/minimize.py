@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from downslope import checks
 from downslope.engine.buffers import Array
-from downslope.engine.cpu import require_memory
 from downslope.engine.plan import Job, Plan
 from downslope.errors import InputError
+from downslope.memory import require_memory
 from downslope.nn import schedules
 from downslope.nn.optimizers import Optimizer
 from downslope.nn.parameters import Parameter, Tensors
@@ -48,7 +48,9 @@ def minimize(
     if clip_norm is not None:
         checks.number("clip_norm", clip_norm, above=0)
     tensors = Tensors([Parameter("x", (first.size,))], np.float64)
-    updater, plan = Updater(Optimizer.resolve(optimizer), tensors, clip_norm=clip_norm), Plan()
+    chosen = Optimizer.resolve(optimizer)
+    chosen.check_use(tensors.dtype, schedule is not None)
+    updater, plan = Updater(chosen, tensors, clip_norm=clip_norm), Plan()
     updater.record(plan, {"x": Job(1, 1)})
     factors = schedules.factors(schedule or schedules.ConstantRate(), np.arange(float(steps)))
     x = tensors["x"]

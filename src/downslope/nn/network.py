@@ -25,7 +25,7 @@ from downslope.nn.rules import Rules
 from downslope.nn.run import Run
 from downslope.nn.sources import checked_weights
 from downslope.nn.stack import Stack
-from downslope.nn.windows import is_large_map, predict_in_windows
+from downslope.nn.windows import WindowedExamples, is_large_map, loss_in_windows, predict_in_windows
 
 
 class LayerArrays(Sequence[Array]):
@@ -194,6 +194,8 @@ class Network(Stack):
     ) -> float:
         """The mean loss over the rows, without dropout or penalties."""
         chosen = loss_for(self.output, loss)
+        if isinstance(X, np.memmap) and is_large_map(X):
+            return loss_in_windows(self, chosen, WindowedExamples(self, chosen, X, y, sample_weight))
         return mean_loss(self, chosen, self.examples(X, y, chosen, sample_weight))
 
     def jacobian(self, X: ArrayLike) -> Array:

@@ -50,7 +50,7 @@ class Objective:
         self.scale, self.delta = Scale(1.0), plan.batch(z.n_units)
         self.totals: Array = aligned_zeros((plan.n_slabs, 8), np.float64)
         scores, cycles = Scores(weights, self.scale, self.delta, plan.batch(2), self.totals), 15 * plan.n_vectors(z)
-        if isinstance(loss, CrossEntropy) and isinstance(model.output, Softmax):
+        if isinstance(loss, CrossEntropy) and loss.is_from_logits() and isinstance(model.output, Softmax):
             a, (_, sums) = SoftmaxLayer().forward(tape, z)  # It is not on the tape: δ = a − y already includes it.
             plan.call(_score_softmax, type(loss).of_softmax, loss.settings(), z, a, sums, y, scores, cycles=cycles // 4)
         elif (rule := loss.logit_rule(model.output)) is not None:

@@ -4,11 +4,14 @@ Further arguments are the optimizer's memory for that weight. They start at 0, a
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from math import sqrt
 from typing import Any, ClassVar
 
+import numpy as np
+
 from downslope import checks
+from downslope.engine.fingerprint import is_ours
 from downslope.engine.language import Real
 from downslope.errors import InputError
 from downslope.nn.rules import Rule
@@ -33,6 +36,19 @@ class Optimizer(Rule):
         if rule is None or rule.__code__.co_argcount < 4:
             raise InputError(f"The optimizer {self.name} needs a method {self.needs}.")
         return rule
+
+    def check_use(self, dtype: np.dtype[Any], has_schedule: bool) -> None:
+        """Refuse settings that this precision would round out of their range, and a schedule that would do nothing."""
+        if has_schedule and not is_ours(rule := self.chosen_rule()) and "learning_rate" not in rule.__code__.co_names:
+            raise InputError(f"A schedule scales self.learning_rate, which the rule of {self.name} never reads.")
+        floats = {f.name: value for f in fields(self) if isinstance(value := getattr(self, f.name), float)}
+        largest, tiny = float(np.finfo(dtype).max), float(np.finfo(dtype).tiny)
+        try:
+            replace(
+                self, **{n: float(dtype.type(min(v, largest))) if abs(v) >= tiny else 0.0 for n, v in floats.items()}
+            )
+        except InputError as error:
+            raise InputError(f'In {dtype}, {error} Use a less extreme value, or dtype="float64".') from None
 
     def memory_names(self) -> tuple[str, ...]:
         code = self.chosen_rule().__code__

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from downslope.engine.buffers import Array, Matrix, aligned_zeros, storage_for
-from downslope.engine.cpu import require_memory
+from downslope.memory import require_memory
 from downslope.nn.initializers import Constant, Initializer
 
 

@@ -13,8 +13,18 @@ Rules = Iterable[Any] | Mapping[str, Any]
 """Users' own rules for `load`: classes, instances, or either by the name in the file."""
 
 
+_HOW_TO_DECLARE = "Decorate it with @dataclass(frozen=True), and declare each setting as in `beta: float = 0.9`."
+
+
+class _Frozen:
+    """A dataclass guards only its own fields. Compiled plans hold a copy of every setting, so none may change."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise dataclasses.FrozenInstanceError(f"Cannot assign to {name}: settings are fixed. Make a new object.")
+
+
 @dataclasses.dataclass(frozen=True)
-class Rule:
+class Rule(_Frozen):
     """A subclass writes its equation as a method on scalars, which is compiled.
 
     In that method `self` holds the numeric attributes and nothing else. It can call plain functions, and `math`.
@@ -29,6 +39,10 @@ class Rule:
             cls.built_in[cls.name] = cls
         elif not is_ours(cls):
             cls.name = cls.__name__
+            if "__init__" in vars(cls):  # A dataclass gets its own later.
+                raise InputError(
+                    f"{cls.name} cannot have an __init__, or its settings could not be saved. {_HOW_TO_DECLARE}"
+                )
 
     @classmethod
     def resolve(cls, given: Any) -> Self:
@@ -45,6 +59,9 @@ class Rule:
         method = cls.needs.partition("(")[0]
         if cls in type(given).__bases__ and not is_ours(type(given)) and method not in vars(type(given)):
             raise InputError(f"The {family} {given.name} needs a method {cls.needs}.")
+        for field in dataclasses.fields(given):
+            if field.default is not dataclasses.MISSING and getattr(type(given), field.name) != field.default:
+                raise InputError(f"{given.name}.{field.name} would be ignored. {_HOW_TO_DECLARE}")
         return given
 
     def numbers(self) -> dict[str, float]:
@@ -57,7 +74,7 @@ class Rule:
 
     def describe(self) -> dict[str, Any]:
         """Its name and settings, for a model file. A user's rule is stored without its code."""
-        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        values = self.numbers() | {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         settings = {
             name: value if isinstance(value, bool | int | str) else float(value)
             for name, value in values.items()
@@ -77,4 +94,10 @@ class Rule:
                 f"as in downslope.load(path, rules=[{name}])."
             )
         rule: Any = by_name[name]
-        return cls.resolve(rule(**settings) if isinstance(rule, type) else dataclasses.replace(rule, **settings))
+        if not issubclass(rule if isinstance(rule, type) else type(rule), cls):
+            raise ModelFileError(f'"{name}" must be a subclass of downslope.{cls.__name__}, not {rule!r}.')
+        fields = {field.name: settings[field.name] for field in dataclasses.fields(rule) if field.name in settings}
+        restored = cls.resolve(rule(**fields) if isinstance(rule, type) else dataclasses.replace(rule, **fields))
+        if (found := restored.describe()["settings"]) != settings:
+            raise ModelFileError(f'Its "{name}" had the settings {settings}, and the one that was passed has {found}.')
+        return restored

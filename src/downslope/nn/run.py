@@ -28,12 +28,19 @@ class Run:
     update_log: Array = field(default_factory=lambda: np.zeros(0))
     best: Tensors | None = None
     latest: Tensors | None = None  # the weights that `best` has replaced in the model
+    remembered: dict[str, Any] = field(default_factory=dict)  # what `train` needs of its last arguments, as JSON
     seconds: float = 0.0
     stopped_by: str | None = None
 
     @classmethod
     def start(cls, optimizer: Optimizer, parameters: Tensors, seed: int) -> "Run":
         return cls(optimizer.describe(), {name: parameters.zeros() for name in optimizer.memory_names()}, seed)
+
+    def forget_best(self) -> None:
+        """For when the losses to come cannot be compared with those so far."""
+        at = self.progress
+        at.best_loss, at.loss_to_beat, at.best_epoch, at.n_stale = math.inf, math.inf, 0, 0
+        self.latest = None
 
     def history(self) -> History:
         """Its arrays are views of entries that no later step changes, so this is quick however long the run."""
@@ -95,4 +102,4 @@ class Run:
         return run
 
 
-_PLAIN_FIELDS = ("optimizer", "seed", "n_rows", "n_validation", "seconds", "stopped_by")
+_PLAIN_FIELDS = ("optimizer", "seed", "n_rows", "n_validation", "remembered", "seconds", "stopped_by")

@@ -1,5 +1,6 @@
 """Where batches come from. Subclass `Source` for rows that are not a dense array."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +56,14 @@ class Examples:
         `shuffle` is the seed and the epoch, or None to keep the order.
         """
         return 0, len(self)
+
+    def digest(self) -> int:
+        """A checksum of a few hundred of the rows in memory: enough to notice other data, in no time."""
+        arrays = [rows.slot.array for rows in (self.inputs, self.targets, self.weights) if isinstance(rows, DenseRows)]
+        picks = slice(None, None, -(-len(self) // 256))
+        return zlib.crc32(
+            b"".join(a[picks if self.rows is None else self.rows[picks]].tobytes() for a in arrays), len(self)
+        )
 
     def mean_weight(self) -> float:
         if self.weights is None:

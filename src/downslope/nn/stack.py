@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from downslope import checks
 from downslope.engine.arguments import Slot
 from downslope.engine.buffers import Array
-from downslope.engine.cpu import VECTOR_BYTES, require_memory
+from downslope.engine.cpu import VECTOR_BYTES
 from downslope.engine.plan import Plan
 from downslope.engine.sweep import Sweep
 from downslope.engine.transfer import gather, scatter
 from downslope.errors import InputError
+from downslope.memory import require_memory
 from downslope.nn.activations import Activation, Softmax
 from downslope.nn.layers import activation_layers
 from downslope.nn.losses import Loss

@@ -8,10 +8,10 @@ import numpy as np
 
 from downslope.engine.arguments import Slot
 from downslope.engine.buffers import Array
-from downslope.engine.cpu import require_memory
 from downslope.engine.plan import Plan
 from downslope.engine.team import Pacer
 from downslope.errors import DivergedError, InputError
+from downslope.memory import require_memory
 from downslope.nn import loop, schedules
 from downslope.nn.history import History
 from downslope.nn.objective import Objective
@@ -173,13 +173,13 @@ class Trainer:
         orders.stop, run.stopped_by = loop.RUNNING, None
 
     def _prepare_best(self, is_comparable: bool) -> None:
-        run, at, parameters = self.run, self.run.progress, self.model.parameters
+        run, parameters = self.run, self.model.parameters
         if run.latest is not None and run.best is not None:
             if np.array_equal(parameters.flat, run.best.flat):  # The user has not changed them, so go on from the last.
                 parameters.flat[:] = run.latest.flat
             run.latest = None
         if not is_comparable or (self.recipe.restore_best and run.best is None):
-            at.best_loss, at.loss_to_beat, at.best_epoch, at.n_stale = math.inf, math.inf, 0, 0
+            run.forget_best()
         if self.recipe.restore_best:
             run.best = parameters.zeros() if run.best is None else run.best
             self._arrays.best.bind(run.best.flat.view(np.int64))
@@ -243,7 +243,7 @@ class Trainer:
 
     def _divergence(self) -> str:
         at = self.run.progress
-        what = "weights" if math.isfinite(at.validation_sum) else "validation loss"
+        what = "weights, or the optimizer's memory of them," if math.isfinite(at.validation_sum) else "validation loss"
         if not math.isfinite(self._orders.batch_loss):
             what = "loss"
         event = f"The {what} became infinite or NaN in epoch {at.epoch + 1} (update {at.update:,})."

@@ -1,11 +1,11 @@
 """`train`: the way to fit a network to arrays."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from importlib import import_module
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,12 +18,14 @@ from downslope.nn.losses import Loss, loss_for
 from downslope.nn.network import Network
 from downslope.nn.optimizers import Adam, Optimizer
 from downslope.nn.recipe import Recipe, RowOrder
+from downslope.nn.rules import Rule
 from downslope.nn.run import Run
 from downslope.nn.schedules import ScheduleFunction
 from downslope.nn.sources import Examples
 from downslope.nn.trainer import Callback, Trainer
 from downslope.nn.windows import WindowedExamples, is_large_map
 
+R = TypeVar("R", bound=Rule)
 Validation = float | tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, ArrayLike]
 
 
@@ -34,7 +36,7 @@ def train(
     *,
     loss: Loss | str | None = None,
     optimizer: Optimizer | str | None = None,
-    batch_size: int = 32,
+    batch_size: int | None = None,
     epochs: int | None = None,
     updates: int | None = None,
     seconds: float | None = None,
@@ -64,6 +66,7 @@ def train(
         y: Targets of shape (rows, outputs), or (rows,) for one output or for the classes of a softmax output.
         loss: By default cross-entropy for a sigmoid or softmax output, Poisson for exp, and else squared error.
         optimizer: By default `Adam()`.
+        batch_size: By default 32.
         epochs, updates, seconds: The first limit to be reached ends the call. With none of them: 100 epochs.
         shuffle: True, False, or a function from the epoch, counted from 0, to that epoch's row numbers.
         seed: For shuffling, dropout and the validation split; 0 by default.
@@ -79,8 +82,9 @@ def train(
         callbacks: Functions of the history so far, called after each epoch. One that returns True stops training.
         record_updates: Keep the loss of every update in `history.update_loss`.
         progress: Show a progress bar on stderr.
-        resume: Go on with the network's last run, for a further `epochs`, `updates` or `seconds`. The optimizer and
-            seed are that run's unless given; repeat the other arguments. The result equals an unbroken run.
+        resume: Go on with the network's last run, for a further `epochs`, `updates` or `seconds`. The loss,
+            optimizer, batch size and seed are that run's unless given; repeat the other arguments. The result equals
+            an unbroken run.
         threads: The most threads to use; by default all that are allowed. It changes no bit of the result.
 
     Raises:
@@ -92,10 +96,11 @@ def train(
     run = _run_to_resume(net) if resume else None
     if patience is None and tolerance is not None:
         patience = 10
+    earlier = {**run.remembered, "optimizer": run.optimizer} if run else {}
     recipe = Recipe(
-        loss=loss_for(net.output, loss),
-        optimizer=_optimizer(optimizer, run),
-        batch_size=batch_size,
+        loss=_chosen(Loss, loss, earlier.get("loss")) or loss_for(net.output, None),
+        optimizer=_chosen(Optimizer, optimizer, earlier.get("optimizer")) or Adam(),
+        batch_size=earlier.get("batch_size", 32) if batch_size is None else batch_size,
         shuffle=shuffle,
         seed=seed if seed is not None else run.seed if run else 0,
         schedule=schedule,
@@ -109,6 +114,7 @@ def train(
         record_updates=record_updates,
         threads=threads,
     )
+    recipe.optimizer.check_use(net.dtype, schedule is not None)
     limits = _limits(epochs, updates, seconds)
     if callable(callbacks) or not all(map(callable, callbacks := list(callbacks))):
         raise InputError(f"callbacks must be a list of functions, not {callbacks!r}.")
@@ -119,7 +125,7 @@ def train(
     with progress_bar(run, *limits) if progress else nullcontext() as watch:
         trainer = Trainer(net, recipe, data, held_out, run)
         net.run = trainer.run
-        net.run.optimizer, net.run.seed = recipe.optimizer.describe(), int(recipe.seed)
+        _remember(net.run, recipe, held_out or data)
         try:
             return trainer.train(*limits, callbacks, watch)
         except DivergedError:
@@ -135,12 +141,23 @@ def _run_to_resume(net: Network) -> Run:
     return net.run
 
 
-def _optimizer(given: Optimizer | str | None, run: Run | None) -> Optimizer:
+def _chosen(family: type[R], given: R | str | None, earlier: Mapping[str, Any] | None) -> R | None:
     if given is not None:
-        return Optimizer.resolve(given)
-    if run is not None and run.optimizer["custom"]:
-        raise InputError(f"This run used your own optimizer, {run.optimizer['name']}. Pass it again to resume.")
-    return Adam() if run is None else Optimizer.restore(run.optimizer)
+        return family.resolve(given)
+    if earlier is not None and earlier["custom"]:
+        raise InputError(
+            f"This run used your own {family.__name__.lower()}, {earlier['name']}. Pass it again to resume."
+        )
+    return None if earlier is None else family.restore(earlier)
+
+
+def _remember(run: Run, recipe: Recipe, watched: Examples) -> None:
+    """The best epoch so far counts only as long as the loss, and the rows that it is measured on, stay the same."""
+    now = {"loss": recipe.loss.describe(), "watched": watched.digest()}
+    if any(run.remembered.get(name) != value for name, value in now.items()):
+        run.forget_best()
+    run.remembered = {**now, "batch_size": int(recipe.batch_size)}
+    run.optimizer, run.seed = recipe.optimizer.describe(), int(recipe.seed)
 
 
 def _limits(

@@ -1,16 +1,19 @@
 """Applies an optimizer to every parameter: clipping, the L1 and L2 penalties, then the optimizer's rule."""
 
 from collections.abc import Callable, Mapping
-from math import sqrt
+from math import inf, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from downslope.engine.buffers import Array, aligned_zeros
-from downslope.engine.language import Block, Part, Real, View, read, real, scaled, simd, write
+from downslope.engine.fingerprint import is_ours
+from downslope.engine.language import Block, Part, Real, View, add_up, read, real, scaled, simd, write
 from downslope.engine.plan import Job, Plan
 from downslope.nn.optimizers import Optimizer
 from downslope.nn.parameters import Tensors
+
+_SMALL = 2.0**-80
 
 
 class Rates(Block):
@@ -58,15 +61,20 @@ class Updater:
     def record(self, plan: Plan, jobs: Mapping[str, Job]) -> Array:
         """Record the jobs that compute `self.gradients`, and the update.
 
-        Returns the totals, for `take_total`, of the penalty before the update. That is NaN if a weight is not finite.
+        Returns the totals, for `take_total`, of the penalty before the update. That is NaN if a weight, or the
+        optimizer's memory of it, is not finite.
         """
         if self.rates.clip_norm:
             jobs = self._record_clipping(plan, jobs)
-        penalties = _totals(jobs)
+        penalties, is_weight = _totals(jobs), None
+        if not is_ours(self.rule):  # Ours leave the padding, where w and g are 0, as it is.
+            is_weight = self.parameters.zeros()
+            is_weight.assign(dict.fromkeys(is_weight, np.ones(1)))
         for name, job in jobs.items():  # Each block is updated while its gradient is still in the cache.
             tensor = self._tensor(name, job)
             cycles = 10 * tensor.weights.size // plan.lanes
-            job.call(_update, self.rule, self.settings, self.rates, tensor, penalties[name], cycles=cycles)
+            mask = None if is_weight is None else is_weight.matrix(name).storage.reshape(-1)
+            job.call(_update, self.rule, self.settings, self.rates, tensor, mask, penalties[name], cycles=cycles)
         plan.add(*jobs.values())
         return penalties[None]
 
@@ -96,7 +104,15 @@ def _totals(jobs: Mapping[str, Job]) -> dict[str | None, Array]:
     return {None: lines, **dict(zip(jobs, np.split(lines, np.cumsum(counts)[:-1]), strict=True))}
 
 
-def _update(part: Part, rule: Callable[..., Any], settings: Any, rates: Rates, tensor: _Tensor, totals: View) -> None:
+def _update(
+    part: Part,
+    rule: Callable[..., Any],
+    settings: Any,
+    rates: Rates,
+    tensor: _Tensor,
+    is_weight: View | None,
+    totals: View,
+) -> None:
     settings = scaled(settings, "learning_rate", tensor.rate * rates.schedule)
     settings = scaled(settings, "weight_decay", tensor.decay)
     l1, l2 = tensor.decay * rates.penalty_scale * rates.l1, tensor.decay * rates.penalty_scale * rates.l2
@@ -108,26 +124,37 @@ def _update(part: Part, rule: Callable[..., Any], settings: Any, rates: Rates, t
             tensor.gradient[i] = shrink * tensor.gradient[i] + (l1 if w > 0 else -l1 if w < 0 else 0.0)
             penalty += l1 * abs(w)
         shrink = 1.0
-    squares = alarm = 0.0
+    state, squares, alarm = (tensor.weights, *tensor.memory), 0.0, 0.0
     for offset in simd(part.size * tensor.stride):
         i = first + offset
         w = tensor.weights[i]
         g = shrink * tensor.gradient[i] + l2 * w
-        write((tensor.weights, *tensor.memory), i, rule(settings, w, g, t, *read(tensor.memory, i)))
+        write(state, i, rule(settings, w, g, t, *read(tensor.memory, i)))
+        moved, size = tensor.weights[i], add_up(read(state, i))
+        if is_weight is not None:
+            moved, size = (moved, size) if is_weight[i] > 0 else (0.0, 0.0)
+            tensor.weights[i] = moved
         squares += w * w
-        alarm += 0.0 * tensor.weights[i]  # 0 × ∞ is NaN.
+        alarm += 0.0 * size  # 0 × ∞ is NaN.
     totals[part.number, 0] = penalty + 0.5 * l2 * squares + alarm
 
 
 def _sum_squares(part: Part, gradient: View, stride: int, totals: View) -> None:
-    total, first = 0.0, part.start * stride
+    """The squares of the gradients that most need clipping overflow float32, so a scaled sum is kept as well."""
+    total, scaled_total, first = 0.0, 0.0, part.start * stride
     for offset in simd(part.size * stride):
         total += gradient[first + offset] ** 2
-    totals[part.number, 0] = total
+        scaled_total += _scaled_square(gradient[first + offset])
+    totals[part.number, 0], totals[part.number, 1] = total, scaled_total
+
+
+def _scaled_square(g: Real) -> Real:
+    """On its own, where the compiler may not reorder the products."""
+    return (g * _SMALL) ** 2
 
 
 def _find_shrink(part: Part, squares: View, rates: Rates) -> None:
     total = 0.0
     for block in range(squares.shape[0]):
-        total += squares[block, 0]
+        total += squares[block, 0] if squares[block, 0] < inf else squares[block, 1] / _SMALL**2
     rates.shrink = min(rates.clip_norm / sqrt(total), 1.0)

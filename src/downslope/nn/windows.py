@@ -13,6 +13,7 @@ import numpy as np
 from downslope.engine.buffers import Array
 from downslope.errors import InputError
 from downslope.nn.losses import Loss
+from downslope.nn.objective import mean_loss
 from downslope.nn.sources import DenseRows, Examples, checked_weights
 from downslope.nn.stack import Stack
 
@@ -42,6 +43,16 @@ def predict_in_windows(model: Stack, X: Array, threads: int | None) -> Array:
         outputs.append(model.predict_checked(rows, threads))
         release(X)
     return np.concatenate(outputs)
+
+
+def loss_in_windows(model: Stack, loss: Loss, data: "WindowedExamples") -> float:
+    total, stop = 0.0, 0
+    while stop < len(data):
+        start, stop = data.window(stop, 1, None)
+        piece = Examples(data.inputs, data.targets, data.weights, np.arange(stop - start))
+        if data.weights is None or data.weights.slot.array[: stop - start].any():
+            total += mean_loss(model, loss, piece) * piece.mean_weight() * len(piece)
+    return total / (data.mean_weight() * len(data))
 
 
 class WindowedExamples(Examples):

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.engine.cpu import require_memory
 from downslope.engine.language import Block, Part, View
 from downslope.engine.random import below, random_key
+from downslope.memory import require_memory
 
 TERMINAL, NO_TRANSITION = 0, -1  # spans that lead nowhere
 _DRAW_STREAM = 3

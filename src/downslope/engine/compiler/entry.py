@@ -154,6 +154,9 @@ def _cause(error: Exception) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     text = re.split(r"Failed in nopython mode pipeline \(step: [^)]*\)", text)[-1]
     cause = text.partition("During:")[0].strip()
-    if re.match(r"failed to unpack|wrong tuple length", cause) or "<intrinsic write>" in text.partition("\n\n")[0]:
-        return "it must return the numbers that its base class describes, no more and no fewer."
+    if (
+        re.match(r"failed to unpack|wrong tuple length|NRT required", cause)
+        or "<intrinsic write>" in text.partition("\n\n")[0]
+    ):
+        return "it must return the numbers that its base class describes, as a tuple, no more and no fewer."
     return cause

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numba
@@ -89,6 +90,11 @@ def write(typing: Any, views: Any, index: Any, values: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(views, types.int64, values), codegen
+
+
+@implements
+def add_up(typing: Any, values: Any) -> Any:
+    return _function(values[0](values), lambda b, items: reduce(b.fadd, cgutils.unpack_tuple(b, items, len(values))))
 
 
 @implements

@@ -57,21 +57,45 @@ def compiled(function: Callable[..., Any], precision: str, inline: bool = True) 
     return _compiled[key]
 
 
-@cache
-def _vector_form(original: Any, precision: str) -> Any:
-    """A scalar takes the vector form, in the plan's precision. An array, in a user's function, takes the original."""
+def _where(condition: bool, x: float, y: float) -> float:
+    return x if condition else y
 
-    def form(typing: Any, x: Any) -> Any:
+
+def _log_to_base(x: float, base: float) -> float:
+    return math.log(x) / math.log(base)
+
+
+def _clip(x: float, low: float, high: float) -> float:
+    return min(max(x, low), high)
+
+
+# Each library function that has a form of ours for scalars, by its identity and its number of arguments.
+_SCALAR_FORMS: dict[tuple[int, int], Callable[..., float]] = {
+    (id(getattr(module, name)), 1): form
+    for name, form in VECTOR_FORMS.items()
+    for module in (math, np)
+    if hasattr(module, name)
+} | {(id(math.log), 2): _log_to_base, (id(np.where), 3): _where, (id(np.clip), 3): _clip}
+
+
+@cache
+def _scalar_form(original: Any, n_arguments: int, precision: str) -> Any:
+    """Scalars take our form, in the plan's precision. Arrays, in a user's function, take the original."""
+
+    def resolve(typing: Any, *arguments: Any) -> Any:
         callee = typing.resolve_value_type(original)
-        if isinstance(x, types.Number):
-            callee, x = (
-                types.Dispatcher(compiled(VECTOR_FORMS[original.__name__], precision)),
-                getattr(types, precision),
-            )
-        found = typing.resolve_function_type(callee, (x,), {})
+        if all(isinstance(argument, types.Number | types.Boolean) for argument in arguments):
+            callee = types.Dispatcher(compiled(_SCALAR_FORMS[id(original), n_arguments], precision))
+            arguments = (getattr(types, precision),) if n_arguments == 1 else tuple(map(types.unliteral, arguments))
+        found = typing.resolve_function_type(callee, arguments, {})
         return found, lambda context, builder, _, args: context.get_function(callee, found)(builder, args)
 
-    return numba.extending.intrinsic(form)
+    by_arity = {
+        1: lambda typing, x: resolve(typing, x),
+        2: lambda typing, x, y: resolve(typing, x, y),
+        3: lambda typing, x, y, z: resolve(typing, x, y, z),
+    }
+    return numba.extending.intrinsic(by_arity[n_arguments])
 
 
 class _BlockName:
@@ -79,14 +103,14 @@ class _BlockName:
         self._numba_type_ = BlockClass(kind)
 
 
-def _substitute(value: Any, precision: str) -> Any:
-    name = getattr(value, "__name__", None)
+def _substitute(value: Any, n_arguments: int | None, precision: str) -> Any:
+    """What a name stands for in a kernel. It has a number of arguments if it is called, without keywords."""
     if isinstance(value, language.Lanes):
         return VECTOR_BYTES // np.dtype(precision).itemsize
-    if value is language.real:
+    if value is language.real or (value is float and n_arguments == 1):
         return np.dtype(precision).type
-    if name in VECTOR_FORMS and any(value is getattr(module, name, None) for module in (math, np)):
-        return _vector_form(value, precision)
+    if (id(value), n_arguments) in _SCALAR_FORMS:
+        return _scalar_form(value, n_arguments, precision)
     if isinstance(value, type) and issubclass(value, language.Block):
         return _BlockName(value)
     if isinstance(value, FunctionType):
@@ -106,6 +130,8 @@ class _SwapNames(FunctionPass):  # type: ignore[misc]
 
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
+        calls = (call for block in function.blocks.values() for call in block.find_exprs("call"))
+        arities = {call.func.name: len(call.args) for call in calls if not (call.kws or call.vararg)}
         for block in function.blocks.values():
             for statement in block.find_insts(ir.Assign):
                 node = statement.value
@@ -117,7 +143,7 @@ class _SwapNames(FunctionPass):  # type: ignore[misc]
                     name, value = node.attr, getattr(owner, node.attr, None) if isinstance(owner, ModuleType) else None
                 else:
                     continue
-                if (swapped := _substitute(value, state.precision)) is not value:
+                if (swapped := _substitute(value, arities.get(statement.target.name), state.precision)) is not value:
                     statement.value = ir.Global(name, swapped, node.loc)
         function._definitions = ir_utils.build_definitions(function.blocks)
         state.typingctx.refresh()  # A vector form may be new.
