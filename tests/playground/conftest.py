@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 
 from downslope.playground import start
 from downslope.playground.tab import Tab
@@ -81,8 +82,6 @@ def browser():
     if path is None:
         stop = pytest.fail if os.environ.get("DOWNSLOPE_REQUIRE_BROWSER") else pytest.skip
         stop("The browser tests need chromium on the PATH.")
-    from playwright.sync_api import sync_playwright
-
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
         yield chromium

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 import downslope as ds
 
-expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=120_000)
 
 FULL = "speed=1000000000"

@@ -5,6 +5,7 @@ import re
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from weakref import WeakSet
 
 import psutil
 import pytest
@@ -79,20 +80,24 @@ def test_tabs_are_kept_apart(server, ask):
         assert ask(other, do="pause")["steps"] == 0
 
 
-def test_closing_a_tab_ends_its_training_and_frees_it(server, ask):
-    def n_tabs():
-        gc.collect()
-        return sum(type(thing) is Tab for thing in gc.get_objects())
+def test_closing_a_tab_ends_its_training_and_frees_it(server, ask, monkeypatch):
+    living = WeakSet()
 
-    before = n_tabs()
+    class WatchedTab(Tab):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            living.add(self)
+
+    monkeypatch.setattr(app, "Tab", WatchedTab)
     with socket_to(server) as socket:
         ask(socket, do="open", link="network?speed=1000000000")
         assert ask(socket, do="play")["isPlaying"]
-        assert n_tabs() >= 1
+        assert len(living) == 1
     deadline = time.monotonic() + 60
-    while n_tabs() > before:
+    while living:
         assert time.monotonic() < deadline
         time.sleep(0.05)
+        gc.collect()
 
 
 def test_one_tab_too_many_is_told_why(monkeypatch, ask):

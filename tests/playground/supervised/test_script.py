@@ -21,7 +21,7 @@ def shown(page):
     [
         "",
         "data=regions&classes=4&noise=0.1&seed=7&dropout=0.2&features=x2,product,sin_x1&loss=squared_error",
-        "data=bumps&test_share=0&initializer=constant&optimizers=sgd,nesterov&rates=0.1,0.03&racer=1",
+        "data=bumps&test_share=0&initializer=constant&activation=tanh&optimizers=sgd,nesterov&rates=0.1,0.03&racer=1",
         "data=drawn&drawn=10,-20,0,35,40,1,-70,5,2,-1,99,1&optimizers=adamw",
     ],
 )
