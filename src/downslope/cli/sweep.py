@@ -101,6 +101,8 @@ def _space(texts: list[str]) -> dict[str, Any]:
         if name in space:
             raise InputError(f"--try names {name} twice. Give all its values at once, with commas between them.")
         space[name] = tuple(map(_value, bounds)) if len(bounds) == 2 else [_value(one) for one in values.split(",")]
+        if len(bounds) == 2 and any(isinstance(bound, str) for bound in space[name]):
+            raise InputError(f'A range needs numbers, as in layers=1..3, not "{text}".')
     return space
 
 

@@ -49,6 +49,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "width": checks.whole,
     "activation": partial(_name_among, [name for name in Activation.built_in if name != "softmax"]),
     "bins": partial(checks.whole, least=0),
+    "embedding_rate": partial(checks.number, least=0),
     "dropout": _share,
     "epochs": checks.whole,
     "batch_size": checks.whole,
@@ -98,6 +99,7 @@ class Space:
             "width": [most["width"] // share for share in (8, 4, 2, 1)],
             "activation": ["gelu", "relu", "selu", "silu", "tanh"],
             "bins": [most["bins"] // share for share in (12, 3, 1)],
+            "embedding_rate": [0.1],
             "dropout": [0.0, 0.1, 0.25],
             "epochs": [2 * most["epochs"]],
             "batch_size": [most["batch_size"] // 2, 2 * most["batch_size"]],
@@ -125,7 +127,8 @@ def design_of(point: Point) -> Design:
         own["weight_decay"] /= root
     optimizer = Optimizer.built_in[point["optimizer"]](**own)
     network = (point["width"],) * point["layers"], point["activation"], point["bins"]
-    return Design("swept", *network, optimizer, point["epochs"], point["batch_size"], point["dropout"])
+    same = {name: point[name] for name in ("epochs", "batch_size", "dropout", "embedding_rate")}
+    return Design("swept", *network, optimizer, **same)
 
 
 def _point_of(design: Design) -> Point:
@@ -139,6 +142,7 @@ def _point_of(design: Design) -> Point:
         "width": design.hidden[0],
         "activation": design.activation,
         "bins": design.n_bins,
+        "embedding_rate": design.embedding_rate,
         "dropout": design.dropout,
         "epochs": design.epochs,
         "batch_size": design.batch_size,

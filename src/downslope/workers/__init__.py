@@ -1,7 +1,7 @@
 """Running independent tasks on this machine's cores or on a Dask cluster. It knows nothing of what they compute."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from downslope.errors import require_extra
@@ -24,5 +24,5 @@ def workers_for(shared: S, n_threads: int, scheduler: "Scheduler | None") -> Ite
     require_extra("A cluster", "distributed", "cluster")
     from downslope.workers.cluster import Cluster, connected
 
-    with connected(scheduler) as client:
-        yield Cluster(client, shared)
+    with connected(scheduler) as client, closing(Cluster(client, shared)) as cluster:
+        yield cluster

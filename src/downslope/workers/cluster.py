@@ -1,9 +1,10 @@
 """Tasks on a Dask cluster. Dask sends pickles both ways, so the cluster and its users must trust each other."""
 
+import asyncio
 import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from queue import Empty, SimpleQueue
@@ -12,9 +13,9 @@ from time import monotonic
 from typing import Any, Generic
 
 import cloudpickle
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, Security
 from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError
+from distributed.comm import CommClosedError, connect
 
 from downslope.errors import ClusterError, InputError
 from downslope.workers.threads import S, T, Task
@@ -33,10 +34,12 @@ def connected(scheduler: str | Client) -> Iterator[Client]:
     if not isinstance(scheduler, str) or not scheduler.strip():
         raise InputError(f'scheduler must be an address such as "tcp://host:8786" or a Dask Client, not {scheduler!r}.')
     try:
+        with ThreadPoolExecutor(1) as thread:  # In a notebook this thread already runs an event loop.
+            thread.submit(asyncio.run, asyncio.wait_for(_greet(scheduler), SECONDS_TO_CONNECT)).result()
         client = Client(scheduler, timeout=SECONDS_TO_CONNECT, set_as_default=False)
-    except (ValueError, TypeError, RuntimeError) as error:
+    except (ValueError, TypeError, OverflowError, RuntimeError) as error:
         raise InputError(f'Cannot use "{scheduler}" as a scheduler address like tcp://host:8786: {error}') from error
-    except OSError as error:
+    except (OSError, MemoryError) as error:  # Dask takes the first bytes of any answer for a length.
         raise ClusterError(
             f"No Dask scheduler answered at {scheduler} within {SECONDS_TO_CONNECT} seconds. "
             "Check that it is running, and that this is its own port and not its dashboard's."
@@ -45,6 +48,12 @@ def connected(scheduler: str | Client) -> Iterator[Client]:
         yield client
     finally:
         client.close()
+
+
+async def _greet(address: str) -> None:
+    """`Client` has no limit on its handshake, so it would wait for ever at a port where something else listens."""
+    channel = await connect(address, **Security().get_connection_args("client"))
+    await channel.close()
 
 
 class Cluster(Generic[S]):
@@ -76,6 +85,10 @@ class Cluster(Generic[S]):
         finally:
             for future in pending:  # The scheduler drops the tasks that nobody wants.
                 future.release()
+
+    def close(self) -> None:
+        """Free the shared data now, as the client may live on."""
+        self._shared.release()
 
     def _next(self, ended: SimpleQueue[Future]) -> Future:
         """Wait for a task to end, for as long as there is a worker or one may still come."""

@@ -1,0 +1,64 @@
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+import downslope as ds
+
+
+def test_files_frames_and_separate_targets_give_the_same(sweep, frame, trace, tmp_path):
+    frame.to_csv(tmp_path / "table.csv", index=False, sep="|")
+    expected = trace(sweep())
+    assert trace(sweep(tmp_path / "table.csv", "Y", separator="|")) == expected
+    assert trace(sweep(pl.from_pandas(frame))) == expected
+    assert trace(sweep(frame[["a", "b"]], frame["y"])) == expected
+
+
+@pytest.mark.parametrize("labels", [(10, 2), (True, False), (0.5, -1.0), ("yes", "no")])
+def test_labels_come_back_as_given(sweep, frame, labels, tmp_path):
+    frame["y"] = np.where(frame["a"] > 0, *labels)
+    settings = {"space": {"epochs": 30, "learning_rate": 0.03}, "trials": 1}
+    with pytest.warns(ds.DataWarning, match="gives the target away"):
+        named, plain = sweep(**settings), sweep(frame[["a", "b"]].to_numpy(), frame["y"].to_numpy(), **settings)
+    named.save(tmp_path / "model.safetensors")
+    for predicted in (ds.load(tmp_path / "model.safetensors").predict(frame), plain.model.predict(frame[["a", "b"]])):
+        assert type(predicted.tolist()[0]) is type(labels[0])
+        assert np.mean(predicted == frame["y"]) > 0.9
+
+
+def test_several_targets(sweep, frame):
+    found = sweep(target=["y", "b"])
+    assert list(found.metrics["targets"]) == ["y", "b"]
+    assert found.model.predict(frame).shape == (240, 2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"trials": 0}, "trials must be a whole number of at least 1"),
+        ({"folds": 1}, "folds must be a whole number of at least 2"),
+        ({"target": "z"}, 'No column "z"'),
+        ({"target": np.ones(3)}, "inconsistent numbers of rows"),
+        ({"data": "table.csv", "target": np.ones(3)}, "name of a column"),
+        ({"task": "regresion"}, 'Did you mean "regression"'),
+        ({"epochs": 3}, 'no argument "epochs"'),
+        ({"space": {"widht": 3}}, 'Did you mean "width"'),
+        ({"space": {"width": []}}, "no value to try for width"),
+        ({"space": {"width": [1.5]}}, "width must be a whole number"),
+        ({"space": {"width": (64, 32)}}, "must rise"),
+        ({"space": {"activation": "softmax"}}, 'no activation "softmax"'),
+        ({"space": {"optimizer": "adamm"}}, 'Did you mean "adam"'),
+        ({"space": {"momentum": 0.9}}, "momentum is a setting of sgd"),
+        ({"space": {"learning_rate": (0, 1)}}, "above 0"),
+    ],
+)
+def test_bad_input_is_named(sweep, changes, message):
+    with pytest.raises(ds.InputError, match=message):
+        sweep(**changes)
+
+
+def test_a_missing_extra_is_named(sweep, monkeypatch):
+    monkeypatch.setitem(sys.modules, "optuna", None)
+    with pytest.raises(ds.DownslopeError, match=r'pip install "downslope\[sweep\]"'):
+        sweep()
