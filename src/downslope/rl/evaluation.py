@@ -120,22 +120,35 @@ class Candidate:
 def challenge(
     scorer: Scorer, best: Candidate | None, goal: Goal, n_quick: int, n_full: int
 ) -> tuple[Score, Score | None]:
-    """Play a few episodes with the policy that `scorer` has started on, and all if it looks as good as the best.
+    """Race the policy that `scorer` has started on against the best, `n_quick` episodes at a time, up to `n_full`.
 
-    Every policy meets the same episodes, so luck cancels out. Returns the quick score and, if this policy is the new
-    best, its full score. A tie goes to the later policy, which has learned from more.
+    Every policy meets the same episodes, so luck cancels out. Returns the score of the first round and, if this policy
+    is the new best, its whole score. A tie goes to the later policy, which has learned from more.
     """
-    quick = scorer.play(n_quick, _MOST_CAPPED)
-    if best is not None and not goal.is_met(quick):
-        earlier = best.score.returns
-        is_behind = quick.mean < earlier[:n_quick].mean() and quick.mean + quick.error < earlier.mean()
-        is_same = np.ptp(np.append(earlier, quick.returns)) == 0  # as when both always run out of time
-        if is_behind or is_same:
+    quick = score = scorer.play(n_quick, _MOST_CAPPED)
+    while len(score.returns) < n_full and score.n_capped < _MOST_CAPPED:
+        if best is not None and _is_behind(score, best.score) and not goal.is_met(score):
             return quick, None
-    full = scorer.play(max(n_quick, n_full), _MOST_CAPPED)
-    is_best = best is None or _rank(full, goal) >= _rank(best.score, goal)
-    return quick, full if is_best else None
+        if (best is None or _is_far_ahead(score, best.score)) and not goal.is_met(score, margin=-1):
+            return quick, score
+        score = scorer.play(min(len(score.returns) + n_quick, n_full), _MOST_CAPPED)
+    if best is None:
+        return quick, score
+    ranks = (goal.is_met(score, SURE), _leads(score, best.score).mean()), (goal.is_met(best.score, SURE), 0)
+    return quick, score if ranks[0] >= ranks[1] else None
 
 
-def _rank(score: Score, goal: Goal) -> tuple[bool, float]:
-    return goal.is_met(score, SURE), score.mean
+def _leads(score: Score, other: Score) -> Array:
+    """The differences on the episodes that both have played."""
+    n = min(len(score.returns), len(other.returns))
+    return score.returns[:n] - other.returns[:n]
+
+
+def _is_behind(score: Score, best: Score) -> bool:
+    is_same = np.ptp(np.append(best.returns, score.returns)) == 0  # as when both always run out of time
+    return bool(is_same or (_leads(score, best).mean() < 0 and score.mean + score.error < best.mean))
+
+
+def _is_far_ahead(score: Score, best: Score) -> bool:
+    leads = _leads(score, best)
+    return bool(len(leads) > 1 and leads.mean() > 2 * leads.std(ddof=1) / math.sqrt(len(leads)))

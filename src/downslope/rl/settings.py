@@ -15,14 +15,21 @@ from downslope.nn.optimizers import Adam, Optimizer
 from downslope.nn.rules import Rule, Rules
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "CartPole-v1": {"scale_inputs": True, "evaluate_every": 2500},
-    "MountainCar-v0": {
-        "n_step": 8,
-        "dueling": False,
-        "epsilon": (1.0, 0.01, 5000),
-        "target_every": 1000,
+    "CartPole-v1": {"scale_inputs": True, "epsilon": (1.0, 0.05, 20_000), "target_every": 200, "evaluate_every": 2500},
+    "Acrobot-v1": {"epsilon": (1.0, 0.05, 20_000), "target_every": 200},
+    # Random actions never reach the flag. What does is a greedy policy that is still too hopeful of the unknown.
+    "MountainCar-v0": {"epsilon": (1.0, 0.002, 2000), "target_every": 1000, "n_step": 8, "dueling": False},
+    "LunarLander-v3": {
+        "gamma": 0.995,
+        "train_every": 1,
+        "target_every": 250,
+        "evaluate_every": 10_000,
         "budget": 500_000,
     },
+    # The registered threshold, 8, is above the optimum. It takes many episodes to try most of the 300 starts.
+    "Taxi-v4": {"stop_at": 7.5, "score_episodes": 1000},
+    # Longer returns count the falls of exploration, and so teach a detour.
+    "CliffWalking-v1": {"n_step": 1, "stop_at": -13, "episode_cap": 1000},
 }
 """By environment, the settings that differ from the defaults. What the caller passes comes first."""
 
@@ -45,13 +52,13 @@ class DQNSettings:
     n_step: int = 3
     double: bool = True
 
-    epsilon: float | tuple[float, float, int] = (1.0, 0.05, 20_000)
+    epsilon: float | tuple[float, float, int] = (1.0, 0.02, 10_000)
     memory: int | None = 100_000
     batch_size: int = 64
     warmup: int = 1000
     train_every: int = 2
     train_repeats: int = 1
-    target_every: int | Literal["episode"] | None = 200
+    target_every: int | Literal["episode"] | None = 500
     tau: float = 1.0
     prioritized: bool = False
     priority_alpha: float = 0.6
