@@ -5,6 +5,8 @@ import io
 import json
 import subprocess
 import sys
+import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -106,6 +108,30 @@ def test_ids_are_copied_and_formats_come_from_the_model(run):
         assert float(row[1]) == pytest.approx(float(expected[1]), abs=1e-4)
 
 
+def test_typed_numbers_are_not_read_by_the_models_decimal_comma(run):
+    Path("a.csv").write_text("x;y\n" + "".join(f"{i},5;{i}\n" for i in range(30)))
+    run("fit", "a.csv", "--target", "y")
+    new = pd.DataFrame({"x": [1.234]})
+    new.to_parquet("new.parquet")
+    new.to_excel("new.xlsx", index=False)
+    written = [frame(run("predict", MODEL, name).out).prediction[0] for name in ("new.parquet", "new.xlsx")]
+    assert max(*written, *ds.load(MODEL).predict({"x": [1.234]})) < 5
+
+
+def test_numbers_stored_as_text_follow_the_rest_of_the_workbook(run):
+    write("a.csv", [["x", "n", "y"], *([i % 3 + 0.5, i * 100, i] for i in range(30))])
+    run("fit", "a.csv", "--target", "y")
+    pd.DataFrame({"x": ["1,5"], "n": ["2.500"]}).to_excel("new.xlsx", index=False)
+    assert frame(run("predict", MODEL, "new.xlsx").out).prediction[0] == pytest.approx(25, abs=5)
+
+
+def test_a_missing_column_is_not_replaced_by_its_namesake(run):
+    write("a.csv", [["t", "T", "y"], *([i % 5, i % 7, i] for i in range(30))])
+    write("b.csv", [["t"], [1]])
+    run("fit", "a.csv", "--target", "y")
+    assert 'No column "T"' in run("predict", MODEL, "b.csv", code=1).err
+
+
 def test_users_text_stays_text(run):
     name, labels = '<b>$x$"; --\x1b[2J', ["=1+1", "<script>\x1b]0;t\x07", "-5"]
     write(
@@ -159,3 +185,17 @@ def test_standard_input_and_light_imports(tmp_path):
     assert "predict" in command("--help", barred=["numpy", "duckdb"])
     command("fit", "-", "--target", "species", "--effort", "fast", barred=["sklearn", "pandas", "matplotlib"])
     assert command("predict", MODEL, "-", barred=["sklearn", "pandas"]).splitlines()[:2] == ["prediction", "Adelie"]
+
+
+def test_an_interrupted_fit_stops_its_threads_and_keeps_the_earlier_model(tmp_path, monkeypatch):
+    def interrupt(share):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("downslope.cli.fit.progress", lambda description: nullcontext(interrupt))
+    (out := tmp_path / MODEL).write_text("earlier")
+    n_threads = threading.active_count()
+    with pytest.raises(SystemExit) as ending:
+        main(
+            ["fit", str(PENGUINS), "--target", "species", "--epochs", "100000000", "--threads", "2", "--out", str(out)]
+        )
+    assert (ending.value.code, out.read_text(), threading.active_count()) == (130, "earlier", n_threads)

@@ -53,6 +53,7 @@ _DESIGNS = {
     "standard": (STEPWISE, SMOOTH, SHALLOW),
     "best": (STEPWISE, SMOOTH, SHALLOW, CAUTIOUS),
 }
+_ROWS_FOR_FEW_MEMBERS = 50_000
 _MANY_ROWS = 200_000
 _MANY_NUMBERS = 100
 _TOO_MANY_TO_EMBED = 2000
@@ -66,9 +67,9 @@ def blueprint_for(settings: Settings, n_rows: int, n_numbers: int) -> Blueprint:
     given = {
         name: value for name in ("epochs", "batch_size", "dropout") if (value := getattr(settings, name)) is not None
     }
-    n_folds = 10 if settings.effort == "best" or n_rows > _MANY_ROWS else 5
+    n_folds = 10 if settings.effort == "best" or n_rows > _ROWS_FOR_FEW_MEMBERS else 5
     n_members = {"fast": 2, "standard": 5, "best": 10}[settings.effort]
-    if n_rows > _MANY_ROWS:  # With so many rows, networks hardly differ by chance.
+    if n_rows > _ROWS_FOR_FEW_MEMBERS:  # With so many rows, networks hardly differ by chance.
         n_members = max(2, n_members // 2)
     return Blueprint(tuple(replace(design, **given) for design in designs), n_folds, n_members)
 

@@ -30,7 +30,8 @@ class NewRows:
                 numbers = (
                     i for i, column in zip(self.positions, self.features, strict=True) if column.kind == "number"
                 )
-                self._shows_decimal = file_decimal(chunk[i][:200] for i in numbers)
+                shown = file_decimal(chunk[i][:200] for i in numbers)
+                self._shows_decimal = shown or ("." if self.table.is_typed else None)
             values = []
             for column, seen, position in zip(self.features, self.seen, self.positions, strict=True):
                 values.append(self.read(column, chunk[position], seen))

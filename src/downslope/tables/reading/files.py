@@ -49,7 +49,9 @@ def _read_workbook(path: Path, name: str, wanted: Sequence[str], options: ReadOp
     def page() -> Generator[Row, None, None]:
         return ((number, [_cell_text(cell) for cell in row]) for number, row in enumerate(cells, 1))
 
-    return table_on(page, f'{name}, sheet "{chosen}"' if len(sheets) > 1 else name, wanted, options)
+    table = table_on(page, f'{name}, sheet "{chosen}"' if len(sheets) > 1 else name, wanted, options)
+    table.is_typed = True
+    return table
 
 
 def _named_sheet(sheets: list[str], sheet: str, name: str) -> str:
@@ -101,7 +103,7 @@ def _read_parquet(path: Path, name: str, wanted: Sequence[str], options: ReadOpt
 
     with selecting("*") as result:
         columns = [description[0] for description in result.description]
-    return Table(name, columns, chunks, options)
+    return Table(name, columns, chunks, options, is_typed=True)
 
 
 _READERS = dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _read_workbook) | {

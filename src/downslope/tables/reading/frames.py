@@ -52,7 +52,14 @@ def cells_of(column: Any) -> Cells:
         raise InputError("Complex data not supported.")
     if array.dtype.kind in "fiu":
         return array
+    if array.dtype == object and all(value is None or _is_plain_number(value) for value in array):
+        return array.astype(np.float64)
     return np.array([_text(value) for value in array], dtype=object)
+
+
+def _is_plain_number(value: object) -> bool:
+    """One that float64 holds exactly, which a long ID is not."""
+    return isinstance(value, float) or (type(value) is int and abs(value) < 2**53)
 
 
 def _text(value: object) -> str:

@@ -53,6 +53,8 @@ class Table:
     options: ReadOptions = field(default_factory=ReadOptions)
     usual_decimal: Decimal | None = "."
     """The decimal mark to assume when no cell shows it. Files with semicolons or tabs come with either."""
+    is_typed: bool = False
+    """Whether it can store numbers as numbers, whose text here has a decimal point."""
     notices: list[str] = field(default_factory=list)
     hint: str = ""
     """A likely reason why a column cannot be found."""
@@ -74,7 +76,8 @@ class Table:
 
     def positions(self, names: Sequence[str]) -> list[int]:
         """The positions of columns that must all be there."""
-        found = [self.find(name) for name in names]
+        taken = {self._exact[name] for name in names if name in self._exact}  # "t" cannot stand in for "T" as well
+        found = [None if (i := self.find(name)) in taken and name not in self._exact else i for name in names]
         absent = [name for name, position in zip(names, found, strict=True) if position is None]
         if absent:
             advice = self.hint or suggestion(absent[0], self.columns)
