@@ -55,7 +55,10 @@ def test_sums_over_rows_match_numpy_and_leave_padding_zero(dtype):
         for row in range(n_rows):
             ys.slabs[row // plan.width, :, row % plan.width] = y[row]
         outer, total = matrix_of(draw(n_in, n_out)), matrix_of(draw(1, n_out), by_rows=True)
-        plan.add(outer_sum(plan, gather(plan, x), ys, outer), row_sum(plan, ys, total))
+        xs = gather(plan, x)
+        if seed % 2:  # Sums go by groups of rows only in a plan whose products are known to be heavy enough.
+            matmul(plan, matrix_of(draw(1, 2000)), plan.batch(2000))
+        plan.add(outer_sum(plan, xs, ys, outer), row_sum(plan, ys, total))
         with plan.team() as team:
             plan.run(team)
         np.testing.assert_array_equal(outer.array, x.T @ y)

@@ -105,6 +105,11 @@ class Plan:
         calls = self._stages[-1][0].calls if self._stages and len(self._stages[-1]) == 1 else []
         return calls[-1] if calls else None
 
+    @property
+    def last_group_call(self) -> Call | None:
+        calls = self._stages[-1][0].group_calls if self._stages else []
+        return calls[-1] if calls else None
+
     # Replaying
 
     @property

@@ -45,6 +45,14 @@ class Vectors(NamedTuple):
     group_stride: int = 0  # in a result whose k is PART: between the sums of one group of rows and the next
 
 
+class Side(NamedTuple):
+    """One of the two products that can share a pass over b. An unused one has an m of 0."""
+
+    m: int
+    a: Vectors
+    c: Vectors
+
+
 class Finish(NamedTuple):
     """What to do to the sums while they are still in registers."""
 
@@ -104,25 +112,33 @@ def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vecto
         panel += 1
 
 
-def dots(part: Part, axes: Axes, width: int, a: Vectors, b: Vectors, c: Vectors) -> None:
-    """c[m, n] = Σₖ a[m, k] b[n, k], where k comes in panels of `width`. It covers the padding of b and c too."""
-    m, m_stop = _span(part, axes.m)
+def dots(part: Part, axes: Axes, width: int, b: Vectors, sides: tuple[Side, Side]) -> None:
+    """c[m, n] = Σₖ a[m, k] b[n, k] for each side, where k comes in panels of `width`. It covers b's and c's padding.
+
+    Where a is the smaller, it stays in the cache, and so does each strip of b while every row of a meets it.
+    """
     k_start, k_stop = _span(part, axes.k)
-    size, result, panel = c.data.itemsize, _result(part, axes, c), k_start // width if k_start else 0
-    at_a, at_b = a.data.address + panel * a.panel_stride, b.data.address + panel * b.panel_stride
-    while m < m_stop:
-        height, breadth = (DOT_ROWS, DOT_COLUMNS) if m_stop - m >= DOT_ROWS else (1, FLAT_DOT_COLUMNS)
-        n = 0
-        while n < axes.n:
-            dot_tile(
-                c.data,
-                (height, breadth, (k_stop - k_start) * size, width * size),
-                (at_a + m * a.stride, a.stride, a.panel_stride),
-                (at_b + n * b.stride, b.stride, b.panel_stride),
-                (result + m * c.stride + n * size, c.stride),
-            )
-            n += breadth
-        m += height
+    size, panel = b.data.itemsize, k_start // width if k_start else 0
+    at_b = b.data.address + panel * b.panel_stride
+    strip, first = 2 * FLAT_DOT_COLUMNS if 0 <= sides[0].m < axes.n else axes.n, 0
+    while first < axes.n:
+        for m_axis, a, c in sides:
+            m, m_stop = _span(part, m_axis)
+            at_a, at_c = a.data.address + panel * a.panel_stride, _result(part, axes, c)
+            while m < m_stop:
+                height, breadth = (DOT_ROWS, DOT_COLUMNS) if m_stop - m >= DOT_ROWS else (1, FLAT_DOT_COLUMNS)
+                n = first
+                while n < min(first + strip, axes.n):
+                    dot_tile(
+                        b.data,
+                        (height, breadth, (k_stop - k_start) * size, width * size),
+                        (at_a + m * a.stride, a.stride, a.panel_stride),
+                        (at_b + n * b.stride, b.stride, b.panel_stride),
+                        (at_c + m * c.stride + n * size, c.stride),
+                    )
+                    n += breadth
+                m += height
+        first += strip
 
 
 def add_groups(part: Part, sums: View, bounds: View, stride: int, out: View) -> None:

@@ -3,13 +3,15 @@ for the order of its sums.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from downslope.engine.buffers import Array, Batch, Matrix, aligned_zeros, line_length, round_up
 from downslope.engine.cpu import CACHE_LINE
-from downslope.engine.jobs import SHARED_CYCLES, Job, Kernel
+from downslope.engine.jobs import SHARED_CYCLES, Call, Job, Kernel
 from downslope.engine.plan import Plan
 from downslope.engine.product_kernels import (
     PART,
@@ -17,6 +19,7 @@ from downslope.engine.product_kernels import (
     Axes,
     Finish,
     Scalars,
+    Side,
     Vectors,
     add_groups,
     dots,
@@ -82,7 +85,7 @@ def _dot_rows(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> None:
     cycles = n_outputs * (n_inputs // plan.lanes + 2) * round_up(plan.capacity, DOT_COLUMNS) // 2
     job = Job(n_outputs, _block(n_outputs, cycles, DOT_ROWS))
     a = _strips(matrix.storage, width)
-    job.call(dots, Axes(PART, plan.capacity, n_inputs), width, a, rows, _slabs(out), cycles=cycles)
+    job.call(dots, *_for_dots(width, a, rows, Axes(PART, plan.capacity, n_inputs), _slabs(out)), cycles=cycles)
     plan.add(job)
 
 
@@ -102,13 +105,17 @@ def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
     by_dots = int(m * round_up(n, DOT_COLUMNS) * (0.55 * row_vectors + n_groups))
     by_product = int(m * max(n_vectors, 1.5) * (plan.capacity + 2) / 2 + 4 * n_vectors * plan.lanes * row_vectors + 50)
     if by_dots < by_product:
-        return _sum_over_rows(plan, dots, (m, n), by_dots, DOT_ROWS, out, 0, plan.width, _slabs(x), _slabs(y))
+        return _sum_over_rows(plan, dots, partial(_for_dots, plan.width, _slabs(x), _slabs(y)), (m, n), by_dots, out)
     width = _even_block(n, SLAB_BYTES // size, line_length(plan.dtype))
     slab_bytes, unit_bytes = x.padded.strides[:2]
     a = Scalars(_flat(x.padded), unit_bytes, size, plan.width, slab_bytes, TILE_ROWS * unit_bytes, TILE_ROWS * size)
     depth = max(1, BLOCK_BYTES // (width * size * plan.width)) * plan.width
-    operands = width, depth, a, _transposed(plan, y, width)
-    return _sum_over_rows(plan, product, (m, n), by_product, 2 * TILE_ROWS, out, width, *operands)
+    b = _transposed(plan, y, width)
+
+    def arguments(axes: Axes, c: Vectors) -> tuple[Any, ...]:
+        return axes, width, depth, a, b, c._replace(panel_stride=width * size), _no_finish(out.storage)
+
+    return _sum_over_rows(plan, product, arguments, (m, n), by_product, out)
 
 
 def row_sum(plan: Plan, y: Batch, out: Matrix) -> Job:
@@ -119,22 +126,43 @@ def row_sum(plan: Plan, y: Batch, out: Matrix) -> Job:
     ones = aligned_zeros((plan.width,), plan.dtype)
     ones[:] = 1
     cycles = round_up(y.n_units, FLAT_DOT_COLUMNS) * (plan.capacity // plan.lanes + 2)
-    return _sum_over_rows(plan, dots, (1, y.n_units), cycles, 1, out, 0, plan.width, Vectors(ones, 0, 0), _slabs(y))
+    arguments = partial(_for_dots, plan.width, Vectors(ones, 0, 0), _slabs(y))
+    return _sum_over_rows(plan, dots, arguments, (1, y.n_units), cycles, out)
+
+
+def _for_dots(width: int, a: Vectors, b: Vectors, axes: Axes, c: Vectors) -> tuple[Any, ...]:
+    return axes, width, b, (Side(axes.m, a, c), Side(0, a, c))
+
+
+def _shares_pass(earlier: Call | None, arguments: tuple[Any, ...]) -> bool:
+    """Make these arguments of `dots` the second side of the call before, if that is one over the same b."""
+    if earlier is None or earlier.kernel is not dots:
+        return False
+    b, (first, second) = earlier.arguments[2:]
+    if second.m or b.data.base is not arguments[2].data.base:
+        return False
+    earlier.arguments[3] = first, arguments[3][0]
+    return True
 
 
 def _sum_over_rows(
-    plan: Plan, kernel: Kernel, shape: tuple[int, int], cycles: int, tile: int, out: Matrix, width: int, *operands: Any
+    plan: Plan,
+    kernel: Kernel,
+    arguments: Callable[[Axes, Vectors], tuple[Any, ...]],
+    shape: tuple[int, int],
+    cycles: int,
+    out: Matrix,
 ) -> Job:
     """The job that fills `out`: by running the kernel over all rows, or by adding what it found for each group."""
     (m, n), n_groups = shape, _n_groups(plan)
-    finish = [_no_finish(out.storage)] if kernel is product else []
     if n_groups == 1:
-        job = Job(m, _block(m, cycles, tile))
-        job.call(kernel, Axes(PART, n, ROWS), *operands, _strips(out.storage, width), *finish, cycles=cycles)
+        job = Job(m, _block(m, cycles, DOT_ROWS if kernel is dots else 2 * TILE_ROWS))
+        job.call(kernel, *arguments(Axes(PART, n, ROWS), _strips(out.storage, 0)), cycles=cycles)
         return job
     sums = aligned_zeros((n_groups, out.storage.size), plan.dtype)
-    result = Vectors(_flat(sums), out.storage.strides[0], width * sums.itemsize, sums.strides[0])
-    plan.call_by_groups(kernel, Axes(m, n, PART), *operands, result, *finish, cycles=cycles)
+    by_group = arguments(Axes(m, n, PART), Vectors(_flat(sums), out.storage.strides[0], 0, sums.strides[0]))
+    if not (kernel is dots and _shares_pass(plan.last_group_call, by_group)):
+        plan.call_by_groups(kernel, *by_group, cycles=cycles)
     cycles = 2 * sums.size // plan.lanes
     job = Job(m, _block(m, cycles, 1))
     job.call(add_groups, sums, np.array(plan.group_bounds), out.storage.shape[1], _flat(out.storage), cycles=cycles)
