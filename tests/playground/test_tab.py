@@ -110,3 +110,24 @@ def test_training_rests_while_the_page_draws_nothing(visit):
     assert tab.work([]) == []
     tab.work([json.dumps({"do": "seen"})] * 2)
     assert tab.idle_seconds() is not None
+
+
+@pytest.mark.parametrize(("first_call", "overheads"), [(0.001, [0.012]), (5, [0.012]), (0.003, [0.003, 0.02, 0.03])])
+def test_full_speed_is_found_after_compiling_and_on_a_busy_machine(visit, monkeypatch, first_call, overheads):
+    """Each call after the first costs one of the overheads, and 10 µs a step."""
+    now, calls = 0.0, []
+
+    def advance(most):
+        nonlocal now
+        now += overheads[len(calls) % len(overheads)] + 1e-5 * most if calls else first_call
+        calls.append(most)
+        return most
+
+    monkeypatch.setattr(tab_module, "perf_counter", lambda: now)
+    page = visit("network?speed=1000000000")
+    monkeypatch.setattr(page.tab.view, "advance", advance)
+    page.send(do="play")
+    for _ in range(150):
+        now += 0.02
+        page.raw()
+    assert 300 < min(calls[-10:]) <= max(calls) < 2000

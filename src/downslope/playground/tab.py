@@ -25,13 +25,16 @@ class _Stride:
 
     def __init__(self) -> None:
         self.n_steps = 1
-        self._shortest = math.inf
+        self._shortest = self._seconds_a_step = math.inf
 
     def record(self, n_steps: int, seconds: float) -> None:
         # A call has a fixed cost too. Where that fills the frame, taking fewer steps would gain nothing.
-        self._shortest = min(self._shortest, seconds)
+        # It changes with the machine's load, so it is measured afresh whenever the stride is down to one step.
+        self._shortest = seconds if n_steps == 1 else min(self._shortest, seconds)
         allowed = max(FRAME_SECONDS / 2, 2 * self._shortest)
-        self.n_steps = max(1, round(n_steps * allowed / max(seconds, 1e-6)))
+        # One slow call may only have waited for the processor, so the estimate rises little by little.
+        self._seconds_a_step = min(max(seconds, 1e-6) / max(n_steps, 1), 1.05 * self._seconds_a_step)
+        self.n_steps = max(1, round(allowed / self._seconds_a_step))
 
 
 class Tab:
