@@ -106,7 +106,7 @@ def test_an_environment_from_a_module(downslope, name):
         ("dqn CartPole-v1 --out no/agent", "does not exist"),
         ("dqn CartPole-v1 --log agent.safetensors", "two things"),
         ("dqn CartPole-v1 --plot plot.doc", ".png"),
-        ("dqn CartPole-v1 --seeds 2 --checkpoint run", "for one agent"),
+        ("dqn CartPole-v1 --seeds 2 --checkpoint run", "cannot go with --seeds"),
         ("play my_envs.py", "not a model file"),
     ],
 )
