@@ -51,6 +51,7 @@ def test_held_out_rows_reach_neither_the_search_nor_the_tested_model(frame, monk
     assert not np.array_equal(one.model.answers(dataset.values), other.model.answers(dataset.values))  # on all rows
 
 
+@pytest.mark.filterwarnings("ignore:.*gives the target away")
 def test_groups_stay_together_in_the_folds_and_the_test(sweep, frame):
     """Each customer has one random target, so any skill would come from having seen them."""
     customers = frame.head(40).assign(y=np.random.default_rng(1).normal(size=40), customer=range(40))

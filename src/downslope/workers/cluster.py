@@ -15,7 +15,7 @@ from typing import Any, Generic
 import cloudpickle
 from distributed import Client, Future, KilledWorker, Security
 from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError, connect
+from distributed.comm import CommClosedError, connect, get_address_host_port
 
 from downslope.errors import ClusterError, InputError
 from downslope.workers.threads import S, T, Task
@@ -23,6 +23,7 @@ from downslope.workers.threads import S, T, Task
 SECONDS_TO_CONNECT = 5
 SECONDS_WITHOUT_WORKERS = 120
 _SECONDS_BETWEEN_LOOKS = 1
+_LOST = "The connection to the Dask scheduler was lost."
 
 
 @contextmanager
@@ -37,8 +38,8 @@ def connected(scheduler: str | Client) -> Iterator[Client]:
         with ThreadPoolExecutor(1) as thread:  # In a notebook this thread already runs an event loop.
             thread.submit(asyncio.run, asyncio.wait_for(_greet(scheduler), SECONDS_TO_CONNECT)).result()
         client = Client(scheduler, timeout=SECONDS_TO_CONNECT, set_as_default=False)
-    except (ValueError, TypeError, OverflowError, RuntimeError) as error:
-        raise InputError(f'Cannot use "{scheduler}" as a scheduler address like tcp://host:8786: {error}') from error
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f'Cannot use "{scheduler}" as a scheduler address like tcp://host:8786: {error}.') from error
     except (OSError, MemoryError) as error:  # Dask takes the first bytes of any answer for a length.
         raise ClusterError(
             f"No Dask scheduler answered at {scheduler} within {SECONDS_TO_CONNECT} seconds. "
@@ -52,6 +53,8 @@ def connected(scheduler: str | Client) -> Iterator[Client]:
 
 async def _greet(address: str) -> None:
     """`Client` has no limit on its handshake, so it would wait for ever at a port where something else listens."""
+    if not 0 < get_address_host_port(address)[1] < 65536:
+        raise ValueError("there is no such port")
     channel = await connect(address, **Security().get_connection_args("client"))
     await channel.close()
 
@@ -96,9 +99,7 @@ class Cluster(Generic[S]):
         while True:
             with suppress(Empty):
                 return ended.get(timeout=_SECONDS_BETWEEN_LOOKS)
-            if self._client.status != "running":
-                raise CancelledError
-            if self._client.nthreads():
+            if self._has_workers():
                 deadline = None
             elif deadline is None:
                 deadline = monotonic() + SECONDS_WITHOUT_WORKERS
@@ -107,6 +108,12 @@ class Cluster(Generic[S]):
                 )
             elif monotonic() > deadline:
                 raise ClusterError("The cluster has no workers. Start one with: dask worker ADDRESS")
+
+    def _has_workers(self) -> bool:
+        with suppress(OSError):
+            if self._client.status == "running":
+                return bool(self._client.nthreads())
+        raise ClusterError(_LOST)
 
     def _check_versions(self) -> None:
         """With a function of the standard library, since a machine that lacks ours could not say what is wrong."""
@@ -129,7 +136,7 @@ class Cluster(Generic[S]):
                 "They may have too little memory: see their logs."
             ) from error
         except (CancelledError, ClosedClientError, CommClosedError) as error:
-            raise ClusterError("The connection to the Dask scheduler was lost.") from error
+            raise ClusterError(_LOST) from error
 
 
 def _needs(who: str, found: object, wanted: str) -> str:
