@@ -128,4 +128,4 @@ def test_a_table_of_target_values_changes_nothing(small, monkeypatch, env):
     monkeypatch.setattr("downslope.rl.learner.table_pays", lambda _: False)
     without = small(env, **settings).learn(500)
     assert with_table.replay_bytes > without.replay_bytes
-    assert with_table._learner.online.flat == pytest.approx(without._learner.online.flat, abs=1e-4)
+    assert np.array_equal(with_table._learner.online.flat, without._learner.online.flat)

@@ -30,7 +30,7 @@ def _networks(learner: Learner) -> dict[str, Tensors]:
 def _arrays(learner: Learner) -> dict[str, Array]:
     """Views of the learner's arrays, with the memory's only as far as it is filled."""
     memory, x = learner.memory, learner.exchange
-    names = "observations", "forbidden", "actions", "returns", "spans", "target_values"
+    names = "observations", "forbidden", "actions", "returns", "spans"
     arrays = {f"memory.{name}": getattr(memory, name)[: memory.ring.n_filled] for name in names}
     arrays["memory.priorities"] = memory.tree[len(memory.spans) :][: memory.ring.n_filled]
     return arrays | {"observation": x.observation, "allowed": x.allowed, "ranges": learner.ranges}
@@ -63,6 +63,7 @@ def unpack(coach: Coach, description: Mapping[str, Any], file: ModelFile) -> Non
     learner.exchange.log.bind(np.array(file.tensor("run.episodes", (learner.exchange.turn.episodes, 5), np.float64)))
     _check_indices(learner)
     _add_up_priorities(learner.memory)
+    learner.memory.ring.n_stale = learner.memory.ring.n_filled  # Target values are computed again, not stored.
     if "run.state" in file.tensors:
         coach.paused_state = file.tensor("run.state", (None,), np.float64)
     if best := description["best"]:
@@ -77,6 +78,7 @@ def _check_indices(learner: Learner) -> None:
     spans, n_slots = memory.spans[: ring.n_filled], len(memory.spans)
     is_sound = (
         max(ring.head, ring.latest) < ring.n_filled <= n_slots
+        and ring.n_filled in (ring.head + 1, n_slots)
         and turn.action < learner.network.n_actions
         and max(turn.steps, turn.length, learner.progress.updates) < 2**61
         and NO_TRANSITION <= spans.min() <= spans.max() <= learner.rules.n_step

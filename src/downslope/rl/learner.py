@@ -8,7 +8,7 @@ from downslope.nn.parameters import Tensors
 from downslope.nn.update import Updater
 from downslope.rl import loop, replay
 from downslope.rl.qnetwork import CENTRE, GAIN, QNetwork
-from downslope.rl.target_table import table_pays, table_plans
+from downslope.rl.target_table import table_pays
 from downslope.rl.targets import record_update
 from downslope.rl.turns import Exchange
 
@@ -67,7 +67,7 @@ class Learner:
         unused = np.zeros(0, np.float32)
         scales = tuple((net.get(CENTRE, unused), net.get(GAIN, unused)) for net in (self.online, self.target))
         nets = loop.Networks(q, exponents, losses, alarms, self.online.flat, self.target.flat, self.ranges, scales)
-        plan, plans = Plan(), loop.Plans(act, update, *table_plans(network, self.target, self.memory))
+        plan, plans = Plan(), loop.Plans(act, update)
         plan.control.seed = update.control.seed = self.seed
         plan.once(loop.take_turn, exchange, self.progress, self.rules, self.memory, nets, plans)
         plan.seal()

@@ -60,8 +60,6 @@ class Networks(NamedTuple):
 class Plans(NamedTuple):
     act: Any  # computes `Networks.q` for the present observation
     update: Any  # draws a batch and learns from it
-    tabulate_one: Any  # see `target_table.py`
-    tabulate_all: Any
 
 
 def take_turn(
@@ -71,19 +69,18 @@ def take_turn(
     if not turns.is_usable(x):
         return
     _remember(x, rules, memory)
-    replay(part, plans.tabulate_one)
     if at.scale_at > 0 and turn.steps <= at.scale_at:
         _watch_inputs(x.observation, nets.ranges)
         if turn.steps == at.scale_at and not is_first:
             _fix_scales(nets, rules.scale_above)
-            replay(part, plans.tabulate_all)
+            memory.ring.n_stale = memory.ring.n_filled
     if not is_first:
         if turn.steps > rules.warmup and turn.steps % rules.train_every == 0:
             _learn(part, x, at, plans.update, rules, nets)
         is_over, every = turn.terminated != 0 or turn.truncated != 0, rules.target_every
         if (every == EACH_EPISODE and is_over) or (every > 0 and turn.steps % every == 0):
             _move_target(nets.online, nets.target, rules.tau)
-            replay(part, plans.tabulate_all)
+            memory.ring.n_stale = memory.ring.n_filled
         if is_over:
             turns.end_episode(x)
             return

@@ -23,6 +23,7 @@ class Ring(Block):
     n_filled: int
     latest: int  # the slot of the last transition
     top_priority: float  # which new transitions get
+    n_stale: int  # how many of the newest slots lack their target values
 
 
 class Memory(NamedTuple):
@@ -81,7 +82,7 @@ class Sample(NamedTuple):
 
 
 def put_observation(memory: Memory, observation: View, allowed: View) -> None:
-    head = memory.ring.head
+    head, memory.ring.n_stale = memory.ring.head, max(memory.ring.n_stale, 1)
     for i in range(observation.shape[0]):
         memory.observations[head, i] = observation[i]
     for action in range(allowed.shape[0]):
@@ -92,7 +93,7 @@ def advance(memory: Memory) -> None:
     """Move on to the next slot, and forget what it held."""
     ring = memory.ring
     ring.head = ring.head + 1 if ring.head + 1 < memory.spans.shape[0] else 0
-    ring.n_filled = max(ring.n_filled, ring.head + 1)
+    ring.n_filled, ring.n_stale = max(ring.n_filled, ring.head + 1), ring.n_stale + 1
     memory.spans[ring.head] = NO_TRANSITION
     _set_priority(memory.tree, ring.head, 0.0)
 

@@ -4,44 +4,47 @@ Between two copies the target network does not change, and a small memory is dra
 values up then saves a quarter of an update's arithmetic.
 """
 
-import numpy as np
-
+from downslope.engine.buffers import Batch
 from downslope.engine.executor import replay
 from downslope.engine.language import Control, Part
 from downslope.engine.plan import Plan
-from downslope.engine.transfer import scatter
+from downslope.engine.transfer import gather, scatter
 from downslope.nn.parameters import Tensors
 from downslope.nn.tape import Tape
 from downslope.rl.qnetwork import QNetwork
-from downslope.rl.replay import Memory, Ring
+from downslope.rl.replay import Memory, Sample
 from downslope.rl.settings import DQNSettings
 
-_LONE_ROW = 16  # A pass over one row costs up to this many rows of a batch.
+_ONE_VECTOR = 16  # rows, which cost no more than one does
 
 
 def table_pays(settings: DQNSettings) -> bool:
-    if settings.memory is None or not isinstance(settings.target_every, int):
+    """Whether each value would be looked up at least twice."""
+    if settings.memory is None or not isinstance(settings.target_every, int) or settings.batch_size <= _ONE_VECTOR:
         return False
-    rows_a_step = settings.batch_size * settings.train_repeats / settings.train_every
-    return rows_a_step > _LONE_ROW + 2 * settings.memory / settings.target_every
+    n_drawn = settings.target_every * settings.batch_size * settings.train_repeats / settings.train_every
+    return n_drawn > 2 * (settings.memory + settings.target_every)
 
 
-def table_plans(network: QNetwork, target: Tensors, memory: Memory) -> tuple[Plan, Plan]:
-    """One plan fills in the present slot, and the other all slots. Where there is no table, they do nothing."""
-    one, batch, every = Plan(np.float32), Plan(np.float32, 64), Plan()
-    if len(memory.target_values):
-        one.once(_point_at_head, memory.ring)
-        for plan in (one, batch):
-            scatter(plan, network.record(Tape(plan, target), memory.observations), memory.target_values)
-        every.once(_cover_memory, memory.ring, batch)
-    return one, every
+def record_look_up(plan: Plan, network: QNetwork, target: Tensors, memory: Memory, sample: Sample) -> Batch:
+    """Q⁻ at the sample's later observations."""
+    fill = Plan(plan.dtype, 64)
+    scatter(fill, network.record(Tape(fill, target), memory.observations), memory.target_values)
+    plan.once(_refresh, memory, sample, fill)
+    return gather(plan, memory.target_values, sample.later_slots)
 
 
-def _point_at_head(part: Part, ring: Ring) -> None:
-    part.control.first = ring.head
-
-
-def _cover_memory(part: Part, ring: Ring, batch: Control) -> None:
-    for first in range(0, ring.n_filled, batch.capacity):
-        batch.first, batch.rows = first, min(batch.capacity, ring.n_filled - first)
-        replay(part, batch)
+def _refresh(part: Part, memory: Memory, sample: Sample, fill: Control) -> None:
+    """New slots wait until one of them is drawn, so that they share a pass through the network."""
+    ring, n_slots, is_needed = memory.ring, memory.spans.shape[0], False
+    for row in range(sample.later_slots.shape[0]):
+        age = ring.head - sample.later_slots[row]
+        is_needed |= (age if age >= 0 else age + n_slots) < ring.n_stale
+    if is_needed:
+        n_left, end = min(ring.n_stale, ring.n_filled), ring.head + 1
+        while n_left > 0:
+            fill.rows = min(n_left, end, fill.capacity)
+            fill.first = end - fill.rows
+            replay(part, fill)
+            n_left, end = n_left - fill.rows, fill.first if fill.first > 0 else n_slots
+        ring.n_stale = 0

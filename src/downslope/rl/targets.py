@@ -14,12 +14,12 @@ import numpy as np
 from downslope.engine.buffers import Array, aligned_zeros
 from downslope.engine.language import Part, View, simd
 from downslope.engine.plan import Plan
-from downslope.engine.transfer import gather
 from downslope.nn.parameters import Tensors
 from downslope.nn.tape import Tape
 from downslope.nn.update import Updater
 from downslope.rl.qnetwork import QNetwork
 from downslope.rl.replay import Memory, Sample
+from downslope.rl.target_table import record_look_up
 
 _TOP, _LATER, _TAKEN, _SLOPE = range(4)  # the units of a scratch batch
 
@@ -30,7 +30,7 @@ def record_update(
     """Returns the totals, for `take_total`, of the loss and of the updater's alarm."""
     settings, online, observations = network.settings, updater.parameters, memory.observations
     if len(memory.target_values):
-        judge = chooser = gather(plan, memory.target_values, sample.later_slots)
+        judge = chooser = record_look_up(plan, network, target, memory, sample)
     else:
         judge = chooser = network.record(Tape(plan, target), observations, sample.later_slots)
     if settings.double and target is not online:
