@@ -143,7 +143,9 @@ def memory() -> None:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         kind = "prioritized" if prioritized else "uniform"
-        print(f"A million transitions, {kind}: {agent.replay_bytes / 1e6:.1f} MB; the whole run: {peak / 1e6:.1f} MB")
+        print(
+            f"A million transitions, {kind}: {agent.replay_bytes / 1e6:.1f} MB; peak with the log of episodes: {peak / 1e6:.1f} MB"
+        )
 
 
 def exactness() -> None:

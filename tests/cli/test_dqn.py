@@ -82,6 +82,12 @@ def test_resuming_equals_one_run(downslope):
     assert np.array_equal(ds.load(AGENT)._learner.online.flat, ds.load("whole")._learner.online.flat)
 
 
+def test_counts_can_be_written_with_exponents(downslope):
+    shown = downslope("dqn", "CartPole-v1", *QUICK, "--set", "epsilon=1,0.1,1e4", "--set", "memory=1e3", "--json")
+    settings = json.loads(shown)["settings"]
+    assert (settings["epsilon"], settings["memory"]) == ([1, 0.1, 10_000], 1000)
+
+
 @pytest.mark.parametrize("name", ["my_envs:make", "my_envs.py:make", "my_envs:Short-v0"])
 def test_an_environment_from_a_module(downslope, name):
     assert "scores 5.00" in downslope("dqn", name, *QUICK)

@@ -7,6 +7,7 @@ from gymnasium import spaces
 from gymnasium.utils import EzPickle
 
 import downslope as ds
+from downslope.rl.evaluation import Candidate, Goal, Score, challenge
 
 
 class Lottery(gymnasium.Env):
@@ -99,3 +100,24 @@ def test_scores_depend_on_the_seed_alone(small):
     assert not np.array_equal(first, other)
     with pytest.raises(ds.InputError, match="another observation space"):
         agent.evaluate(env="Acrobot-v1")
+
+
+@pytest.mark.parametrize(
+    ("returns", "goal", "wins", "n_played"),
+    [
+        ([0, 1, 0, 1, 9, 9], None, False, 2),  # behind at once
+        ([8, 9, 8, 9, 0, 0], None, True, 2),  # far ahead at once
+        ([8, 9, 8, 9, 8, 9], 8, True, 6),  # far ahead, but the goal needs the whole score
+        ([4, 6, 4, 6, 4, 5], None, False, 6),  # level until the last episode
+        ([4, 6, 4, 6, 4, 6], None, True, 6),  # a tie
+    ],
+)
+def test_a_race_lasts_while_its_outcome_is_open(returns, goal, wins, n_played):
+    class Scripted:
+        def play(self, n, most_capped):
+            self.n_played = n
+            return Score(np.array(returns[:n], float), np.ones(n, int))
+
+    scorer, best = Scripted(), Candidate(None, 0, Score(np.array([4.0, 6] * 3), np.ones(6, int)))
+    quick, whole = challenge(scorer, best, Goal(goal), n_quick=2, n_full=6)
+    assert (quick.returns.tolist(), whole is not None, scorer.n_played) == (returns[:2], wins, n_played)

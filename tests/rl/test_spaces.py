@@ -25,6 +25,7 @@ ACTIONS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:.*length of a multi-dimensional")
 @pytest.mark.parametrize("space", OBSERVATIONS, ids=lambda given: type(given).__name__)
 def test_observations_of_every_kind_are_told_apart(script, small, space, tmp_path):
     space.seed(0)

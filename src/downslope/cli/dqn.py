@@ -86,8 +86,7 @@ def _settings(changes: list[str]) -> dict[str, Any]:
             value = ast.literal_eval(text)
         except (ValueError, SyntaxError):
             value = words.get(text.lower(), text)
-        is_count = isinstance(value, float) and value.is_integer() and "e" in text.lower()  # memory=1e6
-        settings[name.replace("-", "_")] = int(value) if is_count else value
+        settings[name.replace("-", "_")] = value
     return settings
 
 

@@ -1,8 +1,10 @@
 """What `dqn` and `play` share: environments by name, and their errors and warnings as short messages."""
 
 import os
+import re
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from downslope.rl.sources import EnvLike
 
 HELP = "A Gymnasium id, a text file with a maze, or module:function for a function that makes an environment."
+_GYMNASIUMS_MARKUP = re.compile(r"\x1b\[\d+m(WARN: )?")
 
 
 def environment(text: str) -> "EnvLike":
@@ -55,6 +58,8 @@ def load_agent(path: Path) -> "DQN":
 def plain_messages() -> Iterator[None]:
     """Within the block a warning is a notice, said once, and an exception in an environment is one line."""
     with warnings_as_notices():
+        say = warnings.showwarning
+        warnings.showwarning = lambda message, *rest: say(_GYMNASIUMS_MARKUP.sub("", str(message)), *rest)
         try:
             yield
         except (DownslopeError, OSError, MemoryError):

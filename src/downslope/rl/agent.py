@@ -24,7 +24,7 @@ from downslope.rl.learner import Learner
 from downslope.rl.qnetwork import QNetwork
 from downslope.rl.records import Episodes, Evaluation, Result
 from downslope.rl.reporting import Callback, Reporter
-from downslope.rl.settings import PRESETS, DQNSettings
+from downslope.rl.settings import PRESETS, DQNSettings, count
 from downslope.rl.sources import EnvLike
 from downslope.rl.spaces import Actions, Observations, describe
 from downslope.rl.worlds import CompiledWorld, Env
@@ -150,7 +150,7 @@ class DQN:
         """
         given: dict[str, Any] = {"evaluate_every": evaluate_every, "stop_at": stop_at}
         changes = {name: value for name, value in given.items() if value is not ...}
-        changes |= {} if steps is None else {"budget": checks.whole("steps", steps)}
+        changes |= {} if steps is None else {"budget": count("steps", steps)}
         terms = dataclasses.replace(self.settings, **changes)
         if isinstance(changes.get("stop_at"), int | float) and terms.evaluate_every is None:
             raise InputError("stop_at needs evaluation, and evaluate_every is None.")

@@ -72,7 +72,7 @@ class Coach:
     def run(self, arena: Arena, terms: DQNSettings, n_episodes: int | None, watch: Callable[[], bool]) -> Result:
         """Learn for `terms.budget` more steps. `watch` is called about every 50 ms, and stops the run with True."""
         learner, turn, every = self.learner, self.learner.exchange.turn, terms.evaluate_every
-        goal, is_new = arena.goal(terms.stop_at), turn.steps == 0
+        goal, first_step = arena.goal(terms.stop_at), turn.steps
         if every:
             arena.scorer()  # An environment that cannot be copied should fail now.
         else:
@@ -90,7 +90,7 @@ class Coach:
             reasons = {"goal": is_there, "callback": watch(), "steps": turn.steps >= last_step}
             reasons["episodes"] = turn.episodes >= last_episode
             stopped_by = next((reason for reason, holds in reasons.items() if holds), None)
-        if is_new and learner.progress.updates == 0 and stopped_by != "callback":
+        if first_step == 0 and learner.progress.updates == 0 and stopped_by != "callback":
             warnings.warn(
                 f"Nothing was learned: these {turn.steps:,} steps ended before the first update, which follows a "
                 f"warm-up of {terms.warmup:,}. Learn for more steps, or lower warmup.",
@@ -98,7 +98,8 @@ class Coach:
             )
         step, score = self._conclude(arena, terms, goal) if every else (turn.steps, None)
         solved = score is not None and goal.is_met(score)
-        return Result(stopped_by, turn.steps, perf_counter() - began, step, score, goal.mean, solved)
+        effort = turn.steps, turn.steps - first_step, perf_counter() - began
+        return Result(stopped_by, *effort, step, score, goal.mean, solved)
 
     def score(self, arena: Arena, n_episodes: int, seed: int, stream: int = _ON_REQUEST) -> Score:
         scorer = arena.scorer()

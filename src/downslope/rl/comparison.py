@@ -16,6 +16,7 @@ from downslope.errors import DivergedError, InputError
 from downslope.rl.agent import DQN
 from downslope.rl.parallel import checked_seeds, run_all
 from downslope.rl.plots import draw_band, new_axes
+from downslope.rl.settings import count
 from downslope.rl.sources import EnvLike
 from downslope.workers import Scheduler
 
@@ -77,8 +78,8 @@ def compare(
     No run stops early and no best policy is picked. `variants` maps a name to the settings in which it differs from
     `settings`. Evaluations are `evaluate_every` steps apart, by default a tenth of the run, and at its end.
     """
-    steps, episodes = checks.whole("steps", steps), checks.whole("episodes", episodes)
-    every = -(-steps // 10) if evaluate_every is None else checks.whole("evaluate_every", evaluate_every)
+    steps, episodes = count("steps", steps), checks.whole("episodes", episodes)
+    every = -(-steps // 10) if evaluate_every is None else count("evaluate_every", evaluate_every)
     confidence, points = checks.number("confidence", confidence, above=0, below=1), [*range(every, steps, every), steps]
     chosen, all_seeds = _checked_variants(env, variants, settings), checked_seeds(seeds)
     pairs = list(product(chosen, all_seeds))

@@ -73,7 +73,6 @@ def take_turn(
         _watch_inputs(x.observation, nets.ranges)
         if turn.steps == at.scale_at and not is_first:
             _fix_scales(nets, rules.scale_above)
-            memory.ring.n_stale = memory.ring.n_filled
     if not is_first:
         if turn.steps > rules.warmup and turn.steps % rules.train_every == 0:
             _learn(part, x, at, plans.update, rules, nets)

@@ -46,7 +46,8 @@ class Result:
     """How the last call of `learn` ended."""
 
     stopped_by: str  # "goal", "steps", "episodes" or "callback"
-    steps: int
+    steps: int  # in all
+    new_steps: int  # in this call, as are the seconds
     seconds: float
     policy_step: int  # when the policy that the agent now follows was learned
     score: Score | None  # of that policy, on episodes that had no part in choosing it; None without evaluation
@@ -54,7 +55,8 @@ class Result:
     solved: bool  # whether that score reaches the goal
 
     def __str__(self) -> str:
-        run = f"{self.steps:,} steps in {self.seconds:.2f} s"
+        latest = f", the last {self.new_steps:,}" if self.new_steps < self.steps else ""
+        run = f"{self.steps:,} steps{latest} in {self.seconds:.2f} s"
         if self.score is None:
             return f"Learned for {run}."
         verdict = "Learned for" if self.goal is None else "Solved after" if self.solved else "Not solved after"

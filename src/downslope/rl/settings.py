@@ -119,8 +119,13 @@ def _share(name: str, value: Any) -> float:
     return checks.number(name, value, least=0, most=1)
 
 
+def count(name: str, value: Any, least: int = 1) -> int:
+    """People write 1e6 for a million steps."""
+    return checks.whole(name, int(value) if isinstance(value, float) and value.is_integer() else value, least)
+
+
 def _count_or_off(name: str, value: Any) -> int | None:
-    return None if value is None or (isinstance(value, Real) and value == 0) else checks.whole(name, value)
+    return None if value is None or (isinstance(value, Real) and value == 0) else count(name, value)
 
 
 def _hidden(name: str, value: Any) -> tuple[int, ...]:
@@ -133,7 +138,7 @@ def _epsilon(name: str, value: Any) -> float | tuple[float, float, int]:
         return _share(name, value)
     if len(value) != 3:
         raise InputError(f"epsilon must be a number or (start, end, steps), not {value!r}.")
-    return _share(name, value[0]), _share(name, value[1]), checks.whole("The steps of epsilon", value[2])
+    return _share(name, value[0]), _share(name, value[1]), count("The steps of epsilon", value[2])
 
 
 def _n_step(name: str, value: Any) -> int:
@@ -148,8 +153,8 @@ def _target_every(name: str, value: Any) -> Any:
 
 
 _CHECKS: dict[str, Any] = {
-    **dict.fromkeys(("batch_size", "train_every", "train_repeats", "budget", "episode_cap"), checks.whole),
-    **dict.fromkeys(("evaluation_episodes", "score_episodes"), checks.whole),
+    **dict.fromkeys(("batch_size", "train_every", "train_repeats", "budget", "episode_cap"), count),
+    **dict.fromkeys(("evaluation_episodes", "score_episodes"), count),
     **dict.fromkeys(("dueling", "double", "prioritized"), _flag),
     **dict.fromkeys(("gamma", "priority_alpha", "priority_beta"), _share),
     **dict.fromkeys(("memory", "evaluate_every"), _count_or_off),
@@ -159,7 +164,7 @@ _CHECKS: dict[str, Any] = {
     "epsilon": _epsilon,
     "n_step": _n_step,
     "target_every": _target_every,
-    "warmup": lambda name, value: checks.whole(name, value, least=0),
+    "warmup": lambda name, value: count(name, value, least=0),
     "tau": lambda name, value: checks.number(name, value, above=0, most=1),
     "clip_norm": lambda name, value: None if value is None else checks.number(name, value, above=0),
     "stop_at": lambda name, value: value if value in (None, "threshold") else checks.number(name, value),
