@@ -29,8 +29,8 @@ def always_together(monkeypatch):
     """Small test networks would mostly be found quicker alone. This makes every burst use the team."""
     teams = []
 
-    def pacer(self, team, cycles):
-        start(self, team, 10**9)
+    def pacer(self, team, cycles, **_):
+        start(self, team, cycles, start_together=True)
         teams.append(team)
 
     start = Pacer.__init__
