@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 from time import perf_counter
+from types import FunctionType
 
 import gymnasium
 import numpy as np
 
 import downslope as ds
 from bench.timing import interleaved, machine, print_table, seconds
+from downslope.rl.envs import cart_pole
 
 CLASSIC = {
     "hidden": (16, 16),
@@ -101,6 +103,15 @@ SOLVING = {
 }
 
 
+def users_cart_pole() -> ds.Environment:
+    """The built-in functions as if a user had written them, so with their indices checked."""
+    reset, step = (
+        FunctionType(f.__code__, {**f.__globals__, "__name__": "user"}) for f in (cart_pole.reset, cart_pole.step)
+    )
+    settings = cart_pole.CartPoleV1().settings._asdict()
+    return ds.Environment(reset, step, n_state=4, n_actions=2, settings=settings, max_steps=500)
+
+
 def speed_rows() -> Iterator[list[str]]:
     from bench.dqn_peers import jax_run, sb3_steps
 
@@ -113,15 +124,16 @@ def speed_rows() -> Iterator[list[str]]:
 
         contestants = {
             "compiled": lambda: ours("CartPole-v1"),
+            "user's": lambda: ours(users_cart_pole()),
             "python": lambda: ours(gymnasium.make("CartPole-v1")),
             "jax": lambda scan=scan: seconds(scan) / 20_000,
             **{threads: sb3_steps(settings, 1000, threads) for threads in (1, 2)},
         }
-        compiled, python, jax, *by_threads = interleaved(contestants).values()
+        compiled, users, python, jax, *by_threads = interleaved(contestants).values()
         sb3, lengths = min(by_threads), scan()
         yield [
             name,
-            *(f"{1 / time:,.0f}" for time in (compiled, python, sb3, jax)),
+            *(f"{1 / time:,.0f}" for time in (compiled, users, python, sb3, jax)),
             *(f"{ratio:.1f}x" for ratio in (sb3 / compiled, jax / compiled, sb3 / python)),
             f"{agents[0].episodes.lengths[-20:].mean():.0f} and {lengths[np.nonzero(lengths)][-20:].mean():.0f}",
         ]
@@ -129,8 +141,10 @@ def speed_rows() -> Iterator[list[str]]:
 
 def speed() -> None:
     print("\nSteps a second on CartPole-v1, each with an update. The last column shows that ours and JAX both learn.\n")
-    ratios = ["compiled / SB3", "compiled / JAX", "Python / SB3"]
-    print_table(["network", "compiled env", "Python env", "SB3", "JAX scan", *ratios, "last lengths"], speed_rows())
+    ratios = ["built in / SB3", "built in / JAX", "Python / SB3"]
+    print_table(
+        ["network", "built in", "user's", "Python env", "SB3", "JAX scan", *ratios, "last lengths"], speed_rows()
+    )
 
 
 def memory() -> None:
@@ -143,9 +157,8 @@ def memory() -> None:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         kind = "prioritized" if prioritized else "uniform"
-        print(
-            f"A million transitions, {kind}: {agent.replay_bytes / 1e6:.1f} MB; peak with the log of episodes: {peak / 1e6:.1f} MB"
-        )
+        sizes = f"{agent.replay_bytes / 1e6:.1f} MB; peak with the log of episodes: {peak / 1e6:.1f} MB"
+        print(f"A million transitions, {kind}: {sizes}")
 
 
 def exactness() -> None:
