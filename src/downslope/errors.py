@@ -50,6 +50,6 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known[:20])}{', ...' if len(known) > 20 else '.'}"
 
 
-def require_extra(what: str, package: str, extra: str) -> None:
+def require_extra(what: str, package: str) -> None:
     if find_spec(package) is None:
-        raise DownslopeError(f'{what} needs the {package} package. Install it with: pip install "downslope[{extra}]"')
+        raise DownslopeError(f"{what} needs the {package} package. Install it with: pip install {package}")

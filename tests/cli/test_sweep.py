@@ -89,4 +89,4 @@ def test_bad_input_is_refused_before_anything_is_written(run, arguments, message
 
 def test_a_missing_extra_is_named(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    assert 'pip install "downslope[sweep]"' in run(*SWEEP, code=1).err
+    assert "pip install optuna" in run(*SWEEP, code=1).err

@@ -60,5 +60,5 @@ def test_bad_input_is_named(sweep, changes, message):
 
 def test_a_missing_extra_is_named(sweep, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    with pytest.raises(ds.DownslopeError, match=r'pip install "downslope\[sweep\]"'):
+    with pytest.raises(ds.DownslopeError, match="pip install optuna"):
         sweep()

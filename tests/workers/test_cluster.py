@@ -188,5 +188,5 @@ def test_a_malformed_address_is_refused(address):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ds.DownslopeError, match=r'pip install "downslope\[cluster\]"'):
+    with pytest.raises(ds.DownslopeError, match="pip install distributed"):
         run_tasks("127.0.0.1:1", [])

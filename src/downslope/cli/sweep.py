@@ -60,7 +60,7 @@ def sweep(
     missing: shared.Missing = None,
 ) -> None:
     """Search for the networks and optimizers that suit a table, and save the best. Run it again to resume."""
-    require_extra("A sweep", "optuna", "sweep")
+    require_extra("A sweep", "optuna")
     from downslope.search.sweeping import sweep_dataset
     from downslope.tables.dataset import Roles
 

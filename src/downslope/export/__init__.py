@@ -17,7 +17,7 @@ WRITERS = {
 
 def export_onnx(model: Any, path: PathLike) -> None:
     """Write a network, or a model of a table with its encoding and ensemble, as one ONNX file."""
-    require_extra("Export", "onnx", "onnx")
+    require_extra("Export", "onnx")
     from downslope.export.graph import Graph
 
     writer = next((WRITERS[kind.__name__] for kind in type(model).__mro__ if kind.__name__ in WRITERS), None)

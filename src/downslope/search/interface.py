@@ -71,7 +71,7 @@ def sweep(
 
     The others are the options of `downslope fit`.
     """
-    require_extra("A sweep", "optuna", "sweep")
+    require_extra("A sweep", "optuna")
     from downslope.search.sweeping import sweep_dataset
 
     search = SweepSettings(trials, folds, ensemble, round_size, time_limit, {} if space is None else space)

@@ -21,7 +21,7 @@ def workers_for(shared: S, n_threads: int, scheduler: "Scheduler | None") -> Ite
     if scheduler is None:
         yield Threads(shared, n_threads)
         return
-    require_extra("A cluster", "distributed", "cluster")
+    require_extra("A cluster", "distributed")
     from downslope.workers.cluster import Cluster, connected
 
     with connected(scheduler) as client, closing(Cluster(client, shared)) as cluster:

@@ -141,7 +141,7 @@ class Cluster(Generic[S]):
 
 def _needs(who: str, found: object, wanted: str) -> str:
     has = f"Downslope {found}" if isinstance(found, str) else "no Downslope"
-    return f'{who} has {has}. Install the same as here: pip install "downslope[cluster]=={wanted}"'
+    return f"{who} has {has}. Install the same as here, {wanted}, with its cluster extra."
 
 
 def _packed(value: object) -> bytes:
