@@ -14,7 +14,7 @@ from downslope.tables.tally import Tally, centred_matrix
 from downslope.tables.targets import Classes, Label, choose_task, numeric_target
 
 LEAST_ROWS = 4
-SAMPLE_CELLS = 2_000_000
+SAMPLE_CELLS = 700_000  # Python keeps most of the memory that their strings took.
 Integers = NDArray[np.int64]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,11 +31,15 @@ class Workbench:
         self.dataset, self.rows, self.settings = dataset, rows, settings
         self.encoder = Encoder.fit(dataset.schema.features, dataset.values, rows)
         self.head = _first_head(dataset, rows, settings)
-        self.problem = _problem(dataset, self.encoder, self.head)
         self.generator = np.random.default_rng(settings.seed)
         sample = self.generator.permutation(rows)[:_ROWS_FOR_KNOTS]
-        self._numbers = self.problem.inputs[sample, : len(self.encoder.numbers)]
+        self._numbers = self.encoder.encode(dataset.values[sample])[:, : len(self.encoder.numbers)]
         self._ramps: dict[int, Matrix] = {}
+
+    @cached_property
+    def problem(self) -> Problem:
+        """Made on first use, so that the encoded rows and the work of splitting are not in memory at once."""
+        return _problem(self.dataset, self.encoder, self.head)
 
     def folds(self, splitter: Splitter, n_folds: int) -> list[Rows]:
         folds = splitter.folds(self.rows, n_folds, self.settings.seed)

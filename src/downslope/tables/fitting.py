@@ -34,13 +34,14 @@ def fit_dataset(dataset: Dataset, settings: Settings, progress: Callable[[float]
         timed = replace(settings, time_limit=seconds)
         return fit_ensemble(dataset, some, splitter, timed, lambda share: progress(start + share * (end - start)))
 
-    evaluation, midway = None, 0.0
-    if settings.holdout:
-        fitted, held = splitter.hold_out(rows, settings.holdout, settings.seed)
-        midway = len(fitted) / (len(fitted) + len(rows))
-        weights = None if dataset.weights is None else dataset.weights[held]
-        evaluation = Evaluation(fit(fitted, 0, midway), dataset.values[held], dataset.y[held], weights)
-    return Fit(fit(rows, midway, 1), evaluation, splitter.description)
+    if not settings.holdout:
+        return Fit(fit(rows, 0, 1), None, splitter.description)
+    fitted, held = splitter.hold_out(rows, settings.holdout, settings.seed)
+    midway = len(fitted) / (len(fitted) + len(rows))
+    tested, final = fit(fitted, 0, midway), fit(rows, midway, 1)
+    # The held-out rows are copied only now, when training has given its memory back.
+    weights = None if dataset.weights is None else dataset.weights[held]
+    return Fit(final, Evaluation(tested, dataset.values[held], dataset.y[held], weights), splitter.description)
 
 
 def usable_rows(dataset: Dataset) -> Rows:

@@ -81,7 +81,9 @@ class Training:
     def run(self, seconds: float | None, threads: int, stop: Event) -> Matrix:
         """Train, and return the outputs for the fold."""
         problem, design = self.problem, self.design
-        rows = self.rows[np.isin(self.rows, self.fold, invert=True, kind="table")]
+        is_fitted = np.ones(len(problem.inputs), bool)
+        is_fitted[self.fold] = False
+        rows = self.rows[is_fitted[self.rows]]
         cosine = CosineDecay(design.epochs, warmup=design.epochs / 10)
         recipe = Recipe(
             CrossEntropy(problem.label_smoothing if design.is_tuned else 0) if problem.n_classes else SquaredError(),

@@ -91,7 +91,7 @@ def _read_parquet(path: Path, name: str, wanted: Sequence[str], options: ReadOpt
         query = f"SELECT {expression} FROM read_parquet(?, hive_partitioning = false)"
         try:
             with duckdb.connect(config={"threads": 1}) as database:
-                database.execute("SET TimeZone = 'UTC'")
+                database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
                 yield database.execute(query, [glob.escape(str(path.resolve()))])
         except duckdb.Error as error:
             raise InputError(f"Cannot read {name} as Parquet: {str(error).splitlines()[0]}") from error

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from downslope.errors import InputError, suggestion
 
 MAX_COLUMNS = 10_000
-CELLS_PER_CHUNK = 200_000
+CELLS_PER_CHUNK = 50_000
 
 Cells = NDArray[Any]
 """Part of one column: numbers, with NaN for a blank, or `str` objects, with "" for a blank."""
@@ -105,7 +105,7 @@ def check_width(n_columns: int, name: str) -> None:
 
 
 def rows_per_chunk(n_columns: int) -> int:
-    return max(64, CELLS_PER_CHUNK // max(n_columns, 1))
+    return max(128, CELLS_PER_CHUNK // max(n_columns, 1))
 
 
 def tidy(text: str) -> str:
