@@ -5,7 +5,9 @@ from contextlib import ExitStack, suppress
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from downslope.errors import DivergedError
+import numpy as np
+
+from downslope.errors import DivergedError, InputError
 from downslope.files import PathLike, check_writable
 from downslope.nn.training import live_bar
 from downslope.rl.records import csv_log
@@ -22,6 +24,8 @@ class Reporter(ExitStack):
 
     def __init__(self, agent: "DQN", callback: Callback | None) -> None:
         super().__init__()
+        if not (callback is None or callable(callback)):
+            raise InputError(f"callback must be one function, which gets the agent, not {callback!r}.")
         self._agent, self._callback, self._first_step = agent, callback, agent.steps
         self._reports: list[Callable[[], None]] = []
 
@@ -29,7 +33,8 @@ class Reporter(ExitStack):
         """Returns whether the callback asks to stop."""
         for report in self._reports:
             report()
-        return self._callback is not None and bool(self._callback(self._agent))
+        answer: object = None if self._callback is None else self._callback(self._agent)
+        return answer is True or answer is np.True_  # A lambda that plots or writes returns something too.
 
     def keep_checkpoint(self, path: PathLike) -> None:
         check_writable(path)

@@ -170,8 +170,11 @@ _CHECKS: dict[str, Any] = {
     "stop_at": lambda name, value: value if value in (None, "threshold") else checks.number(name, value),
 }
 
-# What Stable-Baselines3 calls them.
+# What Stable-Baselines3, or `learn`, calls them.
 _OTHER_NAMES = {
+    "steps": "budget",
+    "total_timesteps": "budget",
+    "lr": "learning_rate",
     "buffer_size": "memory",
     "learning_starts": "warmup",
     "train_freq": "train_every",

@@ -82,7 +82,15 @@ class Observations:
     def is_batch(self, observation: Any) -> bool:
         """Whether this is many observations along a first axis, which spaces of one array allow."""
         path, shape, _ = self._fields[0]
-        return not path and np.ndim(observation) == len(shape) + 1
+        try:
+            return not path and np.ndim(observation) == len(shape) + 1
+        except ValueError:  # It is ragged, which `write` reports.
+            return False
+
+    def is_answer(self, observation: Any) -> bool:
+        """Whether this is all that `reset` or `step` returned, and not just its observation."""
+        is_pair = isinstance(observation, tuple) and len(observation) in (2, 5) and isinstance(observation[-1], dict)
+        return is_pair and self.description["kind"] != "Tuple"
 
     def write(self, observation: Any, row: Array) -> None:
         """This runs at every step of a Python environment, so `fault` is left to look at the values."""
