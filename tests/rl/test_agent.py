@@ -103,6 +103,13 @@ def test_a_callback_can_stop_the_run(small):
     assert (agent.steps, agent.result.stopped_by) == (300, "callback")
 
 
+def test_only_true_from_a_callback_stops_the_run(small):
+    assert small().learn(500, callback=lambda _: ["a line of a plot"]).steps == 500
+    assert small().learn(500, callback=lambda _: np.True_).result.stopped_by == "callback"
+    with pytest.raises(ds.InputError, match="one function"):
+        small().learn(500, callback=[print])
+
+
 def test_the_log_has_every_episode_and_evaluation_once(small, tmp_path):
     agent = small(evaluate_every=200, stop_at=None).learn(400).learn(400, log=tmp_path / "log.csv")
     rows = list(csv.DictReader((tmp_path / "log.csv").read_text().splitlines()))
@@ -148,6 +155,7 @@ def test_a_preset_gives_way_to_the_caller():
         ({"env": "Cartpole-v1"}, 'Did you mean "CartPole-v1"'),
         ({"env": "Pendulum-v1"}, "continuous actions"),
         ({"env": 3}, "Expected an id"),
+        ({"steps": 1000}, 'Here it is "budget"'),
         ({"env": lambda: gymnasium.make_vec("CartPole-v1", 2)}, "not a vector"),
     ],
 )
@@ -158,7 +166,14 @@ def test_bad_settings_are_named(small, settings, message):
 
 @pytest.mark.parametrize(
     ("observation", "message"),
-    [([0, 0, 0], "shape"), (0.5, "shape"), ([0, 0, np.nan, 0], "holds nan"), ([[0] * 4] * 2, "one observation")],
+    [
+        ([0, 0, 0], "shape"),
+        (0.5, "shape"),
+        ([[0] * 4, [0]], "shape"),
+        ([0, 0, np.nan, 0], "holds nan"),
+        ([[0] * 4] * 2, "one observation"),
+        ((np.zeros(4), {}), "observation, info = env.reset"),
+    ],
 )
 def test_act_refuses_what_is_not_an_observation(small, observation, message):
     with pytest.raises(ds.InputError, match=message):

@@ -50,6 +50,29 @@ def test_the_best_policy_outlives_a_collapse_and_is_scored_afresh(small):
     assert agent.learn(1, evaluate_every=None).act(0) == 0
 
 
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_a_score_from_an_easier_environment_does_not_keep_its_policy_the_best(small, tmp_path, is_saved):
+    env = Lottery()
+    agent = small(env, learning_rate=0.01, epsilon=1, evaluate_every=200).learn(600)
+    assert agent.act(0) == 1
+    env.prize = -1.0
+    if is_saved:
+        agent.save(tmp_path / "agent")
+        agent = ds.load(tmp_path / "agent").attach(env)
+    assert (agent.learn(2000).act(0), agent.result.score.mean) == (0, 0)
+
+
+def test_a_policy_from_a_file_is_kept_until_a_better_one_is_learned(small, tmp_path):
+    def poison(agent):
+        agent.env.prize = -1.0  # Evaluation has an environment of its own.
+
+    agent = small(Lottery, learning_rate=0.01, epsilon=1, evaluate_every=500).learn(500)
+    agent.save(tmp_path / "agent", checkpoint=False)
+    ds.load(tmp_path / "agent").save(tmp_path / "agent")
+    loaded = ds.load(tmp_path / "agent").attach(Lottery).learn(2000, callback=poison)
+    assert (loaded.evaluations[-1].mean, loaded.act(0), loaded.result.score.mean) == (0, 1, 1)
+
+
 def test_learning_stops_at_a_given_return_or_else_on_its_budget(small):
     agent = small(Lottery, learning_rate=0.01, epsilon=1, evaluate_every=100, budget=700)
     assert (agent.learn(stop_at=1).result.stopped_by, agent.result.solved) == ("goal", True)

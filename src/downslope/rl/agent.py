@@ -18,7 +18,7 @@ from downslope.nn.rules import Rules
 from downslope.rl import checkpoint as checkpoints
 from downslope.rl import loop, sources, turns
 from downslope.rl.coach import Arena, Coach
-from downslope.rl.evaluation import Score
+from downslope.rl.evaluation import Candidate, Score
 from downslope.rl.gif import write_gif
 from downslope.rl.learner import Learner
 from downslope.rl.qnetwork import QNetwork
@@ -75,13 +75,9 @@ class DQN:
     def attach(self, env: EnvLike) -> Self:
         """Go on in another environment with the same spaces, or give a loaded agent one that its file cannot make."""
         made = sources.make(env)
-        is_same = (sources.name_of(made), sources.recipe_of(env, made)) == (self.env_name, self._recipe)
-        is_loaded = self._arena is None
-        if not is_same:
+        if (sources.name_of(made), sources.recipe_of(env, made)) != (self.env_name, self._recipe):
             self._coach.paused_state = None
         self._enter(env, made)
-        if not (is_same and is_loaded):
-            self._coach.best = None  # Its score does not hold here.
         return self
 
     @property
@@ -171,6 +167,8 @@ class DQN:
     def q_values(self, observation: Any) -> Array:
         """One value for each action. Unless the space is a Tuple or Dict, an array of observations gives a row each."""
         space = self._learner.network.observations
+        if space.is_answer(observation):
+            raise InputError("Pass the observation alone, as from: observation, info = env.reset()")
         if space.is_batch(observation):
             return np.array([self.q_values(one) for one in observation], np.float32).reshape(-1, self._actions.n)
         with self._lock, np.errstate(over="ignore"):
@@ -250,6 +248,7 @@ class DQN:
             self._learner.online.assign(policy)
             self._learner.target.assign(policy)
             self._learner.progress.scale_at = 0
+            self._coach.best = Candidate.unscored(self._coach.policy.copy())
 
     def __getstate__(self) -> tuple[Any, ...]:
         """Plans cannot be pickled, so an agent travels as its checkpoint."""

@@ -10,7 +10,7 @@ from downslope.errors import DivergedError, InputError
 from downslope.nn.parameters import Tensors
 from downslope.rl import sources, turns
 from downslope.rl.envs.environment import Environment
-from downslope.rl.evaluation import SURE, Candidate, Goal, Score, Scorer, challenge
+from downslope.rl.evaluation import SURE, Candidate, Goal, Score, Scorer, challenge, rescored
 from downslope.rl.learner import Learner
 from downslope.rl.records import Evaluation, Result
 from downslope.rl.settings import DQNSettings
@@ -80,6 +80,8 @@ class Coach:
         arena.world.prepare(learner.plan())
         began, last_step = perf_counter(), min(turn.steps + terms.budget, turns.NO_LIMIT)
         last_episode = turns.NO_LIMIT if n_episodes is None else turn.episodes + n_episodes
+        if self.best:  # The environment may have changed, and a score from an easier one could never be beaten.
+            self.best = rescored(self._start_race(arena, self.best.values), self.best, terms.score_episodes)
         stopped_by = None
         while stopped_by is None:
             before = turn.steps
@@ -126,10 +128,15 @@ class Coach:
     def _follow(self, values: Tensors) -> None:
         self.policy.flat[:] = values.flat
 
+    def _start_race(self, arena: Arena, values: Tensors) -> Scorer:
+        scorer = arena.scorer()
+        scorer.start(values, derived_seed(self.learner.seed, _SELECTION))
+        return scorer
+
     def _contest(self, arena: Arena, terms: DQNSettings, goal: Goal) -> Candidate | None:
         """Evaluate the latest policy, and return it if it beats the best."""
-        scorer, online, step = arena.scorer(), self.learner.online, self.learner.exchange.turn.steps
-        scorer.start(online, derived_seed(self.learner.seed, _SELECTION))
+        online, step = self.learner.online, self.learner.exchange.turn.steps
+        scorer = self._start_race(arena, online)
         quick, full = challenge(scorer, self.best, goal, terms.evaluation_episodes, terms.score_episodes)
         self.evaluations.append(Evaluation(step, quick.mean, len(quick.returns)))
         return None if full is None else Candidate(online.copy(), step, full)

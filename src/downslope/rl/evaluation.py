@@ -116,6 +116,10 @@ class Candidate:
     step: int
     score: Score
 
+    @classmethod
+    def unscored(cls, values: Tensors) -> "Candidate":
+        return cls(values, 0, Score(np.zeros(0), np.zeros(0, int)))
+
 
 def challenge(
     scorer: Scorer, best: Candidate | None, goal: Goal, n_quick: int, n_full: int
@@ -136,6 +140,11 @@ def challenge(
         return quick, score
     ranks = (goal.is_met(score, SURE), _leads(score, best.score).mean()), (goal.is_met(best.score, SURE), 0)
     return quick, score if ranks[0] >= ranks[1] else None
+
+
+def rescored(scorer: Scorer, best: Candidate, n_full: int) -> Candidate:
+    """The best on its episodes again, once `scorer` has started on it. An unchanged environment changes nothing."""
+    return Candidate(best.values, best.step, scorer.play(len(best.score.returns) or n_full, _MOST_CAPPED))
 
 
 def _leads(score: Score, other: Score) -> Array:
