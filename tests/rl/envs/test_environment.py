@@ -82,7 +82,10 @@ def test_a_function_that_cannot_be_compiled_is_named(small):
         small(ds.Environment(reset, forgets_the_ending, n_state=1, n_actions=2)).learn(100)
 
 
-@pytest.mark.parametrize("draw", [lambda *_: np.random.rand(), lambda *_: random.random()])
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("draw", [lambda *_: np.random.rand(), lambda *_: random.random(), lambda *_: RNG.random()])
 def test_random_numbers_that_no_seed_governs_are_refused(draw):
     def jump(state, noise, settings):
         state[0] = draw()
@@ -94,3 +97,29 @@ def test_random_numbers_that_no_seed_governs_are_refused(draw):
 def test_a_wrong_signature_is_explained():
     with pytest.raises(ds.InputError, match=r"step\(state, action, noise, settings\)"):
         ds.Environment(reset, reset, n_state=1, n_actions=2)
+
+
+@pytest.mark.parametrize("role", ["reset", "observe", "mask"])
+def test_values_that_are_returned_and_not_filled_in_are_refused(small, role):
+    functions = {"reset": reset, "step": step, role: lambda state, other, settings: np.array([7.0])}
+    with pytest.raises(ds.InputError, match=f"{role} must fill in its array"):
+        small(ds.Environment(**functions, n_state=1, n_actions=2))
+
+
+def test_a_new_array_under_the_states_name_is_refused():
+    def start(state, noise, settings):
+        state += 3
+        return state
+
+    def slip(state, action, noise, settings):
+        state = state + 1
+        return state[0], False
+
+    assert ds.Environment(start, step, n_state=1, n_actions=2).reset()[0] == [3]
+    with pytest.raises(ds.InputError, match=r"Write state\[:\] = "):
+        ds.Environment(start, slip, n_state=1, n_actions=2)
+
+
+def test_a_setting_cannot_be_assigned_in_vain(small):
+    with pytest.raises(ds.InputError, match="gravity is fixed"):
+        small().env.unwrapped.gravity = 1.6

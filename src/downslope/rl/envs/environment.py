@@ -1,9 +1,11 @@
 """`Environment`: a Gymnasium environment made of plain functions, which the learner compiles into its loop."""
 
+import dis
 import random
 from collections import namedtuple
 from collections.abc import Callable, Mapping
 from functools import cache
+from itertools import pairwise
 from numbers import Integral, Real
 from types import FunctionType
 from typing import Any
@@ -17,6 +19,7 @@ from downslope.engine.buffers import Array
 from downslope.errors import InputError
 
 Function = Callable[..., Any]
+_GENERATORS = random.Random, np.random.RandomState, np.random.Generator
 
 
 class Environment(gymnasium.Env[Any, Any]):
@@ -82,6 +85,13 @@ class Environment(gymnasium.Env[Any, Any]):
             self.metadata = {**self.metadata, "render_modes": []}
         self._length = 0
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Gymnasium's environments are changed like this, and here the functions would never see it."""
+        settings = vars(self).get("_settings", {})
+        if name in settings and not hasattr(self, name) and not np.array_equal(value, settings[name]):
+            raise InputError(f"The setting {name} is fixed. Make a new environment with it, and attach that one.")
+        super().__setattr__(name, value)
+
     @property
     def settings(self) -> Any:
         """A named tuple."""
@@ -94,7 +104,8 @@ class Environment(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self.state[:], self._length = 0, 0
-        self.reset_rule(self.state, self.np_random.random(self.n_noise), self.settings)
+        noise = self.np_random.random(self.n_noise)
+        _check_filled("reset", "state", self.state, self.reset_rule(self.state, noise, self.settings))
         return self.observation(), self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -112,7 +123,7 @@ class Environment(gymnasium.Env[Any, Any]):
         """What the agent sees of the present state."""
         space = self.observation_space
         values = np.zeros(int(np.prod(space.shape or ())), np.float32)
-        self.observe_rule(self.state, values, self.settings)
+        _check_filled("observe", "observation", values, self.observe_rule(self.state, values, self.settings))
         return int(values[0]) if isinstance(space, spaces.Discrete) else values.reshape(space.shape).astype(space.dtype)
 
     def render(self) -> Any:
@@ -128,13 +139,19 @@ class Environment(gymnasium.Env[Any, Any]):
         if self.mask_rule is None:
             return {}
         allowed = np.ones(self.n_actions, np.int8)
-        self.mask_rule(self.state, allowed, self.settings)
+        _check_filled("mask", "allowed", allowed, self.mask_rule(self.state, allowed, self.settings))
         return {"action_mask": allowed}
 
 
 def _observe_state(state: Array, observation: Array, settings: Any) -> None:
     for i in range(observation.shape[0]):
         observation[i] = state[i]
+
+
+def _check_filled(role: str, name: str, array: Array, answer: Any) -> None:
+    """What a function returns is never read, so it may at most repeat what it has filled in."""
+    if answer is not None and not np.array_equal(np.ravel(answer), array):
+        raise InputError(f"{role} must fill in its array, as in {name}[:] = ..., and not return the values.")
 
 
 @cache
@@ -168,6 +185,11 @@ def _checked_function(role: str, function: Any, arguments: str) -> Function:
     function = getattr(function, "py_func", function)  # one that is already decorated with numba.njit
     if not isinstance(function, FunctionType) or function.__code__.co_argcount != len(arguments.split(",")):
         raise InputError(f"{role} must be a plain function {role}({arguments}), not {function!r}.")
+    if _rebinds(function, name := function.__code__.co_varnames[role in ("observe", "mask")]):
+        raise InputError(
+            f'In {function.__name__}, "{name} = ..." makes a new array and leaves the given one as it was. '
+            f"Write {name}[:] = ... to change it, or use another name."
+        )
     if culprit := _own_randomness(function, set()):
         raise InputError(
             f"{culprit.__name__} draws its own random numbers, which no seed or checkpoint could repeat once it is "
@@ -176,13 +198,23 @@ def _checked_function(role: str, function: Any, arguments: str) -> Function:
     return function
 
 
+def _rebinds(function: FunctionType, name: str) -> bool:
+    """Whether it has `name = ...`. An operator such as `name += ...` works in place."""
+    return any(
+        now.opname in ("STORE_FAST", "STORE_DEREF", "STORE_FAST_LOAD_FAST")
+        and name == (now.argval[0] if isinstance(now.argval, tuple) else now.argval)
+        and not (before.opname == "BINARY_OP" and before.argrepr.endswith("="))
+        for before, now in pairwise(dis.get_instructions(function))
+    )
+
+
 def _own_randomness(function: FunctionType, seen: set[FunctionType]) -> FunctionType | None:
     """The function, among this one and those that it calls, that uses `random` or `numpy.random`."""
     seen.add(function)
     names = function.__code__.co_names
     values = [function.__globals__[name] for name in names if name in function.__globals__]
     for value in (*values, *(cell.cell_contents for cell in function.__closure__ or ())):
-        is_draw = isinstance(getattr(value, "__self__", None), random.Random | np.random.RandomState)
+        is_draw = isinstance(getattr(value, "__self__", value), _GENERATORS)
         if is_draw or value is random or value is np.random or (value is np and "random" in names):
             return function
         callee = getattr(value, "py_func", value)
