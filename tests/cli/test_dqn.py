@@ -18,11 +18,17 @@ AGENT = "agent.safetensors"
 QUICK = ["--steps", "600", "--set", "warmup=100", "--set", "hidden=8,8", "--set", "score_episodes=10"]
 MODULE = """
 import gymnasium
+import numpy
 
 gymnasium.register("Short-v0", "gymnasium.envs.classic_control:CartPoleEnv", max_episode_steps=5)
 
 def make():
     return gymnasium.make("Short-v0")
+
+def with_goal():
+    env = make()
+    env.unwrapped.reward_threshold = numpy.float32(4)
+    return env
 
 def broken():
     return gymnasium.wrappers.TransformReward(make(), lambda reward: reward / 0)
@@ -82,6 +88,11 @@ def test_resuming_equals_one_run(downslope):
     assert np.array_equal(ds.load(AGENT)._learner.online.flat, ds.load("whole")._learner.online.flat)
 
 
+def test_a_threshold_from_numpy_goes_into_json(downslope):
+    found = json.loads(downslope("dqn", "my_envs:with_goal", *QUICK, "--json"))
+    assert (found["goal"], found["runs"][0]["solved"]) == (4, True)
+
+
 def test_counts_can_be_written_with_exponents(downslope):
     shown = downslope("dqn", "CartPole-v1", *QUICK, "--set", "epsilon=1,0.1,1e4", "--set", "memory=1e3", "--json")
     settings = json.loads(shown)["settings"]
@@ -105,6 +116,8 @@ def test_an_environment_from_a_module(downslope, name):
         ("dqn lost.txt", "Cannot read lost.txt"),
         ("dqn nowhere:make", 'Cannot import "nowhere"'),
         ("dqn my_envs:mak", 'Did you mean "make"'),
+        ("dqn my_envs.py", "my_envs.py:make"),
+        ("dqn old.safetensors", "--resume old.safetensors"),
         ("dqn my_envs:broken", "ZeroDivisionError"),
         ("dqn my_envs:make --out my_envs.py", "also an input"),
         ("dqn CartPole-v1 --set gamma", "--set takes"),

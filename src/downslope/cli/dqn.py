@@ -45,6 +45,10 @@ def dqn(
 
     if env is None and resume is None:
         raise InputError("Name an environment, as in: downslope dqn CartPole-v1")
+    if env is not None and env.endswith(".py"):
+        raise InputError(f"Name the function or class that makes the environment, as in: downslope dqn {env}:make")
+    if env is not None and env.endswith(".safetensors"):
+        raise InputError(f"{env} is no environment. To go on with an agent, use: downslope dqn --resume {env}")
     if (seeds > 1 or scheduler is not None) and (resume or checkpoint):
         raise InputError(
             "--resume and --checkpoint are for one local agent, and cannot go with --seeds or --scheduler."

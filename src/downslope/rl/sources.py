@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -82,7 +83,8 @@ def name_of(env: Env) -> str:
 
 def threshold_of(env: Env) -> float | None:
     registered = env.unwrapped.spec.reward_threshold if env.unwrapped.spec else None
-    return getattr(env.unwrapped, "reward_threshold", None) if registered is None else registered
+    threshold = getattr(env.unwrapped, "reward_threshold", None) if registered is None else registered
+    return None if threshold is None or not math.isfinite(threshold) else float(threshold)
 
 
 def has_time_limit(env: Env) -> bool:
