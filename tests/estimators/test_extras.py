@@ -219,6 +219,40 @@ def test_callbacks_see_the_model_after_each_epoch_and_can_stop_it(solver):
     assert seen[-1] == (model.loss_, model.score(X, Y))
 
 
+def test_a_callback_may_assign_weights_as_well_as_write_into_them():
+    def assign(model):
+        model.coefs_[0] = model.coefs_[0].clip(-0.3, 0.3)
+
+    def write(model):
+        model.coefs_[0][:] = model.coefs_[0].clip(-0.3, 0.3)
+
+    assert_array_equal(*(regressor(callbacks=[callback]).fit(X, Y).predict(X) for callback in (assign, write)))
+
+
+def test_a_callback_may_set_the_learning_rate():
+    settings = {"solver": "sgd", "momentum": 0, "shuffle": False}
+    model = regressor(max_iter=2, callbacks=[lambda m: m.set_params(learning_rate_init=0.05)], **settings).fit(X, Y)
+    expected = regressor(**settings).partial_fit(X, Y).set_params(learning_rate_init=0.05).partial_fit(X, Y)
+    assert_allclose(model.predict(X), expected.predict(X))
+
+
+def test_a_scorer_that_takes_no_weights_is_used_without_them():
+    model = classifier(early_stopping=True, class_weight="balanced", scoring=lambda m, X, y: m.score(X, y))
+    with pytest.warns(UserWarning, match="no sample_weight"):
+        model.fit(X[:400], LABELS[:400], X_val=X[400:], y_val=LABELS[400:])
+    assert model.best_validation_score_ == model.score(X[400:], LABELS[400:])
+
+
+def test_a_score_that_is_never_a_number_is_reported():
+    with pytest.warns(UserWarning, match="validation score was never"):
+        regressor(early_stopping=True, scoring=lambda *_: np.nan).fit(X, Y)
+
+
+def test_an_unknown_scorer_is_named():
+    with pytest.raises(ValueError, match='Did you mean "loss"'):
+        regressor(early_stopping=True, scoring="val_loss").fit(X, Y)
+
+
 def test_a_callback_may_draw_from_the_fits_generator():
     generator, drawn = np.random.RandomState(0), []
     regressor(random_state=generator, callbacks=[lambda _: drawn.append(generator.random())]).fit(X[:2], Y[:2])

@@ -1,7 +1,9 @@
 """What the two estimators share in fitting: check the data, start or keep the weights, and call the solver."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from inspect import signature
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -9,13 +11,13 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from downslope.engine.buffers import Array
-from downslope.errors import InputError
+from downslope.errors import InputError, suggestion
 from downslope.estimators import conversion, lbfgs, stochastic
 from downslope.estimators.conventions import draw_weights
 from downslope.estimators.data import Data
@@ -240,11 +242,21 @@ class BaseMLP(Settings, FittedWeights):
             return self._default_judge(held_out)
         if self.scoring == "loss":
             return lambda loss: -loss
+        if isinstance(self.scoring, str) and self.scoring not in (names := ["loss", *get_scorer_names()]):
+            raise InputError(f'The scoring "{self.scoring}" is not known. {suggestion(self.scoring, names)}')
         scorer, X = check_scoring(self, self.scoring), held_out.X if held_out.frame is None else held_out.frame
         weights = {} if held_out.weights is None else {"sample_weight": held_out.weights}
+        if weights and not _takes_weights(scorer):
+            warnings.warn("The scorer takes no sample_weight, so it counts all validation rows alike.", stacklevel=5)
+            weights = {}
 
         def judge(loss: float) -> float:
             with config_context(enable_metadata_routing=False):  # The weights are ours to pass, and need no request.
                 return float(scorer(self, X, held_out.y, **weights))
 
         return judge
+
+
+def _takes_weights(scorer: Any) -> bool:
+    parameters = signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    return any(one.name == "sample_weight" or one.kind is one.VAR_KEYWORD for one in parameters)

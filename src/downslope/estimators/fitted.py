@@ -131,6 +131,15 @@ class FittedWeights(BaseEstimator):  # type: ignore[misc]
             model.assign(coefs, intercepts)
         return model
 
+    def _hand_weights_to(self, model: Model) -> None:
+        """Give the model that is in training whatever a callback has assigned, and make the weights its views again."""
+        if model.is_behind(self.coefs_, self.intercepts_, model.form):
+            return
+        if (sizes := sizes_of(self.coefs_, self.intercepts_)) != tuple(model.sizes):
+            raise InputError(f"A callback cannot change the layers' sizes, from {model.sizes} to {sizes}.")
+        model.assign(self.coefs_, self.intercepts_)
+        self.coefs_, self.intercepts_ = model.coefs.copy(), model.intercepts.copy()
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_scratch"}
 

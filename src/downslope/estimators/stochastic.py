@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from downslope import checks
 from downslope.engine.buffers import Array
 from downslope.errors import DivergedError, InputError
 from downslope.estimators.conventions import EarlyEpsilonAdam
 from downslope.estimators.data import Data, Feed
 from downslope.estimators.model import Model
 from downslope.estimators.shuffling import Reshuffle, orders_from
-from downslope.estimators.stopping import Judge, Monitor, SolverState, progress_of
+from downslope.estimators.stopping import Judge, Monitor, SolverState, follow_learning_rate, progress_of
 from downslope.nn.optimizers import SGD, AdaGrad, AdamW, Optimizer, RMSProp
 from downslope.nn.parameters import Tensors
 from downslope.nn.reader import Reader
@@ -115,6 +114,8 @@ def fit(
     with progress_of(mlp) as watch, orders_from(generator, n_rows) as order:
         trainer = _trainer(mlp, reader, Feed(layout, data, rows), batch_size, seed, order, validation)
         reason = _train(mlp, trainer, mlp.max_iter, judge, mlp.max_time, watch)
+    if judge and mlp.n_iter_ and reason != "error" and mlp.best_validation_score_ == -math.inf:
+        warnings.warn("The validation score was never finite, so early stopping had nothing to go by.", stacklevel=4)
     if reason in ("epochs", "seconds"):
         limit = f"iterations ({mlp.max_iter})" if reason == "epochs" else f"time ({mlp.max_time:g} s)"
         message = f"Stochastic Optimizer: Maximum {limit} reached and the optimization hasn't converged yet."
@@ -132,9 +133,7 @@ def partial_fit(
         session = Session(mlp, reader, data, batch_size, _dropout_seed(mlp, model, generator))
     else:
         session.feed.bind(data)
-        if isinstance(mlp.solver, str):
-            rate = checks.number("learning_rate_init", mlp.learning_rate_init, above=0)
-            session.trainer.updater.settings.update({"learning_rate": rate})
+        follow_learning_rate(mlp, session.trainer)
     session.order.restart(generator, len(data.targets))
     reason = _train(mlp, session.trainer, 1)
     session.feed.release()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from downslope import checks
 from downslope.nn.history import History
 from downslope.nn.run import Run
 from downslope.nn.trainer import Callback, Trainer
@@ -37,8 +38,19 @@ def progress_of(mlp: "BaseMLP") -> AbstractContextManager[Callback | None]:
 
 def asks_to_stop(mlp: "BaseMLP") -> bool:
     """Call the user's callbacks, every one of them."""
-    answers: list[object] = [callback(mlp) for callback in mlp.callbacks or ()]
+    model, answers = mlp._scratch.model, list[object]()
+    assert model is not None
+    for callback in mlp.callbacks or ():
+        answers.append(callback(mlp))
+        mlp._hand_weights_to(model)
     return any(answer is True or answer is np.True_ for answer in answers)
+
+
+def follow_learning_rate(mlp: "BaseMLP", trainer: Trainer) -> None:
+    """The user may have set another since the trainer was made."""
+    if isinstance(mlp.solver, str):
+        rate = checks.number("learning_rate_init", mlp.learning_rate_init, above=0)
+        trainer.updater.settings.update({"learning_rate": rate})
 
 
 class Monitor:
@@ -66,6 +78,8 @@ class Monitor:
         """Give it the learning rate and, if only the stopping rule is waiting, the first epoch that could end on it."""
         mlp, state, trainer = self._mlp, self._state, self._trainer
         trainer.updater.rates.schedule = state.rate_factor
+        if mlp.callbacks:
+            follow_learning_rate(mlp, trainer)
         if not (self._judge or mlp.callbacks or mlp.verbose or self._policy == "invscaling"):
             trainer.quiet_until = self._n_epochs_seen + int(min(mlp.n_iter_no_change - state.n_stale + 1, mlp.max_iter))
 
