@@ -11,11 +11,11 @@ from .errors import ModelFileError as ModelFileError
 from .errors import OutputError as OutputError
 from .errors import RuleError as RuleError
 from .errors import TooLargeError as TooLargeError
+from .estimators.classifier import MLPClassifier as MLPClassifier
+from .estimators.regressor import MLPRegressor as MLPRegressor
 from .estimators.tabular import TabularClassifier as TabularClassifier
 from .estimators.tabular import TabularRegressor as TabularRegressor
 from .export import export_onnx as export_onnx
-from .estimators.classifier import MLPClassifier as MLPClassifier
-from .estimators.regressor import MLPRegressor as MLPRegressor
 from .loading import load as load
 from .nn.activations import Activation as Activation
 from .nn.activations import LeakyReLU as LeakyReLU

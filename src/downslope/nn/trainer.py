@@ -250,7 +250,7 @@ class Trainer:
         if at.update == 1 and what == "loss":
             return f"{event} That is at the very start: standardize the inputs and targets, and check the weights."
         rate = self.recipe.optimizer.learning_rate
-        return f"{event} Lower learning_rate (now {rate:g}), set clip_norm, or standardize the inputs and targets."
+        return f"{event} Lower learning_rate (now {rate:g}) or standardize the inputs and targets."
 
 
 def _with_room(slot: Slot, log: Array, length: int) -> Array:
