@@ -203,3 +203,11 @@ def test_a_time_limit_cuts_an_endless_fit_short(penguins):
 def test_bad_settings_are_named(penguins, settings, message):
     with pytest.raises(ds.InputError, match=message):
         ds.TabularClassifier(**settings).fit(*penguins)
+
+
+def test_a_categorical_type_yields_to_ids_and_parameters():
+    rows = np.arange(60)
+    days = pd.date_range("2024", periods=60).astype(str)
+    X = pd.DataFrame({"customer_id": rows // 3, "day": days, "zone": rows % 2}).astype("category")
+    columns = ds.TabularRegressor(effort="fast", date="day", **QUICK).fit(X, rows).columns_
+    assert [columns[name] for name in X] == ["left out: an ID", "date", "category: 0, 1"]

@@ -32,3 +32,31 @@ def test_a_split_by_time_tests_on_the_latest_rows(load):
     dataset = load("when,y\n" + "".join(f"2024-01-{day:02},{i}\n" for i, day in enumerate(days)), time="when")
     (fitted, held), _ = parts(dataset)
     assert (days[fitted].max(), days[held].min(), len(held)) == (20, 21, 20)
+
+
+def is_on_one_side(dataset, owner):
+    return all(sum(len(set(owner[rows])) for rows in split) == len(set(owner)) for split in parts(dataset))
+
+
+def test_a_dropped_id_still_keeps_its_rows_together(load):
+    owner = np.arange(300) // 5
+    content = "customer_id,x,y\n" + "".join(f"{a},{i}.5,{a % 2}\n" for i, a in enumerate(owner))
+    assert is_on_one_side(load(content, drop=("customer_id",)), owner)
+
+
+def test_text_that_hardly_repeats_keeps_its_rows_together(load):
+    owner = np.arange(300) * 2 // 3
+    content = "email,x,y\n" + "".join(f"u{a}@example.org,{i}.5,{a % 2}\n" for i, a in enumerate(owner))
+    assert is_on_one_side(load(content), owner)
+
+
+@pytest.mark.parametrize("is_nested", [True, False])
+def test_customers_stay_together_beside_another_id(load, is_nested):
+    owner = np.arange(300) // 5
+    store = owner // 4 if is_nested else np.random.default_rng(0).integers(15, size=300)
+    dataset = load(
+        "store_id,customer_id,x,y\n" + "".join(f"{store[i]},{a},{i}.5,{a % 2}\n" for i, a in enumerate(owner))
+    )
+    assert is_on_one_side(dataset, owner)
+    assert is_on_one_side(dataset, store) == is_nested
+    assert ('"store_id" are on both sides' in splitter_for(dataset).description) != is_nested

@@ -131,14 +131,10 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
             names.append(unused_name(name, names))
             columns.append(cells)
         added = names[len(features) :]
-        kinds = (
-            _texts(self.drop),
-            _texts(self.numeric),
-            _texts(self.categorical) + categorical_names(X),
-            _texts(self.date),
-        )
+        kinds = _texts(self.drop), _texts(self.numeric), _texts(self.categorical), _texts(self.date)
+        coded = categorical_names(X)
         extra_names: dict[str, Any] = dict(zip(given, added[len(targets) :], strict=True))
-        roles = Roles(tuple(added[: len(targets)]), self._task, *kinds, **extra_names, beside=tuple(added))
+        roles = Roles(tuple(added[: len(targets)]), self._task, *kinds, **extra_names, beside=tuple(added), coded=coded)
         options = ReadOptions(decimal=self.decimal, dates=self.dates, missing=_texts(self.missing))
         return read_dataset(table_of(names, columns, options), roles)
 

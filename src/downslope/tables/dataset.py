@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from downslope.errors import InputError, TooLargeError
 from downslope.tables.columns import Column, Floats, Kind, category_key, file_decimal
-from downslope.tables.inference import Inference, LeftOut, is_id_name
+from downslope.tables.inference import MOST_LABELS, Inference, LeftOut, is_id_name
 from downslope.tables.reading.table import Cells, Chunk, Table, as_text, counted, tidy
 from downslope.tables.settings import Task
 from downslope.tables.tally import Tally, centred_matrix
@@ -33,6 +33,8 @@ class Roles:
     time: str | None = None
     beside: tuple[str, ...] = ()
     """Columns that came beside the data, as an estimator's arguments do, and so will not come with new rows."""
+    coded: tuple[str, ...] = ()
+    """Columns that a data frame stores as categories. Unlike `categorical` ones, they may prove to be IDs."""
 
     def __post_init__(self) -> None:
         if self.task == "classification" and len(self.targets) > 1:
@@ -157,8 +159,10 @@ class _Reader:
         self.time = inference.column(roles.time, cells[roles.time], roles.kind_of(roles.time)) if roles.time else None
         if self.time and self.time.kind == "category":
             raise InputError(f'Column "{roles.time}" must hold dates or numbers to split by time.')
-        named_ids = [out.name for out in self.left_out if out.is_id and is_id_name(out.name)]
-        self.id_names = [roles.group] if roles.group else named_ids
+        # Dropping an ID does not make its rows independent.
+        dropped = [name for name in roles.drop if is_id_name(name) and len(set(as_text(cells[name]))) > MOST_LABELS]
+        ids = [out.name for out in self.left_out if out.is_id or out.name in dropped]
+        self.id_names = [roles.group] if roles.group else ids
 
     def _settle_targets(self, inference: Inference, samples: list[Cells]) -> None:
         names, task = self.roles.targets, self.roles.task
@@ -173,7 +177,9 @@ class _Reader:
         roles = self.roles
         reasons = {roles.weight: "the row weights", roles.group: "the groups"} | dict.fromkeys(roles.drop, "dropped")
         columns = [
-            LeftOut(name, reasons[name]) if name in reasons else inference.feature(name, column, roles.kind_of(name))
+            LeftOut(name, reasons[name])
+            if name in reasons
+            else inference.feature(name, column, roles.kind_of(name), name in roles.coded)
             for name, column in cells.items()
             if name not in roles.targets + roles.beside
         ]

@@ -23,6 +23,9 @@ from downslope.tables.reading.table import Cells, Decimal, Table, as_text, tidy
 MAX_CATEGORIES = 10_000
 """The most frequent categories of a column are kept. The others count as one."""
 
+MOST_LABELS = 10
+"""A column that is named like an ID is one if it has more values than this."""
+
 _BLANK_MARKS = ("NA", "?", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *SPREADSHEET_ERRORS)
 _CODE = re.compile(r"0\d+")
 _ID_NAME = re.compile(
@@ -49,9 +52,9 @@ class Inference:
     is_whole: bool
     """Whether the sample holds every row."""
 
-    def feature(self, name: str, cells: Cells, kind: Kind | None = None) -> Column | LeftOut:
+    def feature(self, name: str, cells: Cells, kind: Kind | None = None, is_coded: bool = False) -> Column | LeftOut:
         """A column to learn from, or the reason to leave it out. A `kind` given by the user is not questioned."""
-        column = self.column(name, cells, kind)
+        column = self.column(name, cells, kind or ("category" if is_coded else None))
         values = column.read(cells).values
         filled = values[~np.isnan(values)]
         distinct = np.unique(filled)
@@ -71,7 +74,7 @@ class Inference:
             is_id = _counts_rows(name, distinct, len(filled))
         else:
             return column
-        if is_id or (is_id_name(name) and n_distinct > min(10, len(cells) * 0.8)):
+        if is_id or (is_id_name(name) and n_distinct > min(MOST_LABELS, len(cells) * 0.8)):
             return LeftOut(name, "an ID" if is_id_name(name) or column.kind == "number" else "nearly unique", True)
         return column
 

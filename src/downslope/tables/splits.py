@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from downslope.errors import InputError
 from downslope.tables.dataset import Dataset, Integers
-from downslope.tables.reading.table import counted
+from downslope.tables.inference import is_id_name
+from downslope.tables.reading.table import counted, quoted
 
 Rows = NDArray[np.intp]
 
@@ -61,24 +62,42 @@ class Splitter:
 def splitter_for(dataset: Dataset) -> Splitter:
     """Rows stay together if they share a group or a repeated ID, or if they are duplicates."""
     n_rows, target = len(dataset.y), dataset.y[:, 0]
-    groups = np.arange(n_rows)
     if dataset.times is not None:
-        return Splitter(groups, target, dataset.times, "by time, the latest")
-    ties = []
-    counts = {name: len(np.unique(ids)) for name, ids in dataset.ids.items()}
-    if counts and min(counts.values()) < n_rows:
-        name = min(counts, key=counts.__getitem__)
-        if counts[name] < 3:
-            raise InputError(f'Column "{name}" has {counted(counts[name], "group")}. A split by group needs 3 or more.')
-        groups = dataset.ids[name]
-        ties.append(f'rows of one "{name}"')
+        return Splitter(np.arange(n_rows), target, dataset.times, "by time, the latest")
+    groups, kept, crossed = _groups_by_id(dataset)
+    ties = [f'rows of one "{name}"' for name in kept]
     twins = _first_twin(dataset.values)
     joined = _joined(groups, twins) if np.any(groups != groups[twins]) else groups
     # Where the features can take only a few values, equal rows are no copies, and new rows will equal them too.
     if joined is not groups and _is_varied(joined, len(np.unique(groups))):
         groups = joined
         ties.append("duplicate rows")
-    return Splitter(groups, target, None, f"keeping {' and '.join(ties)} together" if ties else "at random")
+    description = f"keeping {' and '.join(ties)} together" if ties else "at random"
+    if crossed:
+        description += f"; values of {quoted(crossed)} are on both sides, which --group can change"
+    return Splitter(groups, target, None, description)
+
+
+def _groups_by_id(dataset: Dataset) -> tuple[Integers, list[str], list[str]]:
+    """The groups, the repeated IDs that they keep together, and those that would tie nearly all rows into one."""
+    groups = np.arange(len(dataset.y))
+    counts = {name: len(np.unique(ids)) for name, ids in dataset.ids.items()}
+    guessed = {out.name for out in dataset.schema.left_out if out.is_id and not is_id_name(out.name)}
+    repeated = [name for name, count in counts.items() if count < len(groups)]
+    kept: list[str] = []
+    crossed: list[str] = []
+    # The smaller an ID's groups, the better a model can learn them by heart: customers go before stores.
+    for name in sorted(repeated, key=lambda name: (name in guessed, -counts[name])):
+        if counts[name] < 3 and name not in guessed:
+            raise InputError(f'Column "{name}" has {counted(counts[name], "group")}. A split by group needs 3 or more.')
+        joined = _joined(groups, dataset.ids[name])
+        holds_the_others = name not in guessed and len(np.unique(joined)) == counts[name]
+        if holds_the_others or _is_varied(joined, counts[name]):
+            groups = joined
+            kept.append(name)
+        else:
+            crossed.append(name)
+    return groups, kept, crossed
 
 
 def _is_varied(groups: Integers, n_before: int) -> bool:
