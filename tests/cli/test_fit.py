@@ -199,3 +199,15 @@ def test_an_interrupted_fit_stops_its_threads_and_keeps_the_earlier_model(tmp_pa
             ["fit", str(PENGUINS), "--target", "species", "--epochs", "100000000", "--threads", "2", "--out", str(out)]
         )
     assert (ending.value.code, out.read_text(), threading.active_count()) == (130, "earlier", n_threads)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [[["Average", 1]], [["Good", 1], ["Average", 2]], [["Poor", "n.d."], ["Good", 1], ["Good", 2]]],
+)
+def test_a_row_with_a_known_category_is_never_taken_for_totals_or_units(run, rows):
+    write("a.csv", [["quality", "x", "y"], *([["Average", "Good", "Poor"][i % 3], i / 7, i / 3] for i in range(30))])
+    run("fit", "a.csv", "--target", "y", "--effort", "fast")
+    write("new.csv", [["quality", "x"], *rows])
+    predictions = frame(run("predict", MODEL, "new.csv", "--copy", "quality").out)
+    assert predictions["quality"].tolist() == [row[0] for row in rows]

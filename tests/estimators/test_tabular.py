@@ -211,3 +211,9 @@ def test_a_categorical_type_yields_to_ids_and_parameters():
     X = pd.DataFrame({"customer_id": rows // 3, "day": days, "zone": rows % 2}).astype("category")
     columns = ds.TabularRegressor(effort="fast", date="day", **QUICK).fit(X, rows).columns_
     assert [columns[name] for name in X] == ["left out: an ID", "date", "category: 0, 1"]
+
+
+def test_a_number_among_texts_with_decimal_commas_keeps_its_value():
+    X = pd.DataFrame({"x": [1.234, *(f"{i},5" for i in range(9))]})
+    model = ds.TabularRegressor(effort="fast", **QUICK).fit(X, np.arange(10)).model_
+    assert model.schema.features[0].uncentred(model.values_of(X)[:2, 0]) == pytest.approx([1.234, 0.5])

@@ -28,6 +28,7 @@ def evaluate(
         check_writable(report, [model, data])
     fitted = shared.load_table_model(model)
     options = shared.read_options(separator, no_header, encoding, sheet, decimal, dates, missing)
+    options = shared.knowing_labels(options, fitted)
     with open_table(data, fitted.features, options) as table:
         evaluation, notices = evaluate_table(fitted, table, weight)
     for text in notices:

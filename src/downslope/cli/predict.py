@@ -40,6 +40,7 @@ def predict(
     fitted = shared.load_table_model(model)
     extras = Extras(probabilities, interval, tuple(copy or ()), copy_all, explain)
     options = shared.read_options(separator, no_header, encoding, sheet, decimal, dates, missing)
+    options = shared.knowing_labels(options, fitted)
     with open_table(data, fitted.features, options) as table, compile_notice(), _destination(out) as file:
         notices = write_predictions(fitted, shared.lined_up(table, fitted), extras, file)
     for text in notices:

@@ -51,6 +51,13 @@ def read_options(
     return ReadOptions(character, not no_header, encoding, sheet, decimal, dates, tuple(missing or ()))
 
 
+def knowing_labels(options: "ReadOptions", model: "TabularModel") -> "ReadOptions":
+    from downslope.tables.reading.table import fold
+
+    columns = (*model.schema.features, *model.schema.targets)
+    return replace(options, labels=frozenset(fold(label) for column in columns for label in column.categories))
+
+
 def load_table_model(path: Path) -> "TabularModel":
     from downslope.loading import load
     from downslope.tables.model import TabularModel

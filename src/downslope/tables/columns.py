@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from downslope.errors import InputError
 from downslope.tables.reading.dates import date_order, parse_date, parse_time
 from downslope.tables.reading.numbers import MISSING_MARKS, Number, decimal_shown_by, is_symbol, parse_number
-from downslope.tables.reading.table import Cells, DateOrder, Decimal, ReadOptions, as_text, tidy
+from downslope.tables.reading.table import Cells, DateOrder, Decimal, ReadOptions, Stored, as_text, tidy
 
 Kind = Literal["number", "category", "date", "time"]
 Floats = NDArray[np.float64]
@@ -63,6 +63,9 @@ class Column:
         values = plain_numbers(cells, self.decimal) if self.kind == "number" else None
         if values is None:
             reading = _read_each(as_text(cells), self._parser(), self.missing)
+            if self.kind == "number" and self.decimal == ",":
+                stored = np.array([isinstance(cell, Stored) for cell in cells], dtype=bool) & ~np.isnan(reading.values)
+                reading.values[stored] = cells[stored].astype(np.float64)
         else:
             reading = Reading(values, np.zeros(len(values), bool))
         if self.missing_numbers:

@@ -143,3 +143,36 @@ def test_total_as_an_ordinary_value_is_kept(load):
 def test_a_bad_file_gets_a_message_that_names_the_cause(load, content, name, message):
     with pytest.raises(InputError, match=message):
         load(content, name=name)
+
+
+def test_several_summaries_and_their_footnotes_are_skipped(load):
+    dataset = load("kind,x,y\na,1,1.5\nb,2,2.5\nTotal,3,4\n\nAverage,1.5,2\nSource: our own\n", task="regression")
+    assert dataset.y[:, 0].tolist() == [1.5, 2.5]
+    assert "Skipped lines 4 to 7, which hold totals and the like." in dataset.notices
+
+
+def test_a_label_that_repeats_at_the_end_is_no_summary(load):
+    assert len(load("kind,y\nPoor,1\nAverage,2\nAverage,3\n").y) == 3
+
+
+def test_blank_rows_inside_the_table_are_counted(load):
+    assert load("x,y\n1,1.5\n,\n\n2,2.5\n,\n").notices == ["Skipped 2 blank rows inside the table."]
+
+
+@pytest.mark.parametrize("mark", ";\t|")
+@pytest.mark.parametrize("every", [1, 2, 25])
+def test_another_separator_inside_cells_of_a_comma_file(load, mark, every):
+    rows = "".join(
+        f"2024-01-{i + 1:02},{f'a{mark}b' if i % every == 0 else 'c'},{i}.5,{i}.25,{i}.75\n" for i in range(25)
+    )
+    assert load("day,city,size,amount,y\n" + rows).y[:, 0].tolist() == [i + 0.75 for i in range(25)]
+
+
+def test_stored_numbers_keep_their_value_beside_decimal_commas(load, tmp_path):
+    data = pd.DataFrame({"stored": [1.234, 2.5, 3.125, 4], "text": ["1.234", "2,5", "3,5", "4,5"], "y": list("abab")})
+    data.to_parquet(tmp_path / "a.parquet")
+    data.assign(mixed=[1.234, "2,5", "3,5", "4,5"]).to_excel(tmp_path / "a.xlsx", index=False)
+    for name, expected in (("a.parquet", [1.234, 1234]), ("a.xlsx", [1.234, 1234, 1.234])):
+        dataset = load(tmp_path / name, options={"decimal": ","})
+        first = dataset.values[0] + [column.origin for column in dataset.schema.features]
+        np.testing.assert_allclose(first, expected, rtol=1e-6)

@@ -86,8 +86,7 @@ def _encoding(path: Path, name: str) -> str:
 
 def _dialect(sample: str) -> tuple[str, str | None]:
     """The separator and the escape character. Titles and notes make lines uneven, so the sniffer is lenient."""
-    # A comma between digits says nothing: "1,5;2,5" has more cells between commas than between semicolons.
-    lines = re.sub(r"(?<=\d),(?=\d)", ".", sample).split("\n")
+    lines = [_without_decimal_commas(line) for line in sample.split("\n")]
     with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
         path = Path(folder, "sample.csv")
         path.write_text("\n".join(lines[: min(HEAD_ROWS, len(lines) - 1)] or lines) + "\n", "utf-8")
@@ -98,6 +97,14 @@ def _dialect(sample: str) -> tuple[str, str | None]:
         except duckdb.Error:
             return ",", None  # Reading the rows then names the line that is at fault.
     return separator, escape if escape == "\\" else None
+
+
+def _without_decimal_commas(line: str) -> str:
+    """Commas that may all be inside numbers say nothing: "1,5;2,5" has more cells between commas than semicolons."""
+    parts = re.split(r"([;\t|])", line)
+    if len(parts) == 1:
+        return line
+    return "".join(part if re.search(r"(?<!\d),|,(?!\d)", part) else part.replace(",", ".") for part in parts)
 
 
 def _rows(path: Path, name: str, encoding: str, separator: str, escape: str | None) -> Generator[Row, None, None]:

@@ -17,7 +17,7 @@ from downslope.errors import InputError, suggestion
 from downslope.files import PathLike
 from downslope.tables.reading.delimited import read_delimited
 from downslope.tables.reading.layout import HEAD_ROWS, Row, table_on
-from downslope.tables.reading.table import Chunk, ReadOptions, Table, fold, quoted, rows_per_chunk
+from downslope.tables.reading.table import Chunk, ReadOptions, Stored, Table, fold, quoted, rows_per_chunk
 
 
 @contextmanager
@@ -81,8 +81,8 @@ def _sheet_with(book: CalamineWorkbook, sheets: list[str], wanted: Sequence[str]
 
 def _cell_text(cell: object) -> str:
     if isinstance(cell, timedelta):
-        return repr(cell.total_seconds())
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+        return Stored(cell.total_seconds())
+    return Stored(repr(cell).removesuffix(".0")) if isinstance(cell, float) else str(cell)
 
 
 def _read_parquet(path: Path, name: str, wanted: Sequence[str], options: ReadOptions) -> Table:
@@ -99,10 +99,13 @@ def _read_parquet(path: Path, name: str, wanted: Sequence[str], options: ReadOpt
     def chunks() -> Iterator[Chunk]:
         with selecting("coalesce(CAST(COLUMNS(*) AS VARCHAR), '')") as result:
             while rows := result.fetchmany(rows_per_chunk(len(columns))):
-                yield list(np.array(rows, dtype=object).T)
+                cells = np.array(rows, dtype=object)
+                cells[:, fractional] = np.frompyfunc(Stored, 1, 1)(cells[:, fractional])
+                yield list(cells.T)
 
     with selecting("*") as result:
         columns = [description[0] for description in result.description]
+        fractional = [str(kind).startswith(("FLOAT", "DOUBLE", "DECIMAL")) for _, kind, *_ in result.description]
     return Table(name, columns, chunks, options, is_typed=True)
 
 

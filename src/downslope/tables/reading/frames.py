@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
@@ -9,7 +10,7 @@ import numpy as np
 from narwhals.exceptions import DuplicateError
 
 from downslope.errors import InputError
-from downslope.tables.reading.table import Cells, Chunk, ReadOptions, Table, check_width, rows_per_chunk
+from downslope.tables.reading.table import Cells, Chunk, ReadOptions, Stored, Table, check_width, rows_per_chunk
 
 
 def columns_of(data: Any) -> tuple[list[str] | None, list[Cells]]:
@@ -66,9 +67,11 @@ def _text(value: object) -> str:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, timedelta):
-        return repr(value.total_seconds())
+        return Stored(value.total_seconds())
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return "" if text in ("None", "nan", "NaT", "<NA>") else text
+    if text in ("None", "nan", "NaT", "<NA>"):
+        return ""
+    return Stored(text) if isinstance(value, float | np.floating | Decimal) else text
 
 
 def categorical_names(data: Any) -> tuple[str, ...]:

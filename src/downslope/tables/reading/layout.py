@@ -27,7 +27,7 @@ def table_on(page: Page, name: str, wanted: Sequence[str], options: ReadOptions)
     head = _head(page, name)
     if not options.header:
         width = len(head[0][1])
-        body = _Body(page, name, head[0][0], None, width, {width})
+        body = _Body(page, name, head[0][0], None, width, {width}, options.labels)
         return Table(name, [f"column{i + 1}" for i in range(width)], body.chunks, options, notices=body.notices)
 
     index = header_index([cells for _, cells in head], wanted)
@@ -35,10 +35,10 @@ def table_on(page: Page, name: str, wanted: Sequence[str], options: ReadOptions)
     below = [cells for _, cells in head[index + 1 :]]
     width = max(_used_width(cells[: len(header)]) for cells in [header, *below])
     lengths = {width, len(header)} | ({min(len(cells) for cells in below)} if below else set())
-    body = _Body(page, name, line + 1, header, width, {length for length in lengths if length >= width})
+    body = _Body(page, name, line + 1, header, width, {length for length in lengths if length >= width}, options.labels)
     if index:
         body.notices.append(f"Skipped {counted(index, 'line')} above the header on line {line}.")
-    if below and _is_units_row(below[0], below[1:]):
+    if below and options.labels.isdisjoint(map(fold, below[0])) and _is_units_row(below[0], below[1:]):
         body.first_line = head[index + 1][0] + 1
         body.notices.append(f"Skipped line {body.first_line - 1}, which holds units and no data.")
     columns = [tidy(cell) or f"column{i + 1}" for i, cell in enumerate(header[:width])]
@@ -113,6 +113,7 @@ class _Body:
     width: int
     lengths: set[int]
     """The cells that a row may have: a separator at the end of each line adds an empty one."""
+    labels: frozenset[str]
     notices: list[str] = field(default_factory=list)
 
     def chunks(self) -> Iterator[Chunk]:
@@ -121,23 +122,46 @@ class _Body:
             yield list(np.array(batch, dtype=object).T)
 
     def _rows(self) -> Iterator[list[str]]:
-        """Each row is held back until the next is read, since the last one may hold totals."""
-        held: Row | None = None
-        totals_are_data = False
-        for line, cells in self.page():
-            if line < self.first_line or (_is_blank(cells) and not (self.width == 1 and cells == [""])):
-                continue
-            if cells == self.header:
-                self._notice("Skipped the lines that repeat the header.")
-                continue
-            if held:
-                totals_are_data = totals_are_data or _TOTAL.fullmatch(held[1][0]) is not None
-                yield self._fitted(*held)
-            held = line, cells
-        if held and not totals_are_data and _TOTAL.fullmatch(next(filter(None, map(tidy, held[1])), "")):
-            self._notice(f"Skipped line {held[0]}, which holds totals.")
+        """Rows such as "Total" and "Average" are held back: they are summaries if they end the table."""
+        held: list[Row] = []
+        words: set[str] = set()
+        has_data = totals_are_data = False
+        for line, cells in self._filled():
+            first = next(filter(None, map(str.strip, cells)), "")
+            if not totals_are_data and _TOTAL.fullmatch(first) and fold(first) not in self.labels:
+                totals_are_data = not has_data or fold(first) in words
+                words.add(fold(first))
+                held.append((line, cells))
+            elif held and self.width > 2 and len(held) < HEAD_ROWS and _used_width(cells) == 1:
+                held.append((line, cells))  # a footnote
+            else:
+                totals_are_data = totals_are_data or bool(held)
+                held.append((line, cells))
+                words.clear()
+            if totals_are_data or not words:
+                yield from (self._fitted(*row) for row in held)
+                held, has_data = [], True
+        if len(held) == 1:
+            self._notice(f"Skipped line {held[0][0]}, which holds totals.")
         elif held:
-            yield self._fitted(*held)
+            self._notice(f"Skipped lines {held[0][0]} to {held[-1][0]}, which hold totals and the like.")
+
+    def _filled(self) -> Iterator[Row]:
+        """A blank row between others gets a notice, since the rows after it move up."""
+        n_between = n_pending = 0
+        has_begun = False
+        for line, cells in self.page():
+            if line < self.first_line:
+                continue
+            if _is_blank(cells) and not (self.width == 1 and cells == [""]):
+                n_pending += has_begun or len(cells) > 1
+            elif cells == self.header:
+                self._notice("Skipped the lines that repeat the header.")
+            else:
+                n_between, n_pending, has_begun = n_between + n_pending, 0, True
+                yield line, cells
+        if n_between:
+            self._notice(f"Skipped {counted(n_between, 'blank row')} inside the table.")
 
     def _fitted(self, line: int, cells: list[str]) -> list[str]:
         if len(cells) == self.width:

@@ -23,6 +23,12 @@ Decimal = Literal[".", ","]
 DateOrder = Literal["day-first", "month-first"]
 
 
+class Stored(str):
+    """The text of a cell that was stored as a number. Its point is a decimal point, whatever other cells use."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """What a user can say about a file where it does not speak for itself."""
@@ -34,6 +40,8 @@ class ReadOptions:
     decimal: Decimal | None = None
     dates: DateOrder | None = None
     missing: tuple[str, ...] = ()
+    labels: frozenset[str] = frozenset()
+    """Folded cells that a model knows as categories. "Average" as one of them does not mark a row of totals."""
 
     def __post_init__(self) -> None:
         for name, choices in (("decimal", get_args(Decimal)), ("dates", get_args(DateOrder))):
