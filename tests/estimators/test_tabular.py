@@ -217,3 +217,17 @@ def test_a_number_among_texts_with_decimal_commas_keeps_its_value():
     X = pd.DataFrame({"x": [1.234, *(f"{i},5" for i in range(9))]})
     model = ds.TabularRegressor(effort="fast", **QUICK).fit(X, np.arange(10)).model_
     assert model.schema.features[0].uncentred(model.values_of(X)[:2, 0]) == pytest.approx([1.234, 0.5])
+
+
+@pytest.mark.parametrize("names", [[2019, 2020], [0, 1], [1, 0]])
+def test_columns_named_by_numbers_are_found_by_name(names):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=names)
+    model = ds.TabularRegressor(effort="fast", **QUICK).fit(X, X[names[0]])
+    for same in (X[names[::-1]], X.to_numpy()):
+        np.testing.assert_array_equal(model.predict(same), model.predict(X))
+
+
+@pytest.mark.parametrize("y", [pd.Series([1, 0, None, 1] * 5, dtype="Int64"), pl.Series([1, 0, None, 1] * 5)])
+def test_whole_labels_with_blanks_stay_whole(y):
+    model = ds.TabularClassifier(effort="fast", **QUICK).fit(np.arange(20)[:, None] / 3, y)
+    assert (model.classes_.tolist(), model.classes_.dtype.kind) == ([0, 1], "i")

@@ -144,3 +144,23 @@ def test_a_column_that_gives_the_target_away_is_named(load, task):
     rows = zip(y + rng.normal(size=200) * y.std(), 3 - 2 * y, rng.choice(list("abc"), 200), y, strict=True)
     notices = screen(load("useful,leak,noise,y\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)))
     assert [notice.split('"')[1] for notice in notices] == ["leak"]
+
+
+def test_a_bare_number_among_percentages_gets_a_notice(load_column):
+    assert '"8" without a sign' in load_column(["7%", "8", "9%", "12%"])[2].notices[0]
+    assert not load_column(["7%", "0.08", "9%", "0"])[2].notices
+
+
+def test_a_two_digit_year_far_ahead_gets_a_notice(load_column):
+    year = np.datetime64("today").item().year
+    cells = [f"31/01/{(year + ahead) % 100:02}" for ahead in (-30, 0, 2, 38)]
+    assert f"a date in {year + 38}" in load_column(cells)[2].notices[0]
+    assert not load_column(cells[:3])[2].notices
+
+
+def test_a_dash_among_numbered_classes_is_a_blank(load):
+    def classes(labels):
+        return load("x,y\n" + "".join(f"{i}.5,{y}\n" for i, y in enumerate(labels))).schema.targets[0].categories
+
+    assert classes(["0", "1"] * 9 + ["-", "missing"]) == ("0", "1")
+    assert classes(["+", "-"] * 9) == ("+", "-")

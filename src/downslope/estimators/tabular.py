@@ -6,6 +6,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -175,6 +176,9 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
 
     def _targets(self, y: Any) -> list[tuple[str, Cells]]:
         """Labels go in as their positions in `classes_`, so that they come back exactly as given."""
+        name, series = _name_of(y), nw.from_native(y, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series) and series.dtype.is_integer() and series.null_count():
+            y = series.to_list()  # NumPy would make floats of them.
         labels = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list) else None), warn=True)
         blanks = {"", *_texts(self.missing)}
         is_known = np.array([text.strip() not in blanks for text in as_text(cells_of(labels))], dtype=bool)
@@ -185,7 +189,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
             self.classes_ = self.classes_.astype(object)
         cells = np.full(len(labels), "", dtype=object)
         cells[is_known] = np.array([f"class {code:04}" for code in range(len(self.classes_))], dtype=object)[codes]
-        return [(_name_of(y), cells)]
+        return [(name, cells)]
 
     def _labelled(self, dataset: Dataset) -> Dataset:
         texts = tuple(as_text(cells_of(self.classes_)))

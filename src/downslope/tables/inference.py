@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.columns import Column, Kind, category_key, decimal_of, fits_unit, loose_key, plain_numbers
-from downslope.tables.reading.dates import date_order, is_date_like, parse_time
+from downslope.tables.reading.dates import date_order, doubtful_century, is_date_like, parse_time
 from downslope.tables.reading.numbers import (
     MISSING_MARKS,
     SPREADSHEET_ERRORS,
@@ -115,11 +115,23 @@ class Inference:
         if kind is None and _mostly(filled, [text for text in filled if parse_time(text) is not None]):
             return replace(column, kind="time")
         if kind == "date" or (kind is None and _mostly(filled, [text for text in filled if is_date_like(text)])):
-            return replace(column, kind="date", order=self.table.options.dates or date_order(column.name, filled, None))
+            order = self.table.options.dates or date_order(column.name, filled, None)
+            if doubt := doubtful_century(filled, order):
+                self.table.notices.append(
+                    f'In column "{column.name}", "{doubt[0]}" is read as a date in {doubt[1]}. '
+                    "If that is wrong, write its years with four digits."
+                )
+            return replace(column, kind="date", order=order)
         numbers = {text: number for text in filled if (number := parse_number(text))}
         unit = _unit(numbers, filled)
         readable = {text: number for text, number in numbers.items() if fits_unit(number, unit)}
         if kind == "number" or (_mostly(filled, list(readable)) and not any(map(_CODE.fullmatch, filled))):
+            bare = (text for text, number in readable.items() if not number.unit and abs(number.value(".")) > 1)
+            if unit == "%" and (odd := next(bare, None)):
+                self.table.notices.append(
+                    f'Column "{column.name}" has percentages, and "{odd}" without a sign counts as 100 times '
+                    f'"{odd}%". If it is a percentage too, add the sign.'
+                )
             return replace(column, unit=unit, decimal=self._decimal(column.name, readable))
         if len(readable) < len(filled) and len(numbers) > max(10, len(filled) / 2):
             odd = next(text for text in filled if text not in readable)

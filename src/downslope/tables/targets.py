@@ -56,7 +56,12 @@ class Classes:
 
     @classmethod
     def like(cls, name: str, sample: Cells, missing: tuple[str, ...]) -> "Classes":
-        return cls(name, frozenset(("", *blank_marks(distinct_texts(sample)), *missing)))
+        """Among numbered classes, a dash is a blank as it is among any numbers. "None" may well be a class."""
+        texts = distinct_texts(sample)
+        marks = {text for text in texts if text.lower() in MISSING_MARKS - {"none"}}
+        labels = set(texts) - marks
+        is_numbered = len(labels) > 1 and all(map(parse_number, labels))
+        return cls(name, frozenset(("", *blank_marks(texts), *(marks if is_numbered else ()), *missing)))
 
     def read(self, cells: Cells) -> Floats:
         texts = as_text(cells)

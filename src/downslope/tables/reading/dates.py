@@ -53,6 +53,16 @@ def is_date_like(text: str) -> bool:
     return _SHAPE.fullmatch(text) is not None
 
 
+def doubtful_century(texts: Iterable[str], order: DateOrder | None) -> tuple[str, int] | None:
+    """A date whose two-digit year is read as over ten years ahead, as a birth in 65 is; and that year."""
+    for text in texts:
+        if not re.search(r"\d{4}", text) and (days := parse_date(text, order)) is not None:
+            year = (_EPOCH + timedelta(days)).year
+            if year > datetime.now().year + 10:
+                return text, year
+    return None
+
+
 def date_order(column: str, texts: Iterable[str], assumed: DateOrder | None) -> DateOrder | None:
     """Whether day or month comes first, as the cells show or else as assumed. None if no cell needs it."""
     shown: dict[DateOrder, str] = {}

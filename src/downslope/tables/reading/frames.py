@@ -25,7 +25,7 @@ def columns_of(data: Any) -> tuple[list[str] | None, list[Cells]]:
         raise InputError(f"The data has two columns of one name. {error}") from error
     if isinstance(frame, nw.DataFrame):
         check_width(len(frame.columns), "The data")
-        named = any(isinstance(name, str) for name in frame.columns)
+        named = any(name != position for position, name in enumerate(list[Any](frame.columns)))
         return [str(name) for name in frame.columns] if named else None, [cells_of(c) for c in frame.iter_columns()]
     array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
     if array.ndim != 2:
@@ -85,10 +85,20 @@ def positional_names(n_columns: int) -> list[str]:
     return [f"x{i}" for i in range(n_columns)]
 
 
+def _numbers(n_columns: int) -> list[str]:
+    """What pandas calls columns that have no names. In another order, these numbers are names."""
+    return [str(i) for i in range(n_columns)]
+
+
 def table_for(data: Any, expected: Sequence[str]) -> Table:
     """Data for a model that was fitted on the `expected` columns. Where either lacks names, order counts instead."""
     names, columns = columns_of(data)
     was_unnamed = list(expected) == positional_names(len(expected))
+    numbers = _numbers(len(columns))
+    if names is None and hasattr(data, "columns") and set(expected) == set(numbers):
+        names = numbers
+    elif was_unnamed and len(columns) == len(expected) and set(names or ()) == set(numbers):
+        names = [f"x{name}" for name in names or ()]
     if names is None or (was_unnamed and not set(expected) <= set(names)):
         if len(columns) != len(expected):
             raise InputError(
