@@ -231,3 +231,10 @@ def test_columns_named_by_numbers_are_found_by_name(names):
 def test_whole_labels_with_blanks_stay_whole(y):
     model = ds.TabularClassifier(effort="fast", **QUICK).fit(np.arange(20)[:, None] / 3, y)
     assert (model.classes_.tolist(), model.classes_.dtype.kind) == ([0, 1], "i")
+
+
+def test_another_date_order_late_in_long_data_is_refused():
+    X = pd.DataFrame({"day": pd.date_range("2024", periods=60).strftime("%d/%m/%Y")})
+    model = ds.TabularRegressor(effort="fast", **QUICK).fit(X, np.arange(60))
+    with pytest.raises(ValueError, match="--dates month-first"):
+        model.predict({"day": ["03/04/2024"] * 50_000 + ["04/25/2024"]})

@@ -164,3 +164,14 @@ def test_a_dash_among_numbered_classes_is_a_blank(load):
 
     assert classes(["0", "1"] * 9 + ["-", "missing"]) == ("0", "1")
     assert classes(["+", "-"] * 9) == ("+", "-")
+
+
+def test_a_column_of_numbers_that_is_named_as_dates(load_column):
+    column, values, _ = load_column(["19700102", "19700201", "19710101"], dates=("x",))
+    assert (column.kind, values.tolist()) == ("date", [1, 31, 365])
+    with pytest.raises(InputError, match="not dates"):
+        load_column(["1.5", "2.5", "3.5"], dates=("x",))
+
+
+def test_both_decimal_marks_beside_an_ambiguous_number_get_a_notice(load_column):
+    assert '"2.125" may be read' in load_column(["1,5", "2.125", "3,5", "4.5"], ";")[2].notices[0]

@@ -9,7 +9,7 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.columns import Column, Kind, category_key, decimal_of, fits_unit, loose_key, plain_numbers
-from downslope.tables.reading.dates import date_order, doubtful_century, is_date_like, parse_time
+from downslope.tables.reading.dates import date_order, doubtful_century, is_date_like, parse_date, parse_time
 from downslope.tables.reading.numbers import (
     MISSING_MARKS,
     SPREADSHEET_ERRORS,
@@ -80,7 +80,7 @@ class Inference:
 
     def column(self, name: str, cells: Cells, kind: Kind | None = None) -> Column:
         column = Column(name, "number", missing=self.table.options.missing)
-        if kind == "category" or (cells.dtype == object and not self._is_plain(cells)):
+        if kind in ("category", "date") or (cells.dtype == object and not self._is_plain(cells)):
             column = self._from_text(column, cells, kind)
         if column.kind == "category":
             return column
@@ -116,6 +116,11 @@ class Inference:
             return replace(column, kind="time")
         if kind == "date" or (kind is None and _mostly(filled, [text for text in filled if is_date_like(text)])):
             order = self.table.options.dates or date_order(column.name, filled, None)
+            if kind and filled and all(parse_date(text, order) is None for text in filled):
+                raise InputError(
+                    f'Column "{column.name}" has cells such as "{next(iter(filled))[:40]}", which are not dates. '
+                    "Write them like 2024-01-31."
+                )
             if doubt := doubtful_century(filled, order):
                 self.table.notices.append(
                     f'In column "{column.name}", "{doubt[0]}" is read as a date in {doubt[1]}. '
@@ -169,6 +174,13 @@ class Inference:
                 f'"{unclear}" in column "{name}" could have a decimal mark or a thousands separator. '
                 'Give --decimal "." or --decimal ",".'
             )
+        if unclear and not table.options.decimal:
+            shown = {number.with_comma is None: text for text, number in numbers.items() if None in number[:2]}
+            if len(shown) == 2:
+                table.notices.append(
+                    f'Column "{name}" has both decimal marks, in "{shown[True]}" and "{shown[False]}", so cells such '
+                    f'as "{unclear}" may be read 1,000 times too large or small. Write its numbers in one way.'
+                )
         return decimal or "."
 
 

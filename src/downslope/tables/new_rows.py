@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.columns import Column, Floats, file_decimal
+from downslope.tables.columns import Column, Floats, distinct_texts, file_decimal
 from downslope.tables.encoding import Matrix, Seen
+from downslope.tables.reading.dates import date_order
 from downslope.tables.reading.numbers import MISSING_MARKS
 from downslope.tables.reading.table import Cells, Chunk, Decimal, Table, as_text, fold
 from downslope.tables.tally import Tally, centred_matrix
@@ -42,6 +43,8 @@ class NewRows:
         if is_first:
             self._adapted[column.name] = column.adapted(cells, self.table.options, self._shows_decimal)
         column = self._adapted[column.name]
+        if not is_first and column.order and not self.table.options.dates:
+            self._refuse_if_order_changes(column, cells)
         values, unread = self.tally.read(column, cells)
         if is_first and column.kind != "category":
             self._refuse_if_unreadable(column, cells[unread], int(np.sum(~np.isnan(values))))
@@ -53,6 +56,15 @@ class NewRows:
             far = (centred < seen.low - reach) | (centred > seen.high + reach)
             self.tally.add(column, "A value far outside those in training", "treated as extreme", cells, far)
         return values
+
+    def _refuse_if_order_changes(self, column: Column, cells: Cells) -> None:
+        """The rows before these have been read already, perhaps with day and month exchanged."""
+        shown = date_order(column.name, distinct_texts(cells), column.order)
+        if shown != column.order:
+            raise InputError(
+                f'Column "{column.name}" of {self.table.name} was read as {column.order}, but later rows are {shown}. '
+                f"Give --dates {shown}, or write its dates in one way."
+            )
 
     def _refuse_if_unreadable(self, column: Column, unread: Cells, n_read: int) -> None:
         strange = [text for text in as_text(unread) if fold(text) not in MISSING_MARKS]

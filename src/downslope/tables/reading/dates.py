@@ -15,6 +15,7 @@ _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(?:\d{4}|\d\d)(?!\d)")
 _DOTTED_CLOCK = re.compile(r"([01]\d|2[0-3])\.([0-5]\d)\.([0-5]\d)")
+_COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d")  # a date only in a column that is known to hold dates
 # dateutil finds a date in nearly anything ("3", "May"), so it sees only what has the shape of one.
 _SHAPE = re.compile(
     rf"""(?:[a-z]{{3,9}},?\ )?
@@ -28,7 +29,7 @@ _SHAPE = re.compile(
 
 def parse_date(text: str, order: DateOrder | None) -> float | None:
     """Days since 1970 on the clock that the cell shows, whatever its time zone; None if it is no date."""
-    if not _SHAPE.fullmatch(text):
+    if not (_SHAPE.fullmatch(text) or _COMPACT.fullmatch(text)):
         return None
     try:
         moment = datetime.fromisoformat(text)  # fifty times as fast as dateutil
