@@ -159,7 +159,7 @@ class _Reader:
         self.time = inference.column(roles.time, cells[roles.time], roles.kind_of(roles.time)) if roles.time else None
         if self.time and self.time.kind == "category":
             raise InputError(f'Column "{roles.time}" must hold dates or numbers to split by time.')
-        # Dropping an ID does not make its rows independent.
+        # Dropping an ID does not make its rows independent, so the split still names it.
         dropped = [name for name in roles.drop if is_id_name(name) and len(set(as_text(cells[name]))) > MOST_LABELS]
         ids = [out.name for out in self.left_out if out.is_id or out.name in dropped]
         self.id_names = [roles.group] if roles.group else ids
@@ -175,7 +175,7 @@ class _Reader:
 
     def _settle_features(self, inference: Inference, cells: dict[str, Cells]) -> None:
         roles = self.roles
-        reasons = {roles.weight: "the row weights", roles.group: "the groups"} | dict.fromkeys(roles.drop, "dropped")
+        reasons = dict.fromkeys(roles.drop, "dropped") | {roles.weight: "the row weights", roles.group: "the groups"}
         columns = [
             LeftOut(name, reasons[name])
             if name in reasons
