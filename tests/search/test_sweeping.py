@@ -57,7 +57,9 @@ def test_groups_stay_together_in_the_folds_and_the_test(sweep, frame):
     customers = frame.head(40).assign(y=np.random.default_rng(1).normal(size=40), customer=range(40))
     visits = customers.loc[customers.index.repeat(6)].assign(a=lambda rows: rows.a + np.arange(240) * 1e-5)
     long = {"space": {"epochs": 60, "width": 64, "bins": 48, "learning_rate": 0.01}, "trials": 1}
-    apart, together = sweep(visits, drop="customer", **long), sweep(visits, group="customer", **long)
+    apart, together = sweep(visits.drop(columns="customer"), **long), sweep(visits, group="customer", **long)
+    assert sweep(visits, drop="customer", **long).metrics["r2"] < 0.3
+    assert sweep(visits.astype({"customer": "category"}), **long).metrics["r2"] < 0.3
     assert min(apart.leaderboard[0]["r2"], apart.metrics["r2"]) > 0.6
     assert max(together.leaderboard[0]["r2"], together.metrics["r2"]) < 0.3
 

@@ -175,3 +175,20 @@ def test_a_column_of_numbers_that_is_named_as_dates(load_column):
 
 def test_both_decimal_marks_beside_an_ambiguous_number_get_a_notice(load_column):
     assert '"2.125" may be read' in load_column(["1,5", "2.125", "3,5", "4.5"], ";")[2].notices[0]
+
+
+def test_dates_that_may_start_with_a_short_year_are_refused(load):
+    def table(pattern):
+        return "when,y\n" + "".join(f"{pattern.format(day=day)},{day}.5\n" for day in range(1, 29))
+
+    with pytest.raises(InputError, match=r'"24-01-01".*year first'):
+        load(table("24-01-{day:02}"))
+    assert load(table("{day:02}-01-24")).schema.features[0].order == "day-first"
+
+
+def test_a_target_of_dates_or_with_a_second_role_is_refused(load):
+    with pytest.raises(InputError, match="holds dates"):
+        load("x,y\n" + "".join(f"{day}.5,2024-01-{day:02}\n" for day in range(1, 29)))
+    for role in ("drop", "categorical"):
+        with pytest.raises(InputError, match="is a target"):
+            load("x,y\n" + "".join(f"{i}.5,{i % 20}\n" for i in range(40)), **{role: ("y",)})

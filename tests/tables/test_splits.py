@@ -38,11 +38,10 @@ def is_on_one_side(dataset, owner):
     return all(sum(len(set(owner[rows])) for rows in split) == len(set(owner)) for split in parts(dataset))
 
 
-def test_a_dropped_id_is_named_unless_it_is_the_group(load):
+def test_a_dropped_id_still_keeps_its_rows_together(load):
     owner = np.arange(300) // 5
     content = "customer_id,x,y\n" + "".join(f"{a},{i}.5,{a % 2}\n" for i, a in enumerate(owner))
-    assert '"customer_id" are on both sides' in splitter_for(load(content, drop=("customer_id",))).description
-    assert is_on_one_side(load(content, drop=("customer_id",), group="customer_id"), owner)
+    assert is_on_one_side(load(content, drop=("customer_id",)), owner)
 
 
 def test_text_that_hardly_repeats_keeps_its_rows_together(load):

@@ -119,7 +119,7 @@ def _read_file(path: PathLike, target: Any, roles: Roles, options: ReadOptions) 
 def _read_frame(data: Any, target: Any, roles: Roles, options: ReadOptions) -> Dataset:
     names, columns = columns_of(data)
     names = names or positional_names(len(columns))
-    roles = replace(roles, categorical=roles.categorical + categorical_names(data))
+    roles = replace(roles, coded=categorical_names(data))
     if _are_names(target):
         dataset = read_dataset(table_of(names, columns, options), replace(roles, targets=_texts(target)))
         position = names.index(dataset.schema.targets[0].name)

@@ -51,6 +51,12 @@ class Roles:
         for role, name in single.items():
             if name in lists["targets"]:
                 raise InputError(f'Column "{name}" cannot be both a target and the {role}.')
+        for name in lists["targets"]:
+            if any(name in lists[key] for key in ("drop", "numeric", "categorical", "dates")):
+                raise InputError(
+                    f'Column "{name}" is a target, so it cannot be dropped or read as a feature. '
+                    "Give --task to say whether it holds classes or numbers."
+                )
         return replace(self, **lists, **single)  # type: ignore[arg-type]
 
     def kind_of(self, name: str) -> Kind | None:
@@ -159,7 +165,7 @@ class _Reader:
         self.time = inference.column(roles.time, cells[roles.time], roles.kind_of(roles.time)) if roles.time else None
         if self.time and self.time.kind == "category":
             raise InputError(f'Column "{roles.time}" must hold dates or numbers to split by time.')
-        # Dropping an ID does not make its rows independent, so the split still names it.
+        # Dropping an ID does not make its rows independent.
         dropped = [name for name in roles.drop if is_id_name(name) and len(set(as_text(cells[name]))) > MOST_LABELS]
         ids = [out.name for out in self.left_out if out.is_id or out.name in dropped]
         self.id_names = [roles.group] if roles.group else ids
@@ -175,7 +181,7 @@ class _Reader:
 
     def _settle_features(self, inference: Inference, cells: dict[str, Cells]) -> None:
         roles = self.roles
-        reasons = dict.fromkeys(roles.drop, "dropped") | {roles.weight: "the row weights", roles.group: "the groups"}
+        reasons = {roles.weight: "the row weights", roles.group: "the groups"} | dict.fromkeys(roles.drop, "dropped")
         columns = [
             LeftOut(name, reasons[name])
             if name in reasons

@@ -79,14 +79,13 @@ def splitter_for(dataset: Dataset) -> Splitter:
 
 
 def _groups_by_id(dataset: Dataset) -> tuple[Integers, list[str], list[str]]:
-    """The groups, the repeated IDs that they keep together, and those that are dropped or cut across them."""
+    """The groups, the repeated IDs that they keep together, and those that would tie nearly all rows into one."""
     groups = np.arange(len(dataset.y))
     counts = {name: len(np.unique(ids)) for name, ids in dataset.ids.items()}
     guessed = {out.name for out in dataset.schema.left_out if out.is_id and not is_id_name(out.name)}
-    dropped = {out.name for out in dataset.schema.left_out if out.reason == "dropped"}
-    repeated = [name for name, count in counts.items() if count < len(groups) and name not in dropped]
+    repeated = [name for name, count in counts.items() if count < len(groups)]
     kept: list[str] = []
-    crossed = [name for name, count in counts.items() if count < len(groups) and name in dropped]
+    crossed: list[str] = []
     # The smaller an ID's groups, the better a model can learn them by heart: customers go before stores.
     for name in sorted(repeated, key=lambda name: (name in guessed, -counts[name])):
         if counts[name] < 3 and name not in guessed:

@@ -23,6 +23,11 @@ def choose_task(inference: Inference, names: Sequence[str], samples: Sequence[Ce
     if len(names) > 1:
         return "regression", "there are several targets"
     column = inference.column(names[0], samples[0])
+    if column.kind in ("date", "time"):
+        raise InputError(
+            f'The target "{names[0]}" holds {column.kind}s. Write it as a number, such as the days from a start, '
+            "or give --task classification to make each one a class."
+        )
     if column.kind != "number":
         return "classification", "the target holds labels"
     reading = column.read(samples[0])

@@ -14,6 +14,7 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(?:\d{4}|\d\d)(?!\d)")
+_SHORT_YEAR_FIRST = re.compile(r"\d\d[-/.](?:0[1-9]|1[0-2])[-/.](?:0[1-9]|[12]\d|3[01])")
 _DOTTED_CLOCK = re.compile(r"([01]\d|2[0-3])\.([0-5]\d)\.([0-5]\d)")
 _COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d")  # a date only in a column that is known to hold dates
 # dateutil finds a date in nearly anything ("3", "May"), so it sees only what has the shape of one.
@@ -64,10 +65,24 @@ def doubtful_century(texts: Iterable[str], order: DateOrder | None) -> tuple[str
     return None
 
 
+def _may_start_with_year(texts: list[str]) -> str | None:
+    """One of these dates, if all fit YY-MM-DD and their last numbers vary more than their first, as days would."""
+    found = [match for text in texts if (match := _YEAR_LAST.match(text))]
+    if not found or not all(_SHORT_YEAR_FIRST.fullmatch(match[0]) for match in found):
+        return None
+    is_likely = len({match[0][-2:] for match in found}) > len({match[1] for match in found})
+    return found[0].string if is_likely else None
+
+
 def date_order(column: str, texts: Iterable[str], assumed: DateOrder | None) -> DateOrder | None:
     """Whether day or month comes first, as the cells show or else as assumed. None if no cell needs it."""
     shown: dict[DateOrder, str] = {}
-    unclear = None
+    unclear, texts = None, list(texts)
+    if assumed is None and (odd := _may_start_with_year(texts)):
+        raise InputError(
+            f'Dates such as "{odd}" in column "{column}" may have the year first. Write its years with four digits '
+            "or, if they come last, give --dates day-first or --dates month-first."
+        )
     for text in texts:
         match = None if text[:4].isdigit() else _YEAR_LAST.search(text)
         if match is None:
