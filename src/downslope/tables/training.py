@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
 from time import perf_counter
 from typing import Any
@@ -27,6 +26,7 @@ from downslope.tables.designs import Design
 from downslope.tables.encoding import Encoder, Matrix
 from downslope.tables.members import Member
 from downslope.tables.splits import Rows
+from downslope.workers.threads import Threads
 
 _ROWS_AT_ONCE = 16_384
 _WORTH_THREADS = 2e9  # weights times rows seen; less is done before threads would pay
@@ -126,26 +126,19 @@ def train_all(
     """Run each on a thread of its own, as many at once as there are cores. Their number changes no result."""
     total = sum(training.work for training in trainings)
     threads = threads or (default_threads() if total > _WORTH_THREADS else 1)
-    n_workers, stop = min(threads, len(trainings)), Event()
+    n_workers = min(threads, len(trainings))
     deadline = None if seconds is None else perf_counter() + seconds
 
-    def run(index: int) -> Matrix:
+    def run(index: int, _: None, stop: Event) -> Matrix:
         allowed = None
         if deadline is not None:
             n_rounds = math.ceil((len(trainings) - index) / n_workers)
             allowed = max((deadline - perf_counter()) / n_rounds, 0.01)
         return trainings[index].run(allowed, threads // n_workers, stop)
 
-    pool = ThreadPoolExecutor(n_workers)
-    try:
-        futures = [pool.submit(copy_context().run, run, index) for index in range(len(trainings))]
-        while True:
-            done, pending = wait(futures, timeout=0.1, return_when=FIRST_EXCEPTION)
-            for future in done:
-                future.result()
-            progress(sum(training.work * training.share_done for training in trainings) / total)
-            if not pending:
-                return [future.result() for future in futures]
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
+    def watch() -> None:
+        progress(sum(training.work * training.share_done for training in trainings) / total)
+
+    results: dict[int, Matrix] = {}
+    Threads(None, n_workers).run([partial(run, index) for index in range(len(trainings))], results.__setitem__, watch)
+    return [results[index] for index in range(len(trainings))]

@@ -24,13 +24,18 @@ class Threads(Generic[S]):
     shared: S
     n_threads: int
 
-    def run(self, tasks: Sequence[Task[S, T]], receive: Callable[[int, T], None]) -> None:
+    def run(
+        self, tasks: Sequence[Task[S, T]], receive: Callable[[int, T], None], watch: Callable[[], None] | None = None
+    ) -> None:
+        """`watch` is called in this thread ten times a second or more, and after the last result."""
         pool, is_off = ThreadPoolExecutor(self.n_threads), Event()
         try:
             pending = {pool.submit(copy_context().run, task, self.shared, is_off): i for i, task in enumerate(tasks)}
             while pending:  # On Windows, Ctrl-C does not end a wait that has no timeout.
-                for future in wait(pending, timeout=0.2, return_when=FIRST_COMPLETED).done:
+                for future in wait(pending, timeout=0.1, return_when=FIRST_COMPLETED).done:
                     receive(pending.pop(future), future.result())
+                if watch:
+                    watch()
         finally:  # After an error or Ctrl-C the others stop at once.
             is_off.set()
             pool.shutdown(cancel_futures=True)
