@@ -130,7 +130,7 @@ class Network(Stack):
 
     def predict(self, X: ArrayLike, *, threads: int | None = None) -> Array:
         """The outputs, after the output function, as (rows, outputs). Any number of threads may call this at once."""
-        if isinstance(X, np.memmap) and is_large_map(X):
+        if is_large_map(X):
             return predict_in_windows(self, X, None if threads is None else checks.whole("threads", threads))
         return super().predict(X, threads=threads)
 
@@ -194,7 +194,7 @@ class Network(Stack):
     ) -> float:
         """The mean loss over the rows, without dropout or penalties."""
         chosen = loss_for(self.output, loss)
-        if isinstance(X, np.memmap) and is_large_map(X):
+        if is_large_map(X):
             return loss_in_windows(self, chosen, WindowedExamples(self, chosen, X, y, sample_weight))
         return mean_loss(self, chosen, self.examples(X, y, chosen, sample_weight))
 

@@ -6,7 +6,7 @@ disk sees only long reads, and memory holds one window. The sizes are fixed, so 
 
 import mmap
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -22,7 +22,7 @@ BLOCK_BYTES = 2**19
 _BLOCKS_BETWEEN_RELEASES = 16
 
 
-def is_large_map(X: Any) -> bool:
+def is_large_map(X: Any) -> TypeGuard[Array]:
     return isinstance(X, np.memmap) and X.ndim > 0 and X.nbytes > WINDOW_BYTES
 
 
