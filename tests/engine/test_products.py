@@ -21,7 +21,7 @@ def random_case(seed, dtype):
     """Sizes that leave partial tiles, slabs and cache blocks, and a batch below the plan's capacity."""
     rng = np.random.default_rng(seed)
     capacity, n_in, n_out = (int(size) for size in np.exp(rng.uniform(0, np.log(400), 3)))
-    plan = Plan(dtype, capacity, threads=int(rng.integers(1, 4)))
+    plan = Plan(dtype, capacity, threads=int(rng.integers(1, 4)), row_wise=seed % 3 == 0)
     n_rows = plan.control.rows = int(rng.choice([capacity, rng.integers(1, capacity + 1)]))
     return plan, n_rows, n_in, n_out, lambda *shape: rng.integers(-9, 10, shape).astype(dtype)  # Sums are exact.
 
@@ -42,6 +42,8 @@ def test_products_and_their_endings_match_numpy(dtype):
         scatter(plan, forward, written)
         with plan.team() as team:
             plan.run(team)
+        assert not forward.padded[:, n_out:].any()
+        assert not backward.padded[:, n_in:].any()
         np.testing.assert_array_equal(written, np.maximum(x @ w + b, 0))
         np.testing.assert_array_equal(backward.to_rows(n_rows), (y @ w.T) * (x > 0) * x)
 
@@ -66,9 +68,11 @@ def test_sums_over_rows_match_numpy_and_leave_padding_zero(dtype):
         assert np.count_nonzero(outer.storage) == np.count_nonzero(outer.array)
 
 
-def test_gather_follows_an_order_and_refuses_rows_that_do_not_exist():
-    source, order = np.arange(70.0).reshape(10, 7), np.array([9, 9, 3, 0, 10, -1])
-    plan = Plan("float64", 3)
+@pytest.mark.parametrize("row_wise", [False, True])
+@pytest.mark.parametrize("n_columns", [1, 2, 3, 4, 7, 8, 9, 10, 20])
+def test_gather_follows_an_order_and_refuses_rows_that_do_not_exist(n_columns, row_wise):
+    source, order = np.arange(10.0 * n_columns).reshape(10, -1), np.array([9, 9, 3, 0, 10, -1])
+    plan = Plan("float64", 3, row_wise=row_wise)
     batch = gather(plan, source, order)
     plan.control.first = 1
     plan.run()

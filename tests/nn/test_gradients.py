@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 import downslope as ds
+from downslope.nn import tape
 
 ACTIVATIONS = {
     "identity": lambda z: z,
@@ -20,6 +21,12 @@ ACTIVATIONS = {
     "exp": np.exp,
     "softmax": lambda z: special.softmax(z, axis=1),
 }
+
+
+@pytest.fixture(params=[False, True], ids=["slabs", "row-wise"])
+def layout(request, monkeypatch):
+    """Training picks its layout by the shapes. This forces each in turn."""
+    monkeypatch.setattr(tape, "row_wise_pays", lambda *_: request.param)
 
 
 def smoothed(y, share, n_classes):
@@ -113,24 +120,29 @@ def check_case(seed, activations, case, largest=12):
     np.testing.assert_allclose(net.predict(X), forward(net, X), rtol=1e-9, atol=1e-12)
     assert (trace.loss, net.loss(X, y, loss, weights)) == pytest.approx((expected_loss(),) * 2, rel=1e-10)
     assert_slopes(expected_loss, net.parameters, trace.gradients, rng)
+    after = net.copy()
+    history = ds.train(after, X, y, loss=loss, sample_weight=weights, optimizer=ds.SGD(1), batch_size=n_rows, updates=1)
+    assert history.loss[0] == pytest.approx(trace.loss, rel=1e-10)
+    for name, gradient in trace.gradients.items():
+        np.testing.assert_allclose(net.parameters[name] - after.parameters[name], gradient, rtol=1e-9, atol=1e-12)
     mixture = rng.normal(size=matrix.shape)
     slopes = {"X": np.einsum("ro,roi->ri", mixture, net.jacobian(X))}
     assert_slopes(lambda: np.sum(mixture * forward(net, X)), {"X": X}, slopes, rng)
 
 
 @pytest.mark.parametrize("activation", [name for name in ACTIVATIONS if name not in ("softmax", "exp")])
-def test_each_activation(activation):
+def test_each_activation(activation, layout):
     for seed in range(10):
         check_case(seed, [activation], LOSSES[0])
 
 
 @pytest.mark.parametrize("case", LOSSES, ids=lambda case: f"{case[0]}-{case[1]}")
-def test_each_loss(case):
+def test_each_loss(case, layout):
     for seed in range(10):
         check_case(seed, ["tanh"], case)
 
 
-def test_random_shapes():
+def test_random_shapes(layout):
     for seed in range(60):
         check_case(seed, ["relu", "tanh"], LOSSES[11], largest=300)
 
@@ -155,7 +167,7 @@ def test_cross_entropy_of_huge_logits_is_exact():
 
 
 @pytest.mark.parametrize(("n_rows", "batch_size"), [(7, 5), (70, 64), (151, 100), (5, 3), (3, 2), (9, 8)])
-def test_a_short_last_batch_gives_the_mean_over_its_own_rows(n_rows, batch_size):
+def test_a_short_last_batch_gives_the_mean_over_its_own_rows(n_rows, batch_size, layout):
     rng = np.random.default_rng(0)
     net = shaken(ds.Network([17, 19, 33, 3], ["relu", "tanh"], "softmax", layer_norm=True, dtype="float64"), rng)
     X, y = rng.normal(size=(n_rows, 17)), rng.integers(0, 3, n_rows)
@@ -173,7 +185,7 @@ def test_a_short_last_batch_gives_the_mean_over_its_own_rows(n_rows, batch_size)
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
-def test_dropout_uses_one_mask_on_the_way_forward_and_back(activation):
+def test_dropout_uses_one_mask_on_the_way_forward_and_back(activation, layout):
     rng = np.random.default_rng(0)
     net = shaken(ds.Network([3, 21, 9, 2], activation, dropout=[0.3, 0.5], dtype="float64"), rng)
     X, y = rng.normal(size=(75, 3)), rng.normal(size=(75, 2))

@@ -7,7 +7,7 @@ An argument's kind decides its type in the kernel, and kernels are compiled by k
 | int, bool | an int |
 | float | a number in the plan's precision |
 | array, `Slot` | a `View` |
-| `Batch` | a `View` of the current slab |
+| `Batch` | a `View` of the current slab; a kernel that writes to it must not get it twice |
 | `Block`, `Plan` | that block; the plan's `Control` |
 | `Settings` | a named tuple of numbers in the plan's precision |
 | function | that function, inlined |

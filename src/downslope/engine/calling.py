@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Callable
 from functools import cache
 
+from downslope.engine.language import Mode
 from downslope.engine.linker import address_of
 
 
@@ -22,7 +23,7 @@ _Outputs = ctypes.c_void_p * 2
 @cache
 def callable_kernel(kernel: Callable[..., None]) -> Callable[[int, int, int], None]:
     """A kernel without arguments, as a function of its part's number, start and control address."""
-    function = _Kernel(address_of(kernel, "float64", ()))
+    function = _Kernel(address_of(kernel, Mode(), ()))
 
     def call(number: int, start: int, control: int) -> None:
         outputs = _Outputs()

@@ -11,7 +11,7 @@ def add_bias(plan: Plan, x: Batch, bias: Matrix) -> None:
     """Add one number to each unit."""
     if bias.shape != (1, x.n_units) or bias.transposed:
         raise TypeError(f"Cannot add a {bias.shape} bias to {x.n_units} units.")
-    if not _join_product(plan, x, ADD_BIAS, bias=bias.storage[0]):
+    if plan.mode.is_row_wise or not _join_product(plan, x, ADD_BIAS, bias=bias.storage[0]):
         plan.call(_add_bias, x, bias.storage[0])
 
 

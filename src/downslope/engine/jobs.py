@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from downslope.engine.executor import WHOLE
+from downslope.engine.language import Mode
 
 Kernel = Callable[..., None]
 
@@ -25,7 +26,7 @@ class Job:
     size: int
     block: int
     cycles: int = 0  # a rough cost of all of it, by which threads are given their shares
-    precision: str | None = None  # the plan's, by default
+    mode: Mode | None = None  # the plan's, by default
     calls: list[Call] = field(default_factory=list)
     # For the jobs over rows, which `Plan.call` makes, and whose blocks are slabs:
     by_rows: bool = False

@@ -28,7 +28,17 @@ class Lanes(int):
 
 
 LANES = Lanes(1)
-"""In a kernel, how many numbers of the plan's precision fill a vector register."""
+"""In a kernel, how many numbers of the plan's precision fill a vector register; in a row-wise mode, 1."""
+
+
+class Mode(NamedTuple):
+    """What a kernel is compiled for, besides the kinds of its arguments.
+
+    In a row-wise mode a slab is one row, so a loop over its rows disappears, and the loop around it vectorizes.
+    """
+
+    precision: str = "float64"
+    is_row_wise: bool = False
 
 
 class View(Protocol):
@@ -95,7 +105,7 @@ class Part(NamedTuple):
 def simd(n: int) -> range:
     """A loop whose turns are independent, and run a vector at a time.
 
-    It rounds `n` up to whole vectors, so it is for the engine's padded buffers only. Sums are allowed in it.
+    It rounds `n` up to whole `LANES`, so it is for the engine's padded buffers only. Sums are allowed in it.
     """
     return range((n + LANES - 1) & -LANES)
 
@@ -104,6 +114,12 @@ def simd(n: int) -> range:
 def real(number: float) -> Real:
     """The number in the plan's precision."""
     return float(number)
+
+
+@primitive
+def larger(a: Real, b: Real) -> Real:
+    """`max`, but either number if one is NaN. That lets a running maximum vectorize."""
+    raise NotImplementedError
 
 
 @primitive
@@ -119,8 +135,8 @@ def write(views: tuple[View, ...], index: int, values: Any) -> None:
 
 
 @primitive
-def add_up(values: tuple[Any, ...]) -> Real:
-    """`sum` of a tuple, without the loop that would keep the one around it from vectorizing."""
+def add_up(values: Any) -> Real:
+    """`sum` of a tuple, without the loop that would keep the one around it from vectorizing; or a bare number."""
     raise NotImplementedError
 
 

@@ -18,6 +18,7 @@ from downslope.engine import cache as disk
 from downslope.engine.arguments import Kind
 from downslope.engine.cpu import TARGET
 from downslope.engine.fingerprint import fingerprint, is_ours
+from downslope.engine.language import Mode
 
 _addresses: dict[tuple[Any, ...], int] = {}
 _loaded: list[Any] = []  # owns the machine code
@@ -45,8 +46,8 @@ def users_functions(kind: Any) -> list[FunctionType]:
     return [kind] if isinstance(kind, FunctionType) and not is_ours(kind) else []
 
 
-def address_of(kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...]) -> int:
-    key: tuple[Any, ...] = (kernel, precision, kinds)
+def address_of(kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]) -> int:
+    key: tuple[Any, ...] = (kernel, mode, kinds)
     if (address := _addresses.get(key)) is not None:
         return address
     # Users' functions can be redefined, and so can what they read, so they are known by their content.
@@ -55,29 +56,27 @@ def address_of(kernel: Callable[..., None], precision: str, kinds: tuple[Kind, .
         key = (_digest(key),)
     with _lock:
         if key not in _addresses:
-            _addresses[key] = _compile(kernel, precision, kinds)[0] if is_users else _load_or_compile(*key)
+            _addresses[key] = _compile(kernel, mode, kinds)[0] if is_users else _load_or_compile(*key)
         return _addresses[key]
 
 
-def _load_or_compile(kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...]) -> int:
-    name = f"{kernel.__name__}-{precision}-{_digest((_toolchain(), kernel, precision, kinds))[:32]}"
+def _load_or_compile(kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]) -> int:
+    name = f"{kernel.__name__}-{mode.precision}-{_digest((_toolchain(), kernel, mode, kinds))[:32]}"
     stored = disk.fetch(name)
     if stored is not None and (address := _load(stored)):
         return address
-    address, code = _compile(kernel, precision, kinds)
+    address, code = _compile(kernel, mode, kinds)
     if code is not None:
         disk.keep(name, code)
     return address
 
 
-def _compile(
-    kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...]
-) -> tuple[int, disk.ObjectCode | None]:
+def _compile(kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]) -> tuple[int, disk.ObjectCode | None]:
     if (listener := _listener.get()) is not None:
         listener()
     from downslope.engine.compiler.entry import compile_kernel
 
-    address, code, owner = compile_kernel(kernel, precision, kinds)
+    address, code, owner = compile_kernel(kernel, mode, kinds)
     _loaded.append(owner)
     return address, code
 

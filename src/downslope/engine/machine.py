@@ -115,12 +115,6 @@ def hash32(key: int, index: int) -> Any:
 
 
 @primitive
-def multiply_high(a: Any, b: int) -> int:
-    """The upper half of an unsigned 128-bit product."""
-    raise NotImplementedError
-
-
-@primitive
 def product_tile(
     like: View, shape: tuple[int, ...], a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]
 ) -> None:
@@ -136,7 +130,7 @@ def dot_tile(like: View, shape: tuple[int, ...], a: tuple[int, ...], b: tuple[in
 
 @primitive
 def transpose_tile(
-    like: View, shape: tuple[int, ...], source: tuple[int, ...], order: int | None, target: tuple[int, ...]
+    like: View, shape: tuple[int, ...], source: tuple[int, ...], offsets: int | None, target: tuple[int, ...]
 ) -> None:
     """Transpose a square of vectors in registers. See `compiler/tiles.py`."""
     raise NotImplementedError

@@ -16,7 +16,7 @@ from downslope.engine.cpu import VECTOR_BYTES, default_threads
 from downslope.engine.fingerprint import fingerprint
 from downslope.engine.jobs import SHARED_CYCLES, Call, Kernel, is_shared, n_tasks, tasks_of
 from downslope.engine.jobs import Job as Job
-from downslope.engine.language import Control
+from downslope.engine.language import Control, Mode
 from downslope.engine.linker import address_of, users_functions
 from downslope.engine.slabs import cut
 from downslope.engine.team import Team
@@ -26,19 +26,24 @@ from downslope.memory import require_memory
 class Plan:
     """A recording of kernel calls for batches of up to `capacity` rows. It belongs to one thread at a time.
 
-    It keeps every array that it mentions alive, and is never pickled: its owner records it again.
+    It keeps every array that it mentions alive, and is never pickled: its owner records it again. A `row_wise` plan
+    has slabs of one row, with the units in the lanes, which suits a few rows. Kernels are the same for both.
     """
 
-    def __init__(self, dtype: DTypeLike = "float64", capacity: int = 1, threads: int | None = 1) -> None:
+    def __init__(
+        self, dtype: DTypeLike = "float64", capacity: int = 1, threads: int | None = 1, row_wise: bool = False
+    ) -> None:
         self.dtype = np.dtype(dtype)
         self.capacity = capacity
         self.lanes = VECTOR_BYTES // self.dtype.itemsize
-        self.width, self.group_bounds = cut(capacity, self.dtype)
+        self.mode = Mode(self.dtype.name, row_wise)
+        self.padded_mode = Mode(self.dtype.name)  # for jobs that run over whole vectors in either layout
+        self.width, self.group_bounds = (1, [0, capacity]) if row_wise else cut(capacity, self.dtype)
         self.n_slabs = -(-capacity // self.width)
         self.matrices: dict[int, tuple[int, int]] = {}  # the shapes of those that it multiplies by, by identity
         self.control = Control(rows=capacity, capacity=capacity)
         self.control.address = ctypes.addressof(self.control)
-        self._precision, self._threads = self.dtype.name, threads
+        self._threads = threads
         self._stages: list[list[Job]] = []
         self._memory: Any = None  # the tables, once sealed
         self._cycles = 0
@@ -54,8 +59,15 @@ class Plan:
         require_memory(self._n_bytes, f"A batch of {self.capacity:,} rows", "Use smaller batches or narrower layers.")
         return Batch(n_units, self.n_slabs, self.width, self.dtype)
 
+    def ones(self) -> Batch:
+        batch = self.batch(1)
+        batch.slabs[:] = 1
+        return batch
+
     def n_vectors(self, batch: Batch) -> int:
         """How many vectors a pass over this buffer touches, as a unit for costs."""
+        if self.mode.is_row_wise:
+            return self.capacity * -(-batch.n_units // self.lanes)
         return batch.n_units * -(-self.capacity // self.lanes)
 
     def new_stream(self) -> int:
@@ -71,27 +83,28 @@ class Plan:
             cycles = sum(map(self.n_vectors, batches))
         self._row_job().call(kernel, *arguments, cycles=cycles)
 
-    def call_by_groups(self, kernel: Kernel, *arguments: Any, cycles: int) -> None:
-        """Record a kernel that runs once for each group of slabs, after all else that this stage does by rows."""
+    def call_by_groups(self, kernel: Kernel, *arguments: Any, cycles: int, as_one: bool) -> None:
+        """Record a kernel that runs once for each group of slabs, or for all as one, after the stage's other calls."""
         job = self._row_job()
         job.group_calls.append(Call(kernel, list(arguments)))
-        job.group_bounds, job.cycles = self.group_bounds, job.cycles + cycles
+        job.group_bounds, job.cycles = [0, self.capacity] if as_one else self.group_bounds, job.cycles + cycles
 
     def _row_job(self) -> Job:
         if self._memory is not None or not (self._stages and self._stages[-1][0].by_rows):
-            self.add(Job(self.capacity, self.width, by_rows=True))
+            bounds = self.group_bounds if self.mode.is_row_wise else None
+            self.add(Job(self.capacity, self.width, by_rows=True, group_bounds=bounds))
         return self._stages[-1][0]
 
     def add(self, *jobs: Job) -> None:
         """Record jobs that do not depend on one another. They start when all that came before is done."""
         if self._memory is not None:
             raise RuntimeError("This plan has been replayed, so it can record no more.")
-        if jobs:
-            self._stages.append(list(jobs))
+        if stage := [job for job in jobs if job.calls or job.by_rows]:
+            self._stages.append(stage)
 
     def once(self, kernel: Kernel, *arguments: Any) -> None:
         """Record a single call on the leading thread, with float64 arithmetic. It may replay other plans."""
-        job = Job(1, 1, precision="float64")
+        job = Job(1, 1, mode=Mode())
         job.call(kernel, *arguments)
         self.add(job)
 
@@ -156,25 +169,25 @@ class Plan:
             shared = map(is_shared, self._stages)
             stages = np.array([(t.ctypes.data, len(t), s) for t, s in zip(tasks, shared, strict=True)], np.int64)
             self.control.stages, self.control.n_stages = stages.ctypes.data, len(stages)
-            self.control.replay = address_of(executor.replay_stages, "float64", ())
+            self.control.replay = address_of(executor.replay_stages, Mode(), ())
             callable_kernel(executor.launch)
             self._cycles, self._memory = self.cycles, (calls, tasks, stages)
         return self.control
 
     def _write_job(self, job: Job, table: Table) -> list[int]:
         """Returns where its calls and its group calls begin, and where they end, in bytes."""
-        precision = job.precision or self._precision
+        mode = job.mode or self.mode
         return [
             8 * len(table.words),
-            *(self._write_calls(calls, precision, table) for calls in (job.calls, job.group_calls)),
+            *(self._write_calls(calls, mode, table) for calls in (job.calls, job.group_calls)),
         ]
 
-    def _write_calls(self, calls: Sequence[Call], precision: str, table: Table) -> int:
+    def _write_calls(self, calls: Sequence[Call], mode: Mode, table: Table) -> int:
         for call in calls:
             head = len(table.words)
             table.words += 0, 0
             kinds = tuple(table.add(self._adopt(argument)) for argument in call.arguments)
-            address = address_of(call.kernel, precision, kinds)
+            address = address_of(call.kernel, mode, kinds)
             table.words[head : head + 2] = address, 8 * (len(table.words) - head)
             for function in users_functions(tuple(a for a in call.arguments if isinstance(a, FunctionType))):
                 self._users_functions[function] = fingerprint(function)

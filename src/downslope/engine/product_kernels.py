@@ -113,22 +113,25 @@ def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vecto
 
 
 def dots(part: Part, axes: Axes, width: int, b: Vectors, sides: tuple[Side, Side]) -> None:
-    """c[m, n] = Σₖ a[m, k] b[n, k] for each side, where k comes in panels of `width`. It covers b's and c's padding.
+    """c[m, n] = Σₖ a[m, k] b[n, k] for each side, where k comes in panels of `width`.
 
     Where a is the smaller, it stays in the cache, and so does each strip of b while every row of a meets it.
     """
     k_start, k_stop = _span(part, axes.k)
+    first, n_stop = _span(part, axes.n)
     size, panel = b.data.itemsize, k_start // width if k_start else 0
     at_b = b.data.address + panel * b.panel_stride
-    strip, first = 2 * FLAT_DOT_COLUMNS if 0 <= sides[0].m < axes.n else axes.n, 0
-    while first < axes.n:
+    strip = 2 * FLAT_DOT_COLUMNS if sides[0].m == ROWS or 0 <= sides[0].m < axes.n else n_stop
+    while first < n_stop:
+        last = min(first + strip, n_stop)
         for m_axis, a, c in sides:
             m, m_stop = _span(part, m_axis)
             at_a, at_c = a.data.address + panel * a.panel_stride, _result(part, axes, c)
             while m < m_stop:
-                height, breadth = (DOT_ROWS, DOT_COLUMNS) if m_stop - m >= DOT_ROWS else (1, FLAT_DOT_COLUMNS)
+                height, widest = (DOT_ROWS, DOT_COLUMNS) if m_stop - m >= DOT_ROWS else (1, FLAT_DOT_COLUMNS)
                 n = first
-                while n < min(first + strip, axes.n):
+                while n < last:
+                    breadth = widest if last - n >= widest else DOT_COLUMNS if last - n >= DOT_COLUMNS else 1
                     dot_tile(
                         b.data,
                         (height, breadth, (k_stop - k_start) * size, width * size),
@@ -138,7 +141,7 @@ def dots(part: Part, axes: Axes, width: int, b: Vectors, sides: tuple[Side, Side
                     )
                     n += breadth
                 m += height
-        first += strip
+        first = last
 
 
 def add_groups(part: Part, sums: View, bounds: View, stride: int, out: View) -> None:

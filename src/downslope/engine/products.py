@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from downslope.engine.buffers import Array, Batch, Matrix, aligned_zeros, line_length, round_up
+from downslope.engine import row_products
+from downslope.engine.buffers import Batch, Matrix, aligned_zeros, line_length, round_up
 from downslope.engine.cpu import CACHE_LINE
 from downslope.engine.jobs import SHARED_CYCLES, Call, Job, Kernel
+from downslope.engine.operands import BLOCK_BYTES, even_block, flat, for_dots, no_finish, slabs, strips, task_block
 from downslope.engine.plan import Plan
 from downslope.engine.product_kernels import (
     PART,
     ROWS,
     Axes,
-    Finish,
     Scalars,
-    Side,
     Vectors,
     add_groups,
     dots,
@@ -28,9 +28,6 @@ from downslope.engine.product_kernels import (
 )
 from downslope.engine.slabs import SLAB_BYTES
 from downslope.engine.tile_shapes import DOT_COLUMNS, DOT_ROWS, FLAT_DOT_COLUMNS, TILE_ROWS
-
-BLOCK_BYTES = 32 * 1024  # the block of the vector operand that is used again and again, and so should stay in L1
-TASK_CYCLES = 1500  # Smaller blocks of a job would spend too much of their time being handed out.
 
 
 def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
@@ -41,52 +38,28 @@ def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
         raise TypeError(f"Cannot multiply a {matrix.storage.dtype} {matrix.shape} matrix by {x.n_units} units.")
     out = plan.batch(n_outputs)
     plan.matrices[id(matrix.storage)] = matrix.shape
-    # With a few rows most lanes would be empty, so the matrix goes in the lanes, if it is worth two transposes.
-    has_few_rows = 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype)
-    dots_pay = n_inputs > 12 + round_up(plan.capacity, DOT_COLUMNS) * n_inputs // plan.lanes
-    if has_few_rows and (matrix.transposed or dots_pay):
-        (_combine_rows if matrix.transposed else _dot_rows)(plan, matrix, x, out)
+    if plan.mode.is_row_wise:
+        plan.add(row_products.matmul(plan, matrix, x, out))
+        return out
+    # With a few rows most lanes would be empty, so the matrix goes in the lanes, if it is worth a transpose.
+    if 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype) and matrix.transposed:
+        rows = aligned_zeros((plan.capacity, matrix.storage.shape[1]), plan.dtype)
+        plan.add(row_products.combine(plan, matrix, x.padded[0].T, rows))
+        plan.call(transpose, PART, n_outputs, plan.width, strips(rows, 0), slabs(out), cycles=3 * n_outputs)
         return out
     size, stride = plan.dtype.itemsize, matrix.storage.strides[0]
     m_stride, k_stride, ahead = (size, stride, CACHE_LINE) if matrix.transposed else (stride, size, TILE_ROWS * stride)
-    depth = _even_block(n_inputs, BLOCK_BYTES // (plan.width * size), 1)
-    a = Scalars(_flat(matrix.storage), m_stride, k_stride, depth, depth * k_stride, ahead, k_stride)
-    operands = plan.width, depth, a, _slabs(x), _slabs(out), _no_finish(out.padded)
+    depth = even_block(n_inputs, BLOCK_BYTES // (plan.width * size), 1)
+    a = Scalars(flat(matrix.storage), m_stride, k_stride, depth, depth * k_stride, ahead, k_stride)
+    operands = plan.width, depth, a, slabs(x), slabs(out), no_finish(out.padded)
     cycles = n_outputs * (n_inputs + 2) * -(-plan.capacity // plan.lanes) // 2
     if cycles > 20_000 and n_outputs >= 4 * TILE_ROWS and _is_better_by_units(plan, matrix):
-        job = Job(n_outputs, _block(n_outputs, cycles, 2 * TILE_ROWS))
+        job = Job(n_outputs, task_block(n_outputs, cycles, 2 * TILE_ROWS))
         job.call(product, Axes(PART, ROWS, n_inputs), *operands, cycles=cycles)
         plan.add(job)
     else:
         plan.call(product, Axes(n_outputs, PART, n_inputs), *operands, cycles=cycles)
     return out
-
-
-def _combine_rows(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> None:
-    """For a few rows of data: each result is a sum of the stored rows, in the same order as in a large batch."""
-    n_outputs, n_inputs = matrix.shape
-    size = plan.dtype.itemsize
-    rows = aligned_zeros((plan.capacity, matrix.storage.shape[1]), plan.dtype)
-    cycles = n_inputs * n_outputs * (plan.capacity + 2) // (2 * plan.lanes)
-    job = Job(n_outputs, _block(n_outputs, cycles // 8, 2 * SLAB_BYTES // size))
-    depth = _even_block(n_inputs, max(16, BLOCK_BYTES // (job.block * size)), 1)
-    a = Scalars(_flat(x.padded), size, plan.width * size, depth, depth * plan.width * size, 0, 0)
-    b, c = _strips(matrix.storage, job.block), _strips(rows, job.block)
-    job.call(product, Axes(ROWS, PART, n_inputs), job.block, depth, a, b, c, _no_finish(rows), cycles=cycles)
-    plan.add(job)
-    plan.call(transpose, PART, n_outputs, plan.width, c, _slabs(out), cycles=3 * n_outputs)
-
-
-def _dot_rows(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> None:
-    """For a few rows of data: each result is a dot product with a stored row."""
-    n_outputs, n_inputs = matrix.shape
-    width = round_up(n_inputs, line_length(plan.dtype))
-    rows = _transposed(plan, x, width)
-    cycles = n_outputs * (n_inputs // plan.lanes + 2) * round_up(plan.capacity, DOT_COLUMNS) // 2
-    job = Job(n_outputs, _block(n_outputs, cycles, DOT_ROWS))
-    a = _strips(matrix.storage, width)
-    job.call(dots, *_for_dots(width, a, rows, Axes(PART, plan.capacity, n_inputs), _slabs(out)), cycles=cycles)
-    plan.add(job)
 
 
 def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
@@ -100,20 +73,24 @@ def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
         raise TypeError(f"Cannot put {x.n_units} by {y.n_units} sums in a {out.storage.dtype} {out.shape} matrix.")
     if out.transposed:
         x, y = y, x
+    if plan.mode.is_row_wise:
+        return row_products.outer_sum(plan, x, y, out)
     m, n, size, n_groups = x.n_units, y.n_units, plan.dtype.itemsize, _n_groups(plan)
     row_vectors, n_vectors = -(-plan.capacity // plan.lanes), -(-n // plan.lanes)
     by_dots = int(m * round_up(n, DOT_COLUMNS) * (0.55 * row_vectors + n_groups))
     by_product = int(m * max(n_vectors, 1.5) * (plan.capacity + 2) / 2 + 4 * n_vectors * plan.lanes * row_vectors + 50)
     if by_dots < by_product:
-        return _sum_over_rows(plan, dots, partial(_for_dots, plan.width, _slabs(x), _slabs(y)), (m, n), by_dots, out)
-    width = _even_block(n, SLAB_BYTES // size, line_length(plan.dtype))
+        return _sum_over_rows(
+            plan, dots, partial(for_dots, plan.width, slabs(x), slabs(y)), (m, _padded(n)), by_dots, out
+        )
+    width = even_block(n, SLAB_BYTES // size, line_length(plan.dtype))
     slab_bytes, unit_bytes = x.padded.strides[:2]
-    a = Scalars(_flat(x.padded), unit_bytes, size, plan.width, slab_bytes, TILE_ROWS * unit_bytes, TILE_ROWS * size)
+    a = Scalars(flat(x.padded), unit_bytes, size, plan.width, slab_bytes, TILE_ROWS * unit_bytes, TILE_ROWS * size)
     depth = max(1, BLOCK_BYTES // (width * size * plan.width)) * plan.width
     b = _transposed(plan, y, width)
 
     def arguments(axes: Axes, c: Vectors) -> tuple[Any, ...]:
-        return axes, width, depth, a, b, c._replace(panel_stride=width * size), _no_finish(out.storage)
+        return axes, width, depth, a, b, c._replace(panel_stride=width * size), no_finish(out.storage)
 
     return _sum_over_rows(plan, product, arguments, (m, n), by_product, out)
 
@@ -123,15 +100,18 @@ def row_sum(plan: Plan, y: Batch, out: Matrix) -> Job:
     plan.check(y)
     if out.shape != (1, y.n_units) or out.transposed or out.storage.dtype != plan.dtype:
         raise TypeError(f"Cannot put {y.n_units} sums in a {out.storage.dtype} {out.shape} matrix.")
+    if plan.mode.is_row_wise:
+        return row_products.outer_sum(plan, plan.ones(), y, out)
     ones = aligned_zeros((plan.width,), plan.dtype)
     ones[:] = 1
     cycles = round_up(y.n_units, FLAT_DOT_COLUMNS) * (plan.capacity // plan.lanes + 2)
-    arguments = partial(_for_dots, plan.width, Vectors(ones, 0, 0), _slabs(y))
-    return _sum_over_rows(plan, dots, arguments, (1, y.n_units), cycles, out)
+    arguments = partial(for_dots, plan.width, Vectors(ones, 0, 0), slabs(y))
+    return _sum_over_rows(plan, dots, arguments, (1, _padded(y.n_units)), cycles, out)
 
 
-def _for_dots(width: int, a: Vectors, b: Vectors, axes: Axes, c: Vectors) -> tuple[Any, ...]:
-    return axes, width, b, (Side(axes.m, a, c), Side(0, a, c))
+def _padded(n_units: int) -> int:
+    """A batch's padding is zero, so dot products may cover it where whole tiles are quicker than single columns."""
+    return n_units if n_units % DOT_COLUMNS == 1 else round_up(n_units, DOT_COLUMNS)
 
 
 def _shares_pass(earlier: Call | None, arguments: tuple[Any, ...]) -> bool:
@@ -155,17 +135,19 @@ def _sum_over_rows(
 ) -> Job:
     """The job that fills `out`: by running the kernel over all rows, or by adding what it found for each group."""
     (m, n), n_groups = shape, _n_groups(plan)
-    if n_groups == 1:
-        job = Job(m, _block(m, cycles, DOT_ROWS if kernel is dots else 2 * TILE_ROWS))
-        job.call(kernel, *arguments(Axes(PART, n, ROWS), _strips(out.storage, 0)), cycles=cycles)
+    if n_groups == 1 and not (kernel is dots and _is_tiny(plan)):
+        job = Job(m, task_block(m, cycles, DOT_ROWS if kernel is dots else 2 * TILE_ROWS))
+        job.call(kernel, *arguments(Axes(PART, n, ROWS), strips(out.storage, 0)), cycles=cycles)
         return job
-    sums = aligned_zeros((n_groups, out.storage.size), plan.dtype)
-    by_group = arguments(Axes(m, n, PART), Vectors(_flat(sums), out.storage.strides[0], 0, sums.strides[0]))
+    sums = aligned_zeros((n_groups, out.storage.size), plan.dtype) if n_groups > 1 else out.storage
+    by_group = arguments(Axes(m, n, PART), Vectors(flat(sums), out.storage.strides[0], 0, sums.strides[0]))
     if not (kernel is dots and _shares_pass(plan.last_group_call, by_group)):
-        plan.call_by_groups(kernel, *by_group, cycles=cycles)
+        plan.call_by_groups(kernel, *by_group, cycles=cycles, as_one=n_groups == 1)
+    if n_groups == 1:
+        return Job(m, m)
     cycles = 2 * sums.size // plan.lanes
-    job = Job(m, _block(m, cycles, 1))
-    job.call(add_groups, sums, np.array(plan.group_bounds), out.storage.shape[1], _flat(out.storage), cycles=cycles)
+    job = Job(m, task_block(m, cycles, 1))
+    job.call(add_groups, sums, np.array(plan.group_bounds), out.storage.shape[1], flat(out.storage), cycles=cycles)
     return job
 
 
@@ -175,19 +157,28 @@ def _n_groups(plan: Plan) -> int:
     Where the weights are few beside the activations, each group sums its own rows, while they are in its core's
     cache, and only the small results cross between cores. A tiny plan runs on one thread, and is better off without.
     """
-    n_groups, shapes = len(plan.group_bounds) - 1, plan.matrices.values()
-    n_weights, n_activations = sum(map(math.prod, shapes)), sum(map(sum, shapes)) * plan.capacity
-    is_tiny = (n_weights * plan.capacity + 4 * n_activations) // plan.lanes < 2 * SHARED_CYCLES
-    return n_groups if n_weights * n_groups < n_activations / 2 and not is_tiny else 1
+    n_groups, (n_weights, n_activations) = len(plan.group_bounds) - 1, _counts(plan)
+    return n_groups if n_weights * n_groups < n_activations / 2 and not _is_tiny(plan) else 1
+
+
+def _is_tiny(plan: Plan) -> bool:
+    n_weights, n_activations = _counts(plan)
+    return (n_weights * plan.capacity + 4 * n_activations) // plan.lanes < 2 * SHARED_CYCLES
+
+
+def _counts(plan: Plan) -> tuple[int, int]:
+    """The weights that the plan multiplies by, and the numbers that go in and out of those products."""
+    shapes = plan.matrices.values()
+    return sum(map(math.prod, shapes)), sum(map(sum, shapes)) * plan.capacity
 
 
 def _transposed(plan: Plan, x: Batch, width: int) -> Vectors:
     """Record a copy of x with its units in the lanes, as (panels, rows, width)."""
     n_units = x.padded.shape[1]  # with its zeros, so that the copy's padding is zero too
     rows = aligned_zeros((-(-n_units // width), plan.n_slabs * plan.width, width), plan.dtype)
-    panels = Vectors(_flat(rows), rows.strides[1], rows.strides[0])
+    panels = Vectors(flat(rows), rows.strides[1], rows.strides[0])
     cycles = 4 * n_units * -(-plan.capacity // plan.lanes)
-    plan.call(transpose, round_up(x.n_units, plan.lanes), PART, width, _slabs(x), panels, cycles=cycles)
+    plan.call(transpose, round_up(x.n_units, plan.lanes), PART, width, slabs(x), panels, cycles=cycles)
     return panels
 
 
@@ -197,30 +188,3 @@ def _is_better_by_units(plan: Plan, matrix: Matrix) -> bool:
         return False
     longest_share = -(-plan.n_slabs // plan.threads) * plan.width
     return min(longest_share, plan.capacity) * plan.threads > 1.15 * plan.capacity
-
-
-def _block(size: int, cycles: int, multiple: int) -> int:
-    """A block length for a job: small enough to share out evenly, and large enough to be worth a call."""
-    n_blocks = max(1, min(cycles // TASK_CYCLES, max(8, size // (4 * multiple))))
-    return round_up(-(-size // n_blocks), multiple)
-
-
-def _even_block(size: int, most: int, multiple: int) -> int:
-    """The length of the fewest equal blocks that are no longer than `most`."""
-    return round_up(-(-size // -(-size // most)), multiple)
-
-
-def _flat(array: Array) -> Array:
-    return array.reshape(-1)
-
-
-def _slabs(batch: Batch) -> Vectors:
-    return Vectors(_flat(batch.padded), batch.padded.strides[1], batch.padded.strides[0])
-
-
-def _strips(matrix: Array, width: int) -> Vectors:
-    return Vectors(_flat(matrix), matrix.strides[0], width * matrix.itemsize)
-
-
-def _no_finish(result: Array) -> Finish:
-    return Finish(0, _flat(result), _flat(result))

@@ -3,11 +3,12 @@
 import numpy as np
 
 from downslope.engine.language import Real, real
-from downslope.engine.machine import hash32, multiply_high
+from downslope.engine.machine import hash32
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND = np.uint64(0x94D049BB133111EB)
+_HALF, _LOWER = np.uint64(32), np.uint64(0xFFFFFFFF)
 
 
 def _split_mix(key: int, index: int) -> int:
@@ -29,5 +30,8 @@ def uniform(key: int, index: int) -> Real:
 
 
 def below(key: int, index: int, n: int) -> int:
-    """An integer in [0, n)."""
-    return multiply_high(_split_mix(key, index), n)
+    """An integer in [0, n): the upper half of a 128-bit product, less one carry, from parts that vectorize."""
+    x, size = np.uint64(_split_mix(key, index)), np.uint64(n)
+    high, low = x >> _HALF, x & _LOWER
+    result = (high * (size & _LOWER) + (low * (size & _LOWER) >> _HALF) >> _HALF) + high * (size >> _HALF)
+    return np.int64(result + (low * (size >> _HALF) >> _HALF))  # type: ignore[return-value]

@@ -1,15 +1,30 @@
 """How the rows of a batch are cut up. The cuts depend on the batch size alone, so no sum depends on the threads."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from downslope.engine.buffers import line_length, round_up
+from downslope.engine.cpu import VECTOR_BYTES
 
 SLAB_BYTES = 256  # the most that one unit takes in a slab
 _GROUP_ROWS = 256
 _MOST_GROUPS = 32
+
+
+def row_wise_pays(capacity: int, dtype: DTypeLike, matrices: Sequence[tuple[int, ...]]) -> bool:
+    """Whether a plan that multiplies by these (inputs, outputs) matrices is quicker with one row in each slab.
+
+    That fills the lanes that a small batch leaves empty, and costs calls for each row. The constants were fitted to
+    the times of a few hundred random networks in both layouts.
+    """
+    lanes = VECTOR_BYTES // np.dtype(dtype).itemsize
+    work = sum((n_inputs + 8) * n_outputs for n_inputs, n_outputs in matrices)
+    by_rows = capacity * (1.5 * work / lanes + 30 * (len(matrices) + 1))
+    return capacity == 1 or (capacity < 2 * lanes and by_rows < work * (-(-capacity // lanes) + 0.75))
 
 
 def cut(capacity: int, dtype: np.dtype[Any]) -> tuple[int, list[int]]:

@@ -9,7 +9,7 @@ PRODUCT_TILES = tuple((rows, vectors) for rows in (TILE_ROWS, 4, 2, 1) for vecto
 
 # A dot tile keeps rows × columns sums. The flat one finishes the rows that are left over.
 DOT_ROWS, DOT_COLUMNS, FLAT_DOT_COLUMNS = 4 if N_REGISTERS == 32 else 2, 4, 8
-DOT_TILES = ((DOT_ROWS, DOT_COLUMNS), (1, FLAT_DOT_COLUMNS))
+DOT_TILES = ((DOT_ROWS, DOT_COLUMNS), (DOT_ROWS, 1), (1, FLAT_DOT_COLUMNS), (1, DOT_COLUMNS), (1, 1))
 
 CONTINUE = 1  # Start from the sums that are in the result.
 ADD_BIAS = 2

@@ -3,8 +3,8 @@
 import numpy as np
 
 from downslope.engine.arguments import Slot
-from downslope.engine.buffers import Array, Batch
-from downslope.engine.language import LANES, Part, View
+from downslope.engine.buffers import Array, Batch, aligned_zeros
+from downslope.engine.language import LANES, Part, View, simd
 from downslope.engine.machine import prefetch, transpose_tile
 from downslope.engine.plan import Plan
 
@@ -23,7 +23,9 @@ def gather(plan: Plan, source: Rows, order: Rows | None = None) -> Batch:
     if order is not None and _array(order).dtype != np.int64:
         raise TypeError("A row order must hold int64.")
     numbers = np.arange(plan.capacity, dtype=np.int64) if order is None else order
-    plan.call(_gather, source, numbers, order is not None, out, cycles=plan.capacity * (4 + out.n_units // 4))
+    offsets = aligned_zeros((plan.n_slabs * plan.width,), np.int64)
+    cycles = plan.capacity * (2 + out.n_units // (plan.lanes if plan.mode.is_row_wise else 4))
+    plan.call(_gather, source, numbers, order is not None, offsets, out, cycles=cycles)
     return out
 
 
@@ -45,38 +47,40 @@ def _n_columns(plan: Plan, rows: Rows) -> int:
     return int(array.shape[1])
 
 
-def _gather(part: Part, source: View, order: View, is_ordered: int, out: View) -> None:
+def _gather(part: Part, source: View, order: View, is_ordered: int, offsets: View, out: View) -> None:
     first = part.start + (part.control.first if is_ordered else 0)
-    offset = 0 if is_ordered else part.control.first
+    shift = 0 if is_ordered else part.control.first
     if first < 0 or first + part.size > order.shape[0]:
         raise IndexError("A batch reaches outside its row order.")
-    outside = 0
-    for row in range(part.size):
-        number = order[first + row] + offset
+    n_columns, size, outside = source.shape[1], source.itemsize, 0
+    last = order[first + part.size - 1]
+    for row in simd(part.size):
+        number = (order[first + row] if row < part.size else last) + shift
         outside |= number | (source.shape[0] - 1 - number)
+        offsets[part.start + row] = number * source.strides[0] * size
     if outside < 0:
         raise IndexError("A batch asks for a row that its source does not have.")
-    n_columns, size = source.shape[1], source.itemsize
-    if n_columns <= 2:  # Too few for a transpose to pay.
+    if LANES == 1:
         for column in range(n_columns):
-            for row in range(part.size):
-                out[column, row] = source[order[first + row] + offset, column]
-            for row in range(part.size, (part.size + LANES - 1) & -LANES):
-                out[column, row] = out[column, part.size - 1]
+            out[column, 0] = source[last + shift, column]
         return
     is_far = is_ordered and source.shape[0] * n_columns * size > _CACHE_BYTES
-    for row in range(0, part.size, LANES):
-        for column in range(0, n_columns, LANES):
+    row = 0
+    while row < part.size:
+        column = 0
+        while column < n_columns:
             if is_far:  # No hardware can guess the next rows of a shuffle.
-                for i in range(first + row + LANES, first + min(row + 2 * LANES, part.size)):
-                    prefetch(source.address + (order[i] * source.strides[0] + column) * size)
+                for i in range(row + LANES, min(row + 2 * LANES, part.size)):
+                    prefetch(source.address + offsets[part.start + i] + column * size)
             transpose_tile(
                 out,
-                (part.size - row, n_columns - column),
-                (source.address + (offset * source.strides[0] + column) * size, source.strides[0] * size),
-                order.address + 8 * (first + row),
+                (LANES, n_columns - column),
+                (source.address + column * size, 0),
+                offsets.address + 8 * (part.start + row),
                 (out.address + (column * out.strides[0] + row) * size, out.strides[0] * size),
             )
+            column += LANES
+        row += LANES
 
 
 def _scatter(part: Part, batch: View, target: View) -> None:

@@ -23,9 +23,10 @@ def sigmoid(z: Real) -> Real:
     return 1 / (1 + exp(-z))
 
 
-def softplus(z: Real) -> Real:
-    """log(1 + eᶻ), in a form that cannot overflow."""
-    return (z if z > 0 else 0.0) + log1p(exp(-abs(z)))
+def softplus_and_sigmoid(z: Real) -> tuple[Real, Real]:
+    """log(1 + eᶻ) and its slope, from one exponential that cannot overflow."""
+    e = exp(-abs(z))
+    return (z if z > 0 else 0.0) + log1p(e), (1.0 if z > 0 else e) / (1 + e)
 
 
 class Identity(Activation):
@@ -109,7 +110,7 @@ class Softplus(Activation):
     name = "softplus"
 
     def rule(self, z: Real) -> tuple[Real, Real]:
-        return softplus(z), sigmoid(z)
+        return softplus_and_sigmoid(z)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class _Ramps(NamedTuple):
 class Embedding(Layer):
     """Its inputs are numbers to embed, then numbers to pass on, then category codes. Its outputs keep that order."""
 
+    suits_row_wise = False
     name: str
     ramps: Array
     """(numbers, ramps, 4), where ramp(x) = clip((x − CENTRE) SLOPE, LOW, HIGH). Unused ramps are zeros, and last."""

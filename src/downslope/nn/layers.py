@@ -11,7 +11,7 @@ from typing import Any
 
 from downslope.engine import elementwise
 from downslope.engine.buffers import Batch
-from downslope.engine.language import LANES, Part, Real, View, simd
+from downslope.engine.language import LANES, Part, Real, View, larger, simd
 from downslope.engine.plan import Job
 from downslope.engine.products import matmul, outer_sum, row_sum
 from downslope.engine.random import random_key, uniform
@@ -121,7 +121,7 @@ def _softmax(part: Part, z: View, a: View, sums: View) -> None:
     for first in range(0, part.size, LANES):  # One vector of rows at a time, so that its maximum stays in a register.
         for unit in range(1, z.shape[0]):
             for lane in simd(LANES):
-                sums[0, first + lane] = max(sums[0, first + lane], z[unit, first + lane])
+                sums[0, first + lane] = larger(sums[0, first + lane], z[unit, first + lane])
     for unit in range(z.shape[0]):
         for row in simd(part.size):
             a[unit, row] = exp(z[unit, row] - sums[0, row])

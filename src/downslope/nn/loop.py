@@ -7,7 +7,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from downslope.engine.executor import replay
-from downslope.engine.language import Block, Control, Part
+from downslope.engine.language import Block, Control, Part, simd
 from downslope.engine.random import below, random_key
 from downslope.nn.objective import Scale, take_total
 from downslope.nn.update import Rates
@@ -17,6 +17,7 @@ RUNNING, EPOCHS, UPDATES, PATIENCE, TARGET, DIVERGED = range(6)
 # The row order of an epoch.
 IN_ORDER, SHUFFLED, GIVEN, RECORDED = range(4)
 _SHUFFLE_STREAM = 1
+N_PICKS = 256  # the swaps of a shuffle that are drawn at a time
 
 
 class Progress(Block):
@@ -61,6 +62,7 @@ class Orders(Block):
 
 class Arrays(NamedTuple):
     order: Any
+    picks: Any  # scratch
     subset: Any  # the rows to train on; empty for all
     batch_weights: Any  # the rows' weights, if each batch is to be divided by their sum; else empty
     factors: Any  # the schedule for the coming updates; empty for none
@@ -130,12 +132,17 @@ def _draw_order(at: Progress, orders: Orders, step: Control, data: Arrays) -> No
     if orders.n_ordered == 0 and orders.ordering <= SHUFFLED:
         for i in range(n_rows):
             order[i] = data.subset[i] if data.subset.shape[0] else i
-    if orders.ordering == SHUFFLED:
-        key = random_key(step.seed, _SHUFFLE_STREAM, at.epoch)
-        for i in range(orders.n_ordered, end):
-            j = i + below(key, orders.window_start + i, n_rows - i)
+    if orders.ordering != SHUFFLED:
+        orders.n_ordered = n_rows
+    while orders.n_ordered < end:
+        key, first, start = random_key(step.seed, _SHUFFLE_STREAM, at.epoch), orders.n_ordered, orders.window_start
+        n_picks = min(N_PICKS, n_rows - first)
+        for k in simd(n_picks):  # Apart from the swaps, the drawing vectorizes.
+            data.picks[k] = first + k + below(key, start + first + k, n_rows - first - k)
+        for k in range(n_picks):
+            i, j = first + k, data.picks[k]
             order[i], order[j] = order[j], order[i]
-    orders.n_ordered = end
+        orders.n_ordered += n_picks
 
 
 def _weigh(orders: Orders, step: Control, scale: Scale, rates: Rates, data: Arrays) -> None:

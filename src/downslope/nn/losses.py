@@ -14,7 +14,7 @@ from downslope import checks
 from downslope.engine.buffers import Array
 from downslope.engine.language import Real
 from downslope.errors import InputError
-from downslope.nn.activations import Activation, Exp, Sigmoid, Softmax, Softplus, sigmoid, softplus
+from downslope.nn.activations import Activation, Exp, Sigmoid, Softmax, Softplus, softplus_and_sigmoid
 from downslope.nn.rules import Rule
 
 LossRule = Callable[[Any, Real, Real], tuple[Real, Real]]
@@ -141,7 +141,8 @@ class CrossEntropy(Loss):
 
     def of_sigmoid(self, z: Real, y: Real) -> tuple[Real, Real]:
         y += self.label_smoothing * (0.5 - y)
-        return softplus(z) - y * z, sigmoid(z) - y
+        softplus, a = softplus_and_sigmoid(z)
+        return softplus - y * z, a - y
 
     def of_softmax(self, a: Real, log_a: Real, y: Real, n_classes: Real) -> tuple[Real, Real]:
         y += self.label_smoothing * (1 / n_classes - y)

@@ -43,7 +43,7 @@ class Objective:
         if y.n_units == 1 and isinstance(model.output, Softmax):
             y, labels = plan.batch(model.n_outputs), y
             plan.call(_one_hot, labels, y)
-        weights = _ones(plan) if data.weights is None else data.weights.record(plan, order)
+        weights = plan.ones() if data.weights is None else data.weights.record(plan, order)
         z = tape.forward(model.layers, data.inputs.record(plan, order))
         if z.n_units != y.n_units:
             raise TypeError(f"Cannot score {z.n_units} outputs against {y.n_units} targets.")
@@ -58,12 +58,6 @@ class Objective:
         else:
             a = tape.forward(activation_layers(model.output), z)
             plan.call(_score, type(loss).rule, loss.settings(), a, y, scores, cycles=cycles)
-
-
-def _ones(plan: Plan) -> Batch:
-    batch = plan.batch(1)
-    batch.slabs[:] = 1
-    return batch
 
 
 def _one_hot(part: Part, labels: View, y: View) -> None:

@@ -42,8 +42,10 @@ class Tensors(Mapping[str, Array]):
         self.flat = aligned_zeros((size,), dtype)
         self._matrices: dict[str, Matrix] = {}
         self._arrays: dict[str, Array] = {}
+        self.starts: dict[str, int] = {}  # in `flat`
         start = 0
         for name, (shape, transposed) in layouts.items():
+            self.starts[name] = start
             storage = self.flat[start : start + math.prod(shape)].reshape(shape)
             matrix = self._matrices[name] = Matrix(storage, (shapes[name][0], shapes[name][1]), transposed)
             self._arrays[name] = matrix.array[0] if len(self.parameters[name].shape) == 1 else matrix.array

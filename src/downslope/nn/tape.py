@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
+
+from numpy.typing import DTypeLike
 
 from downslope.engine.buffers import Batch
 from downslope.engine.plan import Job, Plan
+from downslope.engine.slabs import row_wise_pays
 from downslope.nn.parameters import Parameter, Tensors
 
 
@@ -15,6 +18,8 @@ class Layer:
     A `Batch` has a row for each unit and a column for each row of data. `forward` may overwrite its input and
     `backward` its δ, unless `gradients` has used that δ, whose sums over the batch run after the whole backward pass.
     """
+
+    suits_row_wise: ClassVar[bool] = True  # False if its loops over units cannot vectorize. Either layout is correct.
 
     def parameters(self) -> Sequence[Parameter]:
         return ()
@@ -30,6 +35,13 @@ class Layer:
     def backward(self, tape: "Tape", saved: Any, delta: Batch, /) -> Batch:
         """∂J/∂input, from δ = ∂J/∂output."""
         raise NotImplementedError
+
+
+def training_plan(layers: Sequence[Layer], dtype: DTypeLike, capacity: int, threads: int | None = 1) -> Plan:
+    """An empty plan, in the layout that is quicker for full batches through these layers."""
+    matrices = [shape for layer in layers for p in layer.parameters() if len(shape := p.shape) == 2]
+    row_wise = all(layer.suits_row_wise for layer in layers) and row_wise_pays(capacity, dtype, matrices)
+    return Plan(dtype, capacity, threads, row_wise)
 
 
 Probe = Callable[[Layer, Batch], None]

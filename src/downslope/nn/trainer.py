@@ -19,7 +19,7 @@ from downslope.nn.recipe import Recipe, Shuffler
 from downslope.nn.run import Run
 from downslope.nn.sources import Examples
 from downslope.nn.stack import Stack
-from downslope.nn.tape import Tape
+from downslope.nn.tape import Tape, training_plan
 from downslope.nn.update import Updater
 
 Callback = Callable[[History], bool | None]
@@ -62,7 +62,7 @@ class Trainer:
     def _record(self) -> None:
         model, recipe, validation = self.model, self.recipe, self.validation
         order = Slot(np.int64)
-        self.step = Plan(model.dtype, min(recipe.batch_size, len(self.data)), recipe.threads)
+        self.step = training_plan(model.layers, model.dtype, min(recipe.batch_size, len(self.data)), recipe.threads)
         self.step.control.seed = recipe.seed
         tape = Tape(self.step, model.parameters, for_backward=True, is_training=True)
         objective = Objective(tape, model, recipe.loss, self.data, order)
@@ -74,6 +74,7 @@ class Trainer:
             validation_losses = Objective(tape, model, recipe.loss, validation, validation.rows).totals
         self._arrays = loop.Arrays(
             order=order,
+            picks=np.zeros(loop.N_PICKS, np.int64),
             subset=Slot(np.int64),
             batch_weights=Slot(np.float64),
             factors=Slot(np.float64),

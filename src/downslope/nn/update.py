@@ -1,6 +1,7 @@
 """Applies an optimizer to every parameter: clipping, the L1 and L2 penalties, then the optimizer's rule."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from math import inf, sqrt
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from downslope.nn.optimizers import Optimizer
 from downslope.nn.parameters import Tensors
 
 _SMALL = 2.0**-80
+_MOST_JOINED = 32  # vectors
+_START, _STRIDE, _RATE, _DECAY = range(4)  # The stride is the numbers in one unit of the job's range.
 
 
 class Rates(Block):
@@ -27,13 +30,13 @@ class Rates(Block):
     shrink: float  # the factor on the gradient that clipping has found
 
 
-class _Tensor(NamedTuple):
+class _State(NamedTuple):
+    """Flat buffers of one layout."""
+
     weights: Any
     gradient: Any
     memory: tuple[Any, ...]
-    stride: int  # numbers in a stored row
-    rate: Real
-    decay: Real
+    is_weight: Any  # 0 in the padding, or None for a rule that leaves the padding as it is
 
 
 class Updater:
@@ -56,6 +59,11 @@ class Updater:
         self.settings = optimizer.settings()
         self.parameters, self.gradients = parameters, parameters.zeros()
         self.memory = {name: parameters.zeros() for name in optimizer.memory_names()} if memory is None else memory
+        if any(
+            tensors.starts != parameters.starts or tensors.flat.shape != parameters.flat.shape
+            for tensors in self.memory.values()
+        ):
+            raise TypeError("The optimizer's memory must be laid out like the parameters.")
         self.rates = Rates(schedule=1, l1=l1, l2=l2, penalty_scale=1, clip_norm=clip_norm or 0, shrink=1)
 
     def record(self, plan: Plan, jobs: Mapping[str, Job]) -> Array:
@@ -64,79 +72,117 @@ class Updater:
         Returns the totals, for `take_total`, of the penalty before the update. That is NaN if a weight, or the
         optimizer's memory of it, is not finite.
         """
+        for name, job in jobs.items():
+            if job.size != len(self._stored(name)):
+                raise TypeError(f"The job for {name} must range over its {len(self._stored(name))} stored rows.")
         if self.rates.clip_norm:
             jobs = self._record_clipping(plan, jobs)
-        penalties, is_weight = _totals(jobs), None
-        if not is_ours(self.rule):  # Ours leave the padding, where w and g are 0, as it is.
-            is_weight = self.parameters.zeros()
-            is_weight.assign(dict.fromkeys(is_weight, np.ones(1)))
-        for name, job in jobs.items():  # Each block is updated while its gradient is still in the cache.
-            tensor = self._tensor(name, job)
-            cycles = 10 * tensor.weights.size // plan.lanes
-            mask = None if is_weight is None else is_weight.matrix(name).storage.reshape(-1)
-            job.call(_update, self.rule, self.settings, self.rates, tensor, mask, penalties[name], cycles=cycles)
+        state = self._state()
+        small = [name for name in jobs if self._stored(name).size <= _MOST_JOINED * plan.lanes]
+        rest = Job(1, 1)  # A call costs more than a small tensor does, so those share one, afterwards.
+        updates = [(job, [name]) for name, job in jobs.items() if name not in small] + [(rest, small)] * bool(small)
+        penalties, totals = _totals([job for job, _ in updates])
+        for (job, names), total in zip(updates, totals, strict=True):
+            # Each block is updated while its gradient is still in the cache.
+            table, job.mode = np.array([self._describe(name, job) for name in names]), plan.padded_mode
+            cycles = 10 * sum(self._stored(name).size for name in names) // plan.lanes
+            job.call(_update, self.rule, self.settings, self.rates, state, table, total, cycles=cycles)
         plan.add(*jobs.values())
-        return penalties[None]
+        plan.add(rest)
+        return penalties
 
     def _record_clipping(self, plan: Plan, jobs: Mapping[str, Job]) -> dict[str, Job]:
         """The norm needs every gradient, so the update has to wait for a stage of its own."""
-        squares = _totals(jobs)
-        for name, job in jobs.items():
-            tensor = self._tensor(name, job)
-            job.call(_sum_squares, tensor.gradient, tensor.stride, squares[name])
+        squares, totals = _totals(list(jobs.values()))
+        for (name, job), total in zip(jobs.items(), totals, strict=True):
+            gradient = self.gradients.matrix(name).storage
+            job.call(_sum_squares, gradient.reshape(-1), gradient.size // job.size, total)
         plan.add(*jobs.values())
-        plan.once(_find_shrink, squares[None], self.rates)
+        plan.once(_find_shrink, squares, self.rates)
         return {name: Job(job.size, job.block) for name, job in jobs.items()}
 
-    def _tensor(self, name: str, job: Job) -> _Tensor:
-        stored = [tensors.matrix(name).storage for tensors in (self.parameters, self.gradients, *self.memory.values())]
-        if any(array.shape != (job.size, stored[0].shape[1]) for array in stored):
-            raise TypeError(f"The job for {name} must range over its {len(stored[0])} stored rows.")
-        weights, gradient, *memory = (array.reshape(-1) for array in stored)
+    def _stored(self, name: str) -> Array:
+        return self.parameters.matrix(name).storage
+
+    def _state(self) -> _State:
+        is_weight = None
+        if not is_ours(self.rule):  # Ours leave the padding, where w and g are 0, as it is.
+            mask = self.parameters.zeros()
+            mask.assign(dict.fromkeys(mask, np.ones(1)))
+            is_weight = mask.flat
+        memory = tuple(tensors.flat for tensors in self.memory.values())
+        return _State(self.parameters.flat, self.gradients.flat, memory, is_weight)
+
+    def _describe(self, name: str, job: Job) -> tuple[float, ...]:
+        """A row of the table that `_update` reads."""
         about = self.parameters.parameters[name]
-        return _Tensor(weights, gradient, tuple(memory), stored[0].shape[1], float(about.rate), float(about.decay))
+        return self.parameters.starts[name], self._stored(name).size / job.size, about.rate, about.decay
 
 
-def _totals(jobs: Mapping[str, Job]) -> dict[str | None, Array]:
-    """A cache line for each block to leave a sum in: all of them under None, and each job's under its name."""
-    counts = [job.n_blocks for job in jobs.values()]
-    lines = aligned_zeros((sum(counts), 8), np.float64)
-    return {None: lines, **dict(zip(jobs, np.split(lines, np.cumsum(counts)[:-1]), strict=True))}
+def _totals(jobs: Sequence[Job]) -> tuple[Array, list[Array]]:
+    """A cache line for each block to leave a sum in: all of them, and each job's."""
+    ends = [0, *accumulate(job.n_blocks for job in jobs)]
+    lines = aligned_zeros((ends[-1], 8), np.float64)
+    return lines, [lines[start:stop] for start, stop in pairwise(ends)]
 
 
 def _update(
-    part: Part,
+    part: Part, rule: Callable[..., Any], given: Any, rates: Rates, state: _State, tensors: View, totals: View
+) -> None:
+    t, penalty = real(part.control.step), 0.0
+    for n in range(tensors.shape[0]):
+        stride, decay, shrink = int(tensors[n, _STRIDE]), real(tensors[n, _DECAY]), real(rates.shrink)
+        first, length = int(tensors[n, _START]) + part.start * stride, part.size * stride
+        settings = scaled(scaled(given, "learning_rate", tensors[n, _RATE] * rates.schedule), "weight_decay", decay)
+        l1, l2 = decay * rates.penalty_scale * rates.l1, decay * rates.penalty_scale * rates.l2
+        if l1 > 0:  # Few use it, so it gets a pass of its own.
+            penalty += _add_l1(state, first, length, shrink, l1)
+            shrink = 1.0
+        if shrink == 1 and l2 == 0:  # With these as constants, a quarter of Adam's time is compiled away.
+            penalty += _move(rule, settings, t, state, first, length, None)
+        else:
+            penalty += _move(rule, settings, t, state, first, length, (shrink, l2))
+    totals[part.number, 0] = penalty
+
+
+def _add_l1(state: _State, first: int, length: int, shrink: Real, l1: Real) -> Real:
+    penalty = 0.0
+    for offset in simd(length):
+        i = first + offset
+        w = state.weights[i]
+        state.gradient[i] = shrink * state.gradient[i] + (l1 if w > 0 else -l1 if w < 0 else 0.0)
+        penalty += l1 * abs(w)
+    return penalty
+
+
+def _move(
     rule: Callable[..., Any],
     settings: Any,
-    rates: Rates,
-    tensor: _Tensor,
-    is_weight: View | None,
-    totals: View,
-) -> None:
-    settings = scaled(settings, "learning_rate", tensor.rate * rates.schedule)
-    settings = scaled(settings, "weight_decay", tensor.decay)
-    l1, l2 = tensor.decay * rates.penalty_scale * rates.l1, tensor.decay * rates.penalty_scale * rates.l2
-    t, shrink, first, penalty = real(part.control.step), real(rates.shrink), part.start * tensor.stride, 0.0
-    if l1 > 0:  # Few use it, so it gets a pass of its own.
-        for offset in simd(part.size * tensor.stride):
-            i = first + offset
-            w = tensor.weights[i]
-            tensor.gradient[i] = shrink * tensor.gradient[i] + (l1 if w > 0 else -l1 if w < 0 else 0.0)
-            penalty += l1 * abs(w)
-        shrink = 1.0
-    state, squares, alarm = (tensor.weights, *tensor.memory), 0.0, 0.0
-    for offset in simd(part.size * tensor.stride):
+    t: Real,
+    state: _State,
+    first: int,
+    length: int,
+    factors: tuple[Real, Real] | None,
+) -> Real:
+    """Apply the rule. Returns the L2 penalty, or NaN if a result is not finite."""
+    penalty = 0.0
+    for offset in simd(length):
         i = first + offset
-        w = tensor.weights[i]
-        g = shrink * tensor.gradient[i] + l2 * w
-        write(state, i, rule(settings, w, g, t, *read(tensor.memory, i)))
-        moved, size = tensor.weights[i], add_up(read(state, i))
-        if is_weight is not None:
-            moved, size = (moved, size) if is_weight[i] > 0 else (0.0, 0.0)
-            tensor.weights[i] = moved
-        squares += w * w
-        alarm += 0.0 * size  # 0 × ∞ is NaN.
-    totals[part.number, 0] = penalty + 0.5 * l2 * squares + alarm
+        w, g, term = state.weights[i], state.gradient[i], 0.0
+        if factors is not None:
+            shrink, l2 = factors
+            g, term = shrink * g + l2 * w, w * w
+        moved = rule(settings, w, g, t, *read(state.memory, i))
+        write((state.weights, *state.memory), i, moved)
+        penalty += 0.0 * _kept(state.weights, i, add_up(moved), state.is_weight) + term  # 0 × ∞ is NaN.
+    return penalty if factors is None else 0.5 * factors[1] * penalty
+
+
+def _kept(weights: View, i: int, size: Real, is_weight: View | None) -> Real:
+    """Undo what a user's rule has done to the padding."""
+    if is_weight is not None:
+        weights[i], size = (weights[i], size) if is_weight[i] > 0 else (0.0, 0.0)
+    return size
 
 
 def _sum_squares(part: Part, gradient: View, stride: int, totals: View) -> None:

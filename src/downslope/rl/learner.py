@@ -5,6 +5,7 @@ import numpy as np
 from downslope.engine.buffers import Array
 from downslope.engine.plan import Plan
 from downslope.nn.parameters import Tensors
+from downslope.nn.tape import training_plan
 from downslope.nn.update import Updater
 from downslope.rl import loop, replay
 from downslope.rl.qnetwork import CENTRE, GAIN, QNetwork
@@ -75,7 +76,7 @@ class Learner:
 
     def _record_update(self, exponents: loop.Exponents) -> tuple[Plan, Array, Array]:
         settings, memory = self.network.settings, self.memory
-        plan = Plan(np.float32, settings.batch_size if settings.memory else 1)
+        plan = training_plan(self.network.layers, np.float32, settings.batch_size if settings.memory else 1)
         plan.batch(self.network.n_actions)  # It refuses a batch that would not fit in memory.
         sample = self.sample = replay.Sample.of(plan.capacity, plan.n_slabs * plan.width, self.network.n_actions)
         if settings.prioritized:

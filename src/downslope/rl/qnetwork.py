@@ -43,7 +43,7 @@ class QNetwork:
 
     def one_row(self, values: Tensors, row: Array) -> tuple[Plan, Array]:
         """A plan that computes Q for `row`, and where it leaves it: in the first column."""
-        plan = Plan(np.float32)
+        plan = Plan(np.float32, row_wise=True)
         return plan, self.record(Tape(plan, values), row.reshape(1, -1)).slabs[0]
 
     def as_network(self, values: Tensors) -> Network:

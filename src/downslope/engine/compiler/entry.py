@@ -4,7 +4,7 @@ import re
 from collections import namedtuple
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import count
+from itertools import combinations, count
 from typing import Any
 
 import numba
@@ -20,7 +20,7 @@ from downslope.engine.cache import ObjectCode
 from downslope.engine.compiler.intrinsics import block_type
 from downslope.engine.compiler.pipeline import compiled
 from downslope.engine.compiler.views import I64, ViewType, make_view
-from downslope.engine.language import Control, Part
+from downslope.engine.language import Control, Mode, Part
 from downslope.engine.linker import users_functions
 from downslope.errors import RuleError
 
@@ -32,13 +32,26 @@ def _settings_class(names: tuple[str, ...]) -> type:
     return namedtuple("Settings", names)
 
 
+class _AssumeSeparate(ir.Instruction):  # type: ignore[misc]
+    """Tells LLVM that two buffers do not overlap, without which it could not keep a row's sum in a register."""
+
+    def __init__(self, builder: Any, pointers: tuple[Any, Any]) -> None:
+        builder.module.declare_intrinsic("llvm.assume")
+        super().__init__(builder.block, ir.VoidType(), "call", pointers)
+
+    def descr(self, buffer: list[str]) -> None:
+        pointers = ", ".join(f"ptr {pointer.get_reference()}" for pointer in self.operands)
+        buffer.append(f'call void @llvm.assume(i1 true) ["separate_storage"({pointers})]\n')
+
+
 class _Reader:
     """Emits the loads that undo `arguments.Table.add`."""
 
-    def __init__(self, context: Any, builder: Any, precision: str, table: Any, slab: Any) -> None:
-        self.context, self.builder, self.precision, self.slab = context, builder, precision, slab
-        self.real = numba.from_dtype(np.dtype(precision))
+    def __init__(self, context: Any, builder: Any, mode: Mode, table: Any, slab: Any) -> None:
+        self.context, self.builder, self.mode, self.slab = context, builder, mode, slab
+        self.real = numba.from_dtype(np.dtype(mode.precision))
         self.words = self._words_at(table)
+        self.rows: list[Any] = []  # where each batch starts, if its slabs are single rows
 
     def _words_at(self, address: Any) -> Iterator[Any]:
         start = self.builder.inttoptr(address, I64.as_pointer())
@@ -48,7 +61,7 @@ class _Reader:
         return self.context.cast(self.builder, self.builder.bitcast(word, ir.DoubleType()), types.float64, self.real)
 
     def read(self, kind: Kind) -> Any:
-        context, builder, words, typed = self.context, self.builder, self.words, _type_of(kind, self.precision)
+        context, builder, words, typed = self.context, self.builder, self.words, _type_of(kind, self.mode)
         match kind:
             case ("int",):
                 return next(words)
@@ -60,7 +73,10 @@ class _Reader:
             case ("slab", _):
                 address, slab_bytes, n_units, width = [next(words) for _ in range(4)]
                 address = builder.add(address, builder.mul(self.slab, slab_bytes))
-                return make_view(context, builder, typed, address, [n_units, width], [width])
+                width = I64(1) if self.mode.is_row_wise else width
+                view = make_view(context, builder, typed, address, [n_units, width], [width])
+                self.rows += [builder.extract_value(view, 0)] if self.mode.is_row_wise else []
+                return view
             case ("block", _):
                 return builder.inttoptr(next(words), context.get_value_type(typed))
             case ("settings", names):
@@ -72,8 +88,8 @@ class _Reader:
                 return context.get_dummy_value()
 
 
-def _type_of(kind: Kind, precision: str) -> Any:
-    real = numba.from_dtype(np.dtype(precision))
+def _type_of(kind: Kind, mode: Mode) -> Any:
+    real = numba.from_dtype(np.dtype(mode.precision))
     match kind:
         case ("int",):
             return types.int64
@@ -88,25 +104,28 @@ def _type_of(kind: Kind, precision: str) -> Any:
         case ("settings", names):
             return types.BaseTuple.from_types([real] * len(names), _settings_class(names))
         case ("tuple", tuple_class, *items):
-            return types.BaseTuple.from_types([_type_of(item, precision) for item in items], tuple_class)
+            return types.BaseTuple.from_types([_type_of(item, mode) for item in items], tuple_class)
         case ("none",):
             return types.none
         case _:
-            return types.Dispatcher(compiled(kind[1], precision))
+            return types.Dispatcher(compiled(kind[1], mode))
 
 
-def _entry(kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...]) -> Any:
-    body = types.Dispatcher(compiled(kernel, precision))
+def _entry(kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]) -> Any:
+    body = types.Dispatcher(compiled(kernel, mode))
     part = types.BaseTuple.from_types(_ENTRY[1:], Part)
 
     @intrinsic
     def call_body(typing: Any, table: Any, number: Any, start: Any, size: Any, control: Any) -> Any:
-        body_signature = typing.resolve_function_type(body, (part, *(_type_of(k, precision) for k in kinds)), {})
+        body_signature = typing.resolve_function_type(body, (part, *(_type_of(k, mode) for k in kinds)), {})
 
         def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-            reader = _Reader(context, builder, precision, args[0], args[1])
-            values = [context.make_tuple(builder, part, args[1:]), *(reader.read(kind) for kind in kinds)]
-            context.get_function(body, body_signature)(builder, values)
+            reader = _Reader(context, builder, mode, args[0], args[1])
+            values = [reader.read(kind) for kind in kinds]
+            for pair in combinations(reader.rows, 2):
+                builder._insert(_AssumeSeparate(builder, pair))
+            fields = [*args[1:3], I64(1) if reader.rows else args[3], args[4]]
+            context.get_function(body, body_signature)(builder, [context.make_tuple(builder, part, fields), *values])
             return I64(0)
 
         return types.int64(*_ENTRY), codegen
@@ -114,15 +133,15 @@ def _entry(kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...])
     def entry(table: int, number: int, start: int, size: int, control: Control) -> Any:
         return call_body(table, number, start, size, control)
 
-    return compiled(entry, precision, inline=False)
+    return compiled(entry, mode, inline=False)
 
 
 def compile_kernel(
-    kernel: Callable[..., None], precision: str, kinds: tuple[Kind, ...]
+    kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]
 ) -> tuple[int, ObjectCode | None, Any]:
     """The kernel's address, its code unless that holds addresses of this process, and the library that owns it."""
     with global_compiler_lock:
-        entry = _entry(kernel, precision, kinds)
+        entry = _entry(kernel, mode, kinds)
         try:
             entry.compile(_ENTRY)
         except (NumbaError, UnsupportedBytecodeError) as error:

@@ -94,7 +94,14 @@ def write(typing: Any, views: Any, index: Any, values: Any) -> Any:
 
 @implements
 def add_up(typing: Any, values: Any) -> Any:
-    return _function(values[0](values), lambda b, items: reduce(b.fadd, cgutils.unpack_tuple(b, items, len(values))))
+    kinds = list(values) if isinstance(values, types.BaseTuple) else [values]
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        items = cgutils.unpack_tuple(builder, args[0], len(kinds)) if values is not kinds[0] else args
+        numbers = [context.cast(builder, item, kind, kinds[0]) for item, kind in zip(items, kinds, strict=True)]
+        return reduce(builder.fadd, reversed(numbers))  # The first is the last to be ready.
+
+    return kinds[0](values), codegen
 
 
 @implements
@@ -252,6 +259,14 @@ def _format(x: Any) -> tuple[Any, int, int]:
 
 
 @implements
+def larger(typing: Any, a: Any, b: Any) -> Any:
+    flags = "nnan", "nsz"
+    return _function(
+        a(a, a), lambda builder, x, y: builder.select(builder.fcmp_ordered(">", x, y, flags=flags), x, y, flags=flags)
+    )
+
+
+@implements
 def polynomial(typing: Any, x: Any, single: Any, double: Any) -> Any:
     def emit(builder: Any, value: Any, short: Any, long: Any) -> Any:
         coefficients = cgutils.unpack_tuple(builder, short if x == types.float32 else long)
@@ -322,13 +337,3 @@ def hash32(typing: Any, key: Any, index: Any) -> Any:
         return builder.lshr(builder.xor(x, builder.lshr(x, I32(16))), I32(8))
 
     return _function(types.int32(types.int64, types.int64), emit)
-
-
-@implements
-def multiply_high(typing: Any, a: Any, b: Any) -> Any:
-    wide = ir.IntType(128)
-
-    def emit(builder: Any, x: Any, y: Any) -> Any:
-        return builder.trunc(builder.lshr(builder.mul(builder.zext(x, wide), builder.zext(y, wide)), wide(64)), I64)
-
-    return _function(types.int64(types.int64, types.int64), emit)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import compiler, ir, ir_utils, lowering, typed_passes, types, untyped_passes
+from numba.core import codegen, compiler, ir, ir_utils, lowering, typed_passes, types, untyped_passes
 from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.utils import BINOPS_TO_OPERATORS, INPLACE_BINOPS_TO_OPERATORS
@@ -27,6 +27,7 @@ from downslope.engine.compiler.intrinsics import IMPLEMENTATIONS, BlockClass
 from downslope.engine.compiler.views import Node, access_group
 from downslope.engine.cpu import VECTOR_BYTES
 from downslope.engine.fingerprint import fingerprint, is_built_into_numba, is_ours
+from downslope.engine.language import Mode
 from downslope.engine.vector_math import VECTOR_FORMS
 
 _ARITHMETIC = {*BINOPS_TO_OPERATORS.values(), *INPLACE_BINOPS_TO_OPERATORS.values(), min, max}
@@ -35,17 +36,17 @@ _TO_FLOAT = {operator.truediv, operator.itruediv, math.sqrt, np.sqrt}
 _compiled: dict[tuple[Any, ...], Any] = {}
 
 
-def compiled(function: Callable[..., Any], precision: str, inline: bool = True) -> Any:
-    """A plain function as one that kernels of this precision can call."""
+def compiled(function: Callable[..., Any], mode: Mode, inline: bool = True) -> Any:
+    """A plain function as one that kernels of this mode can call."""
     ours = is_ours(function)
-    key = (function, precision, None if ours else fingerprint(function))
+    key = (function, mode, None if ours else fingerprint(function))
     if key not in _compiled:
         # "nnan" and "ninf" would delete the checks for NaN. "reassoc" lets sums vectorize, but would undo the careful
         # order of `vector_math`, so only the functions with a simd loop get it.
         flags = {"contract", "nsz", "arcp"} | ({"reassoc"} if "simd" in function.__code__.co_names else set())
         _compiled[key] = numba.njit(
             function,
-            pipeline_class=_pipeline(precision),
+            pipeline_class=_pipeline(mode, inline and ours),
             fastmath=flags,
             error_model="numpy",
             boundscheck=not ours,
@@ -79,14 +80,16 @@ _SCALAR_FORMS: dict[tuple[int, int], Callable[..., float]] = {
 
 
 @cache
-def _scalar_form(original: Any, n_arguments: int, precision: str) -> Any:
+def _scalar_form(original: Any, n_arguments: int, mode: Mode) -> Any:
     """Scalars take our form, in the plan's precision. Arrays, in a user's function, take the original."""
 
     def resolve(typing: Any, *arguments: Any) -> Any:
         callee = typing.resolve_value_type(original)
         if all(isinstance(argument, types.Number | types.Boolean) for argument in arguments):
-            callee = types.Dispatcher(compiled(_SCALAR_FORMS[id(original), n_arguments], precision))
-            arguments = (getattr(types, precision),) if n_arguments == 1 else tuple(map(types.unliteral, arguments))
+            callee = types.Dispatcher(compiled(_SCALAR_FORMS[id(original), n_arguments], mode))
+            arguments = (
+                (getattr(types, mode.precision),) if n_arguments == 1 else tuple(map(types.unliteral, arguments))
+            )
         found = typing.resolve_function_type(callee, arguments, {})
         return found, lambda context, builder, _, args: context.get_function(callee, found)(builder, args)
 
@@ -103,21 +106,21 @@ class _BlockName:
         self._numba_type_ = BlockClass(kind)
 
 
-def _substitute(value: Any, n_arguments: int | None, precision: str) -> Any:
+def _substitute(value: Any, n_arguments: int | None, mode: Mode) -> Any:
     """What a name stands for in a kernel. It has a number of arguments if it is called, without keywords."""
     if isinstance(value, language.Lanes):
-        return VECTOR_BYTES // np.dtype(precision).itemsize
+        return 1 if mode.is_row_wise else VECTOR_BYTES // np.dtype(mode.precision).itemsize
     if value is language.real or (value is float and n_arguments == 1):
-        return np.dtype(precision).type
+        return np.dtype(mode.precision).type
     if (id(value), n_arguments) in _SCALAR_FORMS:
-        return _scalar_form(value, n_arguments, precision)
+        return _scalar_form(value, n_arguments, mode)
     if isinstance(value, type) and issubclass(value, language.Block):
         return _BlockName(value)
     if isinstance(value, FunctionType):
         if hasattr(value, "is_primitive"):
             return IMPLEMENTATIONS[value.__name__]
         if not is_built_into_numba(value):
-            return compiled(value, precision)
+            return compiled(value, mode)
     return value
 
 
@@ -143,7 +146,7 @@ class _SwapNames(FunctionPass):  # type: ignore[misc]
                     name, value = node.attr, getattr(owner, node.attr, None) if isinstance(owner, ModuleType) else None
                 else:
                     continue
-                if (swapped := _substitute(value, arities.get(statement.target.name), state.precision)) is not value:
+                if (swapped := _substitute(value, arities.get(statement.target.name), state.mode)) is not value:
                     statement.value = ir.Global(name, swapped, node.loc)
         function._definitions = ir_utils.build_definitions(function.blocks)
         state.typingctx.refresh()  # A vector form may be new.
@@ -209,12 +212,31 @@ class _Lowering(typed_passes.BaseNativeLowering):  # type: ignore[misc]
     lowering_class = _Lower
 
 
+class _InlinedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """The code of a function that is always inlined. It is optimized there, once its callers' constants are known."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        """Numba would write into the machine code, of which there is none."""
+        stand_in = copy.copy(self._codegen)
+        stand_in.set_env = lambda name, env: None
+        return stand_in
+
+
 @cache
-def _pipeline(precision: str) -> type:
+def _pipeline(mode: Mode, is_inlined: bool) -> type:
     class Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         def define_pipelines(self) -> list[Any]:
-            self.state.precision = precision
-            if precision == "float32":  # The copy shares Numba's registries.
+            self.state.mode = mode
+            if is_inlined:
+                self.state.library = _InlinedLibrary(self.state.targetctx.codegen(), "inlined")
+            if mode.precision == "float32":  # The copy shares Numba's registries.
                 self.state.typingctx = copy.copy(self.state.typingctx)
                 self.state.typingctx.__class__ = _SinglePrecision
             manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)

@@ -227,41 +227,61 @@ def _dots(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
 
 
 @implements
-def transpose_tile(typing: Any, like: Any, shape: Any, source: Any, order: Any, target: Any) -> Any:
-    """target[j, i] = source[order[i], j], for a square of one vector a side.
+def transpose_tile(typing: Any, like: Any, shape: Any, source: Any, offsets: Any, target: Any) -> Any:
+    """target[j, i] = source[i, j], for a square of one vector a side.
 
     shape: rows and columns of the source that exist. Its last row stands in for the missing ones, and missing
     columns are neither read nor written.
     source, target: address, row stride
-    order: the address of the rows' numbers, or None for 0, 1, 2, ...
+    offsets: None, or the address of a vector's worth of offsets from the source, which pick its rows
     """
-    return _tile(like, [shape, source, order, target], _transpose)
+    return _tile(like, [shape, source, offsets, target], _transpose)
 
 
-def _transpose(v: _Vectors, shape: Any, source: Any, order: Any, target: Any) -> None:
+def _transpose(v: _Vectors, shape: Any, source: Any, offsets: Any, target: Any) -> None:
     builder, lanes = v.builder, v.lanes
     n_rows, n_columns = shape
-    numbers = [v.minimum(I64(i), builder.sub(n_rows, I64(1))) for i in range(lanes)]
-    if order.type == I64:
-        numbers = [builder.load(builder.gep(builder.inttoptr(order, I64.as_pointer()), [i])) for i in numbers]
-    starts = [v.step(v.pointer(source[0]), builder.mul(number, source[1])) for number in numbers]
 
-    def transposed(rows: list[Any]) -> list[Any]:
-        for half in (1 << bit for bit in range(lanes.bit_length() - 1)):  # Swap the off-diagonal blocks of each size.
+    def start(i: int) -> Any:
+        if offsets.type == I64:
+            offset = builder.load(builder.gep(builder.inttoptr(offsets, I64.as_pointer()), [I64(i)]))
+        else:
+            offset = builder.mul(v.minimum(I64(i), builder.sub(n_rows, I64(1))), source[1])
+        return v.step(v.pointer(source[0]), offset)
+
+    def row(i: int, width: int, is_whole: bool) -> Any:
+        kind = ir.VectorType(v.number, width)
+        if is_whole:
+            return builder.load(builder.bitcast(start(i), kind.as_pointer()), align=v.itemsize)
+        positions = ir.VectorType(I32, lanes)([I32(j) for j in range(lanes)])
+        mask = builder.icmp_signed("<", positions, v.splat(builder.trunc(n_columns, I32)))
+        name, mask = f"llvm.masked.load.v{width}f{8 * v.itemsize}.p0", v.shuffle(mask, mask, range(width))
+        return call_llvm(builder, name, kind, start(i), I32(v.itemsize), mask, kind(None))
+
+    def emit(width: int, is_whole: bool) -> None:
+        """Narrow rows are laid side by side, so that a few vectors hold all the squares of that width."""
+        rows = []
+        for first in range(width):
+            pieces = [row(i, width, is_whole) for i in range(first, lanes, width)]
+            while len(pieces) > 1:
+                pieces = [
+                    v.shuffle(x, y, range(2 * x.type.count)) for x, y in zip(pieces[::2], pieces[1::2], strict=True)
+                ]
+            rows += pieces
+        for half in (1 << bit for bit in range(width.bit_length() - 1)):  # Swap the off-diagonal blocks of each size.
             upper = [lanes + j - half if j & half else j for j in range(lanes)]
             lower = [lanes + j if j & half else j + half for j in range(lanes)]
-            rows = [v.shuffle(rows[i & ~half], rows[i | half], lower if i & half else upper) for i in range(lanes)]
-        return rows
-
-    with builder.if_else(builder.icmp_signed(">=", n_columns, I64(lanes))) as (whole, partial):
-        with whole:
-            for j, column in enumerate(transposed([v.load(start) for start in starts])):
+            rows = [v.shuffle(rows[i & ~half], rows[i | half], lower if i & half else upper) for i in range(width)]
+        for j, column in enumerate(rows):
+            with builder.if_then(cgutils.true_bit if is_whole else builder.icmp_signed("<", I64(j), n_columns)):
                 v.store(column, v.step(v.pointer(target[0]), target[1], j))
-        with partial:
-            positions = ir.VectorType(I32, lanes)([I32(j) for j in range(lanes)])
-            mask = builder.icmp_signed("<", positions, v.splat(builder.trunc(n_columns, I32)))
-            name = f"llvm.masked.load.{v.name}.p0"
-            rows = [call_llvm(builder, name, v.vector, start, I32(v.itemsize), mask, v.zero) for start in starts]
-            for j, column in enumerate(transposed(rows)[:-1]):
-                with builder.if_then(builder.icmp_signed("<", I64(j), n_columns)):
-                    v.store(column, v.step(v.pointer(target[0]), target[1], j))
+
+    after = builder.append_basic_block()
+    narrow = [(width, width <= 2) for width in (1, 2, 4) if width < lanes and offsets.type == I64]
+    for most, case in [*((case[0], case) for case in narrow), (lanes - 1, (lanes, False))]:
+        with builder.if_then(builder.icmp_signed("<=", n_columns, I64(most))):
+            emit(*case)
+            builder.branch(after)
+    emit(lanes, True)
+    builder.branch(after)
+    builder.position_at_end(after)

@@ -1,0 +1,40 @@
+"""Buffers as the product kernels take them, and the blocks in which they go through."""
+
+from typing import Any
+
+from downslope.engine.buffers import Array, Batch, round_up
+from downslope.engine.product_kernels import Axes, Finish, Side, Vectors
+
+BLOCK_BYTES = 32 * 1024  # the block of the vector operand that is used again and again, and so should stay in L1
+TASK_CYCLES = 1500  # Smaller blocks of a job would spend too much of their time being handed out.
+
+
+def task_block(size: int, cycles: int, multiple: int) -> int:
+    """A block length for a job: small enough to share out evenly, and large enough to be worth a call."""
+    n_blocks = max(1, min(cycles // TASK_CYCLES, max(8, size // (4 * multiple))))
+    return round_up(-(-size // n_blocks), multiple)
+
+
+def even_block(size: int, most: int, multiple: int) -> int:
+    """The length of the fewest equal blocks that are no longer than `most`."""
+    return round_up(-(-size // -(-size // most)), multiple)
+
+
+def flat(array: Array) -> Array:
+    return array.reshape(-1)
+
+
+def slabs(batch: Batch) -> Vectors:
+    return Vectors(flat(batch.padded), batch.padded.strides[1], batch.padded.strides[0])
+
+
+def strips(matrix: Array, width: int) -> Vectors:
+    return Vectors(flat(matrix), matrix.strides[0], width * matrix.itemsize)
+
+
+def no_finish(result: Array) -> Finish:
+    return Finish(0, flat(result), flat(result))
+
+
+def for_dots(width: int, a: Vectors, b: Vectors, axes: Axes, c: Vectors) -> tuple[Any, ...]:
+    return axes, width, b, (Side(axes.m, a, c), Side(0, a, c))

@@ -1,0 +1,50 @@
+"""The products of a row-wise plan, where a batch is an ordinary (rows, units) matrix with the units in the lanes."""
+
+from downslope.engine.buffers import Array, Batch, Matrix
+from downslope.engine.jobs import Job
+from downslope.engine.operands import BLOCK_BYTES, even_block, flat, for_dots, no_finish, strips, task_block
+from downslope.engine.plan import Plan
+from downslope.engine.product_kernels import PART, ROWS, Axes, Scalars, dots, product
+from downslope.engine.slabs import SLAB_BYTES
+from downslope.engine.tile_shapes import FLAT_DOT_COLUMNS, TILE_ROWS
+
+
+def matmul(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> Job:
+    (n_outputs, n_inputs), rows, results = matrix.shape, _rows(x), _rows(out)
+    if matrix.transposed:
+        return combine(plan, matrix, rows, results)
+    cycles = _cycles(plan, matrix)
+    job = Job(n_outputs, task_block(n_outputs, cycles, 2 * FLAT_DOT_COLUMNS), mode=plan.padded_mode)
+    a, b, c = (strips(array, 0) for array in (rows, matrix.storage, results))
+    job.call(dots, *for_dots(rows.shape[1], a, b, Axes(ROWS, PART, n_inputs), c), cycles=cycles)
+    return job
+
+
+def combine(plan: Plan, matrix: Matrix, rows: Array, results: Array) -> Job:
+    """Each row of results is a sum of the matrix's stored rows, in the same order as in a slab."""
+    (n_outputs, n_inputs), size, cycles = matrix.shape, plan.dtype.itemsize, _cycles(plan, matrix)
+    job = Job(n_outputs, task_block(n_outputs, cycles // 8, 2 * SLAB_BYTES // size), mode=plan.padded_mode)
+    depth = even_block(n_inputs, max(16, BLOCK_BYTES // (job.block * size)), 1)
+    a = Scalars(rows.ravel("K"), rows.strides[0], rows.strides[1], depth, depth * rows.strides[1], 0, 0)
+    b, c = strips(matrix.storage, job.block), strips(results, job.block)
+    job.call(product, Axes(ROWS, PART, n_inputs), job.block, depth, a, b, c, no_finish(results), cycles=cycles)
+    return job
+
+
+def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
+    """Each stored row of `out` is a sum of y's rows."""
+    rows, width = _rows(x), _rows(y).shape[1]
+    cycles = _cycles(plan, out)
+    job = Job(x.n_units, task_block(x.n_units, cycles, TILE_ROWS), mode=plan.padded_mode)
+    a = Scalars(flat(rows), rows.itemsize, rows.strides[0], plan.capacity, 0, 0, 0)
+    b, c = strips(_rows(y), width), strips(out.storage, width)
+    job.call(product, Axes(PART, y.n_units, ROWS), width, plan.capacity, a, b, c, no_finish(rows), cycles=cycles)
+    return job
+
+
+def _rows(batch: Batch) -> Array:
+    return batch.padded[:, :, 0]
+
+
+def _cycles(plan: Plan, matrix: Matrix) -> int:
+    return matrix.storage.size * (plan.capacity + 2) // (2 * plan.lanes)
