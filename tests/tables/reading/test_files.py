@@ -106,7 +106,20 @@ def test_spaces_and_no_header_need_options(load):
 def test_another_encoding_is_reported_and_can_be_given(load):
     content = "x,y\n1,Genève\n2,Zürich\n".encode("cp1252")
     assert "--encoding" in load(content).notices[0]
-    assert load(content, options={"encoding": "cp1252"}).schema.targets[0].categories == ("Genève", "Zürich")
+    assert load(content).schema.targets[0].categories == ("Genève", "Zürich")
+    content = "x,город\n1,Казань\n2,Москва\n".encode("cp1251")
+    with pytest.raises(InputError, match=r"No column.*as cp1252 text.*--encoding"):
+        load(content, "город")
+    assert load(content, "город", options={"encoding": "cp1251"}).schema.targets[0].categories == ("Казань", "Москва")
+
+
+@pytest.mark.parametrize(
+    "labels", [("翡翠", "鱿鱼"), ("Казань", "нет"), ("élevé", "été"), ("±", "😀"), ("coding: latin1", "été")]
+)
+@pytest.mark.parametrize("n_rows", [6, 300])
+def test_valid_utf8_is_never_taken_for_another_encoding(load, labels, n_rows):
+    dataset = load("x,y\n" + "".join(f"{labels[i // 2 % 2]},{labels[i % 2]}\n" for i in range(n_rows)))
+    assert (set(dataset.schema.targets[0].categories), dataset.notices) == (set(labels), [])
 
 
 def test_a_character_across_the_end_of_the_encoding_sample(load, monkeypatch):

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import math
 import re
 import zipfile
 import zlib
@@ -23,6 +24,7 @@ from downslope.tables.reading.layout import HEAD_ROWS, Row, table_on
 from downslope.tables.reading.table import ReadOptions, Table
 
 MAX_LINE = 1 << 24
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _ENCODING_SAMPLE = 1 << 22
 _DIALECT_SAMPLE = 1 << 15
 
@@ -51,7 +53,8 @@ def read_delimited(path: Path, name: str, wanted: Sequence[str], options: ReadOp
     table = table_on(partial(_rows, path, name, encoding, separator, escape), name, wanted, options)
     table.usual_decimal = "." if separator == "," else None
     if not options.encoding and not encoding.startswith("utf"):
-        table.notices.append(f"Read {name} as {encoding} text. If letters look wrong, give --encoding.")
+        table.notices.append(guess := f"Read {name} as {encoding} text. If letters look wrong, give --encoding.")
+        table.hint = f"{table.hint} {guess}".strip()
     return table
 
 
@@ -78,10 +81,17 @@ def _encoding(path: Path, name: str) -> str:
         sample = file.read(_ENCODING_SAMPLE)
         while sample and sample[-1] >= 0x80 and len(sample) < 2 * _ENCODING_SAMPLE and (more := file.read(4)):
             sample += more  # The sample must not end inside a character.
-    match = charset_normalizer.from_bytes(sample).best()
+    # The first encoding that fits the bytes wins. Judged by how much it looks like prose, a column of a few labels
+    # often does better in some code page than in its own UTF-8, so the chunk to judge is all but empty.
+    match = charset_normalizer.from_bytes(
+        sample, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
     if match is None:
-        raise InputError(f"{name} is not text. Give a CSV, TSV, Excel or Parquet file with its usual ending.")
-    return "utf-8-sig" if match.encoding in ("ascii", "utf_8") else match.encoding
+        raise InputError(
+            f"{name} is not text in Unicode or cp1252. Give its --encoding, such as gb18030, cp932 or cp1251, "
+            "or give an Excel or Parquet file its usual ending."
+        )
+    return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
 
 
 def _dialect(sample: str) -> tuple[str, str | None]:
