@@ -129,6 +129,35 @@ def test_a_character_across_the_end_of_the_encoding_sample(load, monkeypatch):
         assert dataset.schema.targets[0].categories == ("大阪府北区", "東京都港区")
 
 
+@pytest.mark.parametrize(
+    ("cells", "labels", "n_notices"),
+    [
+        ([r'"C:\new"', r'"\\server\share"', r"D:\temp"], [r"C:\new", r"\\server\share", r"D:\temp"], 0),
+        ([r'"\\server"', *["plain"] * 9000, r'"a\,b\c"'], [r"\\server", "plain", r"a\,b\c"], 0),
+        ([r'"C:\\new"', r'"C:\\"', r"a\,b", r"\N"], [r"C:\new", "C:\\", "a,b", r"\N"], 1),
+    ],
+)
+def test_a_file_that_escapes_quotes_keeps_its_backslashes(load, cells, labels, n_notices):
+    rows = [f"{i % 7},{cell}\n" for i, cell in enumerate([r'"a \"b\" c"', *cells])]
+    dataset = load("x,y\n" + "".join(rows))
+    assert set(dataset.schema.targets[0].categories) == {'a "b" c', *labels}
+    assert sum("as escapes" in notice for notice in dataset.notices) == n_notices
+
+
+def test_backslashes_beside_doubled_quotes_are_plain(load):
+    labels = ["C:\\", r"\\server\new", r'{"a": "\"b\""}']
+    assert set(load(text([["x", "y"], *enumerate(labels)], quoting=csv.QUOTE_ALL)).schema.targets[0].categories) == {
+        *labels
+    }
+
+
+@pytest.mark.parametrize("first", [r'"a \"b\" c"', "plain"])
+def test_a_backslash_that_may_or_may_not_escape_a_quote_is_named(load, first):
+    last = r'"d \"e\" f"' if first == "plain" else r'"C:\new\"'
+    with pytest.raises(InputError, match=r'Line 403 .* Its \\" may be a quote'):
+        load(f"x,y\n1,{first}\n" + "2,b\n" * 400 + f'3,{last}\n4,"c"\n')
+
+
 def test_total_as_an_ordinary_value_is_kept(load):
     assert len(load("kind,y\nTotal,1\nPartial,2\nTotal,3\n").y) == 3
 

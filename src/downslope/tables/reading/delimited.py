@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -27,6 +28,7 @@ MAX_LINE = 1 << 24
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _ENCODING_SAMPLE = 1 << 22
 _DIALECT_SAMPLE = 1 << 15
+_BACKSLASH = re.compile(r"\\(.)", re.DOTALL)
 
 
 def _open_zip(path: Path, mode: str) -> IO[bytes]:
@@ -48,9 +50,12 @@ _OPENERS: dict[str, Callable[[Path, str], Any]] = {
 def read_delimited(path: Path, name: str, wanted: Sequence[str], options: ReadOptions) -> Table:
     encoding = options.encoding or _encoding(path, name)
     with _text(path, name, encoding) as text:
-        separator, escape = _dialect(text.read(_DIALECT_SAMPLE))
+        separator, escapes_quotes = _dialect(text.read(_DIALECT_SAMPLE))
     separator = options.separator or separator
-    table = table_on(partial(_rows, path, name, encoding, separator, escape), name, wanted, options)
+    escaped = _escaped_characters(path, name, encoding, separator) if escapes_quotes else ""
+    table = table_on(partial(_rows, path, name, encoding, separator, escaped), name, wanted, options)
+    if escaped not in ("", '"'):
+        table.notices.append(f'Read the backslashes in {name} as escapes, so that \\" is a quote and \\\\ one backslash.')
     table.usual_decimal = "." if separator == "," else None
     if not options.encoding and not encoding.startswith("utf"):
         table.notices.append(guess := f"Read {name} as {encoding} text. If letters look wrong, give --encoding.")
@@ -76,6 +81,10 @@ def _text(path: Path, name: str, encoding: str) -> Iterator[IO[str]]:
         raise InputError(f"{name} cannot be read as {encoding} text. Give its --encoding, such as cp1252.") from error
 
 
+def _lines(text: IO[str]) -> Iterator[str]:
+    return iter(partial(text.readline, MAX_LINE), "")
+
+
 def _encoding(path: Path, name: str) -> str:
     with _bytes(path, name) as file:
         sample = file.read(_ENCODING_SAMPLE)
@@ -94,8 +103,8 @@ def _encoding(path: Path, name: str) -> str:
     return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
 
 
-def _dialect(sample: str) -> tuple[str, str | None]:
-    """The separator and the escape character. Titles and notes make lines uneven, so the sniffer is lenient."""
+def _dialect(sample: str) -> tuple[str, bool]:
+    """The separator, and whether a backslash escapes quotes. Titles make lines uneven, so the sniffer is lenient."""
     lines = [_without_decimal_commas(line) for line in sample.split("\n")]
     with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
         path = Path(folder, "sample.csv")
@@ -105,8 +114,30 @@ def _dialect(sample: str) -> tuple[str, str | None]:
         try:
             [(separator, escape)] = database.execute(query, [str(path)]).fetchall()
         except duckdb.Error:
-            return ",", None  # Reading the rows then names the line that is at fault.
-    return separator, escape if escape == "\\" else None
+            return ",", False  # Reading the rows then names the line that is at fault.
+    return separator, escape == "\\"
+
+
+def _escaped_characters(path: Path, name: str, encoding: str, separator: str) -> str:
+    """What a backslash escapes in a file that writes its quotes so.
+
+    Some programs escape only quotes, and others backslashes, separators and line breaks too. One backslash before
+    anything else shows the first kind, unless it is the cell \\N, which the second kind writes for a blank.
+    """
+    escapable, found = f'"\\\n{separator}', {'"'}
+    with _text(path, name, encoding) as text:
+        for line in _lines(text):
+            if "\\" in line:
+                cells = (cell for cell in line.split(separator) if cell.strip() != "\\N")
+                found.update(_BACKSLASH.findall(separator.join(cells)))
+                if not found.issubset(escapable):
+                    return '"'
+    return "".join(sorted(found))
+
+
+def _with_plain_backslashes_doubled(escaped: str, line: str) -> str:
+    """The csv module drops every backslash, whatever follows it."""
+    return re.sub(rf"(\\[{re.escape(escaped)}])|\\", lambda match: match[1] or "\\\\", line)
 
 
 def _without_decimal_commas(line: str) -> str:
@@ -117,9 +148,11 @@ def _without_decimal_commas(line: str) -> str:
     return "".join(part if re.search(r"(?<!\d),|,(?!\d)", part) else part.replace(",", ".") for part in parts)
 
 
-def _rows(path: Path, name: str, encoding: str, separator: str, escape: str | None) -> Generator[Row, None, None]:
+def _rows(path: Path, name: str, encoding: str, separator: str, escaped: str) -> Generator[Row, None, None]:
     with _text(path, name, encoding) as text:
-        lines = iter(partial(text.readline, MAX_LINE), "")
+        lines, escape = _lines(text), "\\" if escaped else None
+        if escaped:
+            lines = (_with_plain_backslashes_doubled(escaped, line) if "\\" in line else line for line in lines)
         reader = csv.reader(lines, delimiter=separator, escapechar=escape, skipinitialspace=True, strict=True)
         end = 0
         try:
@@ -130,4 +163,12 @@ def _rows(path: Path, name: str, encoding: str, separator: str, escape: str | No
             cause = "a quote that is not closed, or text after a closing quote"
             if "limit" in str(error):
                 cause = f"a cell over the limit of {csv.field_size_limit():,} characters, or a quote that is not closed"
-            raise InputError(f"Line {end + 1} of {name} has {cause}.") from error
+            hint = _backslash_hint(path, name, encoding, end)
+            raise InputError(f"Line {end + 1} of {name} has {cause}.{hint}") from error
+
+
+def _backslash_hint(path: Path, name: str, encoding: str, n_sound_lines: int) -> str:
+    with _text(path, name, encoding) as text:
+        if '\\"' not in next(islice(_lines(text), n_sound_lines, None), ""):
+            return ""
+    return ' Its \\" may be a quote, or a backslash that ends a cell. Save the file with quotes in cells written as "".'
