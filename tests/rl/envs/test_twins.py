@@ -77,3 +77,33 @@ def test_gymnasium_knows_our_ids_in_either_order_of_import(run_python, imports):
 def test_bad_physics_is_refused():
     with pytest.raises(ds.InputError, match="cart_mass must be"):
         ds.CartPole(cart_mass=0)
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_gymnasiums_attributes_cannot_be_assigned_in_vain(name):
+    twin, original = BUILT_IN[name](), gymnasium.make(name).unwrapped
+    unused = {"clock", "screen", "isopen", "steps_beyond_terminated", "action_arrow", "actions_num", "domain_fig"}
+    attributes = {one for one in {*dir(original)} - {*dir(twin)} - unused if not one.startswith("_")}
+    assert len(attributes) > 10
+    for attribute in attributes:
+        with pytest.raises(ds.InputError, match=f"{attribute} (is fixed|to change)"):
+            setattr(twin, attribute, 123.0)
+        with pytest.raises(ds.InputError, match=f"{attribute} (is fixed|to change)"):
+            gymnasium.wrappers.TimeLimit(twin, 5).set_wrapper_attr(attribute, 123.0)
+
+
+def test_assigning_a_setting_its_own_value_does_not_unlock_it():
+    env = ds.CartPole()
+    env.gravity = 9.8
+    with pytest.raises(ds.InputError, match="gravity is fixed"):
+        env.gravity = 1.6
+
+
+@pytest.mark.parametrize("state", [(0, 1, 0, 1), np.array([0, 1, 0, 1])])
+def test_an_assigned_state_takes_effect(state):
+    twin, original = BUILT_IN["CartPole-v1"](), gymnasium.make("CartPole-v1").unwrapped
+    twin.reset(), original.reset()
+    twin.state = original.state = state
+    assert twin.step(1)[0] == pytest.approx(original.step(1)[0])
+    with pytest.raises(ds.InputError, match=r"shape \(4,\)"):
+        twin.state = (0, 1)

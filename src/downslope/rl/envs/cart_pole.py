@@ -50,6 +50,10 @@ class CartPole(Environment):
     """
 
     name = "downslope/CartPole-v0"
+    _gymnasium_names = (
+        *("gravity", "masscart", "masspole", "total_mass", "length", "polemass_length", "force_mag", "tau"),
+        *("kinematics_integrator", "x_threshold", "theta_threshold_radians", "screen_width", "screen_height"),
+    )
 
     def __init__(
         self,

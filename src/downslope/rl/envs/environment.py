@@ -47,6 +47,8 @@ class Environment(gymnasium.Env[Any, Any]):
     """Picks the preset."""
     length_threshold: int | None = None
     """If set, the task counts as solved only when no episode is longer."""
+    _gymnasium_names: tuple[str, ...] = ()
+    """For a twin, the attributes by which Gymnasium's own environment is changed."""
 
     def __init__(
         self,
@@ -74,7 +76,6 @@ class Environment(gymnasium.Env[Any, Any]):
         self.n_actions = checks.whole("n_actions", n_actions)
         self.action_space = spaces.Discrete(n_actions)
         self.observation_space = _checked_space(observation_space, n_state, observe is not None)
-        self._settings = {name: _checked_setting(name, value) for name, value in (settings or {}).items()}
         self.n_noise = checks.whole("n_noise", n_noise, least=0)
         self.max_steps = None if max_steps is None else checks.whole("max_steps", max_steps)
         self.reward_threshold = reward_threshold and checks.number("reward_threshold", reward_threshold)
@@ -84,13 +85,30 @@ class Environment(gymnasium.Env[Any, Any]):
         if draw is None:
             self.metadata = {**self.metadata, "render_modes": []}
         self._length = 0
+        self._settings = {name: _checked_setting(name, value) for name, value in (settings or {}).items()}
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Gymnasium's environments are changed like this, and here the functions would never see it."""
-        settings = vars(self).get("_settings", {})
-        if name in settings and not hasattr(self, name) and not np.array_equal(value, settings[name]):
-            raise InputError(f"The setting {name} is fixed. Make a new environment with it, and attach that one.")
+        self._refuse_if_fixed(name, value)
+        if name == "state" and "_settings" in vars(self):  # Gymnasium's may be a tuple, or an array of any type.
+            value = _checked_state(value, len(self.state))
         super().__setattr__(name, value)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """A wrapper would keep for itself a value that this environment has no attribute for."""
+        self._refuse_if_fixed(name, value)
+        return super().set_wrapper_attr(name, value, force=force)
+
+    def _refuse_if_fixed(self, name: str, value: Any) -> None:
+        settings = vars(self).get("_settings", {})
+        if name in settings and not np.array_equal(value, settings[name]):
+            raise InputError(f"The setting {name} is fixed. Make a new environment with it, and attach that one.")
+        if name in self._gymnasium_names and name not in settings:
+            other = f", or make a new {type(self).__name__} with other {', '.join(settings)}" if settings else ""
+            raise InputError(
+                f"{self.name} is compiled here, and has no {name} to change. "
+                f"Set it on Gymnasium's own environment, from gymnasium.make, and pass that{other}."
+            )
 
     @property
     def settings(self) -> Any:
@@ -168,6 +186,13 @@ def _checked_setting(name: str, value: Any) -> Any:
     is_whole = np.asarray(value).dtype.kind in "biu"
     array = checks.numbers(f"The setting {name}", value, np.int64 if is_whole else np.float64).copy()
     return array if array.ndim else array.item()
+
+
+def _checked_state(value: Any, n_state: int) -> Array:
+    state = checks.numbers("state", value, np.float64)
+    if state.shape != (n_state,):
+        raise InputError(f"state must have shape ({n_state},), not {state.shape}.")
+    return state.copy()
 
 
 def _checked_space(space: spaces.Space[Any] | None, n_state: int, has_observe: bool) -> spaces.Space[Any]:
