@@ -72,6 +72,13 @@ def test_a_maze_file_is_learned_and_recorded_without_the_file(downslope):
         assert gif.n_frames == 4
 
 
+def test_a_recording_named_as_another_format_is_refused_first(downslope):
+    assert "end the name in .gif" in downslope("play", "absent.safetensors", "--gif", "x.mp4", code=1)
+    with pytest.raises(ds.OutputError, match="recorded as a GIF"):
+        ds.DQN("CartPole-v1").record("x.mp4")
+    assert not Path("x.mp4").exists()
+
+
 def test_many_seeds_give_a_table_a_plot_and_one_log(downslope):
     lines = downslope("dqn", "CartPole-v1", "--seeds", "3", "--seed", "5", "--log", "log.csv", *QUICK).splitlines()
     scores = {int(line.split()[0]): float(line.split()[1]) for line in lines[1:4]}

@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from downslope.cli import environments
 from downslope.cli.frame import compile_notice, show, show_json
-from downslope.files import check_writable
 
 
 def play(
@@ -20,7 +19,9 @@ def play(
 ) -> None:
     """Score an agent on fresh episodes, and record one as a GIF."""
     if gif:
-        check_writable(gif, [agent, *([env] if env else [])])
+        from downslope.rl.gif import check_gif_path
+
+        check_gif_path(gif, [agent, *([env] if env else [])])
     player = environments.load_agent(agent)
     with environments.plain_messages(), compile_notice():
         if env:

@@ -1,14 +1,15 @@
 """One episode as an animated GIF."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from downslope.engine.buffers import Array
-from downslope.errors import InputError
+from downslope.errors import InputError, OutputError
 from downslope.files import PathLike, check_writable, replacing
 from downslope.rl.sources import name_of
 from downslope.rl.worlds import Env
@@ -17,11 +18,18 @@ MOST_FRAMES = 1000
 _LEAST_MS = 20  # Browsers slow anything quicker down to 100 ms.
 
 
+def check_gif_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """A name with no ending may be a pipe or a device."""
+    check_writable(path, inputs)
+    if Path(path).suffix.lower() not in ("", ".gif"):
+        raise OutputError(f"Cannot write the episode to {path}: it is recorded as a GIF, so end the name in .gif.")
+
+
 def write_gif(path: PathLike, env: Env, act: Callable[[Any, Any], Any], seed: int) -> None:
     """`env` is switched to drawing, so it must be a spare."""
     from PIL import Image
 
-    check_writable(path)
+    check_gif_path(path)
     if "rgb_array" not in env.metadata.get("render_modes", ()):
         raise InputError(f'{name_of(env)} cannot be recorded, since it has no render mode "rgb_array".')
     env.unwrapped.render_mode = "rgb_array"
