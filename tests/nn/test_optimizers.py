@@ -100,3 +100,10 @@ def test_defaults():
 def test_schedules(schedule, expected):
     path = ds.minimize(lambda x: -x[0], [0], ds.SGD(1), 6, gradient=lambda x: [-1], schedule=schedule)
     np.testing.assert_allclose(np.diff(path.points[:, 0]), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("schedule", [ds.CosineDecay, ds.StepDecay(10), lambda epoch: 0.1])
+@pytest.mark.parametrize("kind", [ds.SGD, ds.Adam])
+def test_a_schedule_as_the_learning_rate_is_pointed_to_its_place(kind, schedule):
+    with pytest.raises(ds.InputError, match=r"not a schedule.*schedule="):
+        kind(learning_rate=schedule)

@@ -29,6 +29,11 @@ class Optimizer(Rule):
     learning_rate: float = 0.01
 
     def __post_init__(self) -> None:
+        if callable(self.learning_rate):
+            raise InputError(
+                "learning_rate must be a number, not a schedule. Give the schedule to train, where it scales that "
+                "number: train(..., optimizer=Adam(0.01), schedule=CosineDecay(epochs=100))."
+            )
         checks.number("learning_rate", self.learning_rate, least=0)
 
     def chosen_rule(self) -> Callable[..., Any]:
