@@ -116,6 +116,21 @@ def test_dqn_seeds_equal_the_local_ones(cluster, env, monkeypatch):
         np.testing.assert_array_equal(agent.q_values(np.ones(4)), twin.q_values(np.ones(4)))
 
 
+def test_a_comparison_equals_the_local_one(cluster, monkeypatch):
+    variants = {"slow": {}, "fast": {"learning_rate": 0.02}, "wild": {"optimizer": ds.SGD(1e6)}}
+    settings = {"steps": 600, "evaluate_every": 300, "seeds": [2, 1], "hidden": (16,), "warmup": 20, "preset": False}
+
+    def compared(**where):
+        with pytest.warns(UserWarning, match="2 runs diverged"):
+            found = ds.compare("CartPole-v1", variants, **settings, **where)
+        return found.runs, found.rows
+
+    local = compared()
+    assert len({run["return"] for run in local[0] if run["variant"] != "wild"}) > 2
+    monkeypatch.setattr(ds.DQN, "learn", None)  # Nothing may be learned in this process.
+    np.testing.assert_equal(compared(scheduler=cluster.address), local)
+
+
 def test_an_environment_object_is_refused(cluster):
     with pytest.raises(ds.InputError, match="Pass an id, or a function"):
         ds.learn_seeds(gymnasium.make("CartPole-v1"), 2, scheduler=cluster.address)
