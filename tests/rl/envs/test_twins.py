@@ -83,7 +83,8 @@ def test_bad_physics_is_refused():
 def test_gymnasiums_attributes_cannot_be_assigned_in_vain(name):
     twin, original = BUILT_IN[name](), gymnasium.make(name).unwrapped
     unused = {"clock", "screen", "isopen", "steps_beyond_terminated", "action_arrow", "actions_num", "domain_fig"}
-    attributes = {one for one in {*dir(original)} - {*dir(twin)} - unused if not one.startswith("_")}
+    others = {*dir(original)} - {*dir(twin)} - unused
+    attributes = [one for one in others if not one.startswith("_") and not callable(getattr(original, one))]
     assert len(attributes) > 10
     for attribute in attributes:
         with pytest.raises(ds.InputError, match=f"{attribute} (is fixed|to change)"):

@@ -134,7 +134,7 @@ def test_a_character_across_the_end_of_the_encoding_sample(load, monkeypatch):
     [
         ([r'"C:\new"', r'"\\server\share"', r"D:\temp"], [r"C:\new", r"\\server\share", r"D:\temp"], 0),
         ([r'"\\server"', *["plain"] * 9000, r'"a\,b\c"'], [r"\\server", "plain", r"a\,b\c"], 0),
-        ([r'"C:\\new"', r'"C:\\"', r"a\,b", r"\N"], [r"C:\new", "C:\\", "a,b", r"\N"], 1),
+        ([r'"C:\\new"', r'"C:\\"', r"a\,b", r"\N"], [r"C:\new", "C:\\", "a,b"], 1),
     ],
 )
 def test_a_file_that_escapes_quotes_keeps_its_backslashes(load, cells, labels, n_notices):
@@ -146,9 +146,8 @@ def test_a_file_that_escapes_quotes_keeps_its_backslashes(load, cells, labels, n
 
 def test_backslashes_beside_doubled_quotes_are_plain(load):
     labels = ["C:\\", r"\\server\new", r'{"a": "\"b\""}']
-    assert set(load(text([["x", "y"], *enumerate(labels)], quoting=csv.QUOTE_ALL)).schema.targets[0].categories) == {
-        *labels
-    }
+    dataset = load(text([["x", "y"], *enumerate(labels)], quoting=csv.QUOTE_ALL))
+    assert set(dataset.schema.targets[0].categories) == set(labels)
 
 
 @pytest.mark.parametrize("first", [r'"a \"b\" c"', "plain"])

@@ -55,11 +55,14 @@ def read_delimited(path: Path, name: str, wanted: Sequence[str], options: ReadOp
     escaped = _escaped_characters(path, name, encoding, separator) if escapes_quotes else ""
     table = table_on(partial(_rows, path, name, encoding, separator, escaped), name, wanted, options)
     if escaped not in ("", '"'):
-        table.notices.append(f'Read the backslashes in {name} as escapes, so that \\" is a quote and \\\\ one backslash.')
+        table.notices.append(
+            f'Read the backslashes in {name} as escapes, so that \\" is a quote and \\\\ one backslash.'
+        )
     table.usual_decimal = "." if separator == "," else None
     if not options.encoding and not encoding.startswith("utf"):
         table.notices.append(guess := f"Read {name} as {encoding} text. If letters look wrong, give --encoding.")
-        table.hint = f"{table.hint} {guess}".strip()
+        if any(not column.isascii() and table.find(column) is None for column in wanted):
+            table.hint = guess
     return table
 
 
