@@ -11,6 +11,8 @@ def test_files_frames_and_separate_targets_give_the_same(sweep, frame, trace, tm
     frame.to_csv(tmp_path / "table.csv", index=False, sep="|")
     expected = trace(sweep())
     assert trace(sweep(tmp_path / "table.csv", "Y", separator="|")) == expected
+    frame.to_csv(tmp_path / "table.tsv", index=False, sep="\t")
+    assert trace(sweep(tmp_path / "table.tsv", separator="tab", drop=None)) == expected
     assert trace(sweep(pl.from_pandas(frame))) == expected
     assert trace(sweep(frame[["a", "b"]], frame["y"])) == expected
 
@@ -25,6 +27,21 @@ def test_labels_come_back_as_given(sweep, frame, labels, tmp_path):
     for predicted in (ds.load(tmp_path / "model.safetensors").predict(frame), plain.model.predict(frame[["a", "b"]])):
         assert type(predicted.tolist()[0]) is type(labels[0])
         assert np.mean(predicted == frame["y"]) > 0.9
+
+
+def test_a_target_that_is_still_in_the_data_is_refused(sweep, frame):
+    frame.loc[0, "y"] = np.nan
+    for data in (frame, frame.assign(y=np.where(frame["a"] > 0, "yes", "no"))):
+        with pytest.raises(ds.InputError, match='still holds the target, "y"'):
+            sweep(data, data["y"])
+    with pytest.warns(ds.DataWarning, match="Left out 1 row"):
+        assert [column.name for column in sweep(frame, frame["y"], drop="y").model.schema.features] == ["a", "b"]
+
+
+def test_sheets_count_from_one(sweep, frame, tmp_path):
+    frame.to_excel(tmp_path / "table.xlsx", index=False)
+    with pytest.raises(ds.InputError, match='No sheet "0"'):
+        sweep(tmp_path / "table.xlsx", sheet=0)
 
 
 def test_several_targets(sweep, frame):
@@ -42,6 +59,11 @@ def test_several_targets(sweep, frame):
         ({"target": np.ones(3)}, "inconsistent numbers of rows"),
         ({"data": "table.csv", "target": np.ones(3)}, "name of a column"),
         ({"task": "regresion"}, 'Did you mean "regression"'),
+        ({"group": 0}, "group must be the name of a column"),
+        ({"weight": np.ones(240)}, r"weight must be the name of a column.* shape \(240,\)"),
+        ({"target": 2}, "target must be a column's name"),
+        ({"header": 0}, "header must be True or False"),
+        ({"n_trials": 3}, 'Did you mean "trials"'),
         ({"epochs": 3}, 'no argument "epochs"'),
         ({"space": {"widht": 3}}, 'Did you mean "width"'),
         ({"space": {"width": []}}, "no value to try for width"),

@@ -4,6 +4,8 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
+from inspect import signature
 from typing import Any, Literal, get_args
 
 import narwhals as nw
@@ -18,12 +20,13 @@ from downslope.search.settings import SweepSettings
 from downslope.tables.dataset import Dataset, Roles, read_dataset
 from downslope.tables.reading.files import open_table
 from downslope.tables.reading.frames import categorical_names, cells_of, columns_of, positional_names, table_of
-from downslope.tables.reading.table import ReadOptions, unused_name
+from downslope.tables.reading.table import Cells, ReadOptions, unused_name
 from downslope.tables.screening import screen
 from downslope.tables.settings import Settings, Task
 from downslope.workers import Scheduler
 
 Names = str | Sequence[str]
+_UNNAMED = 'The columns of an array are "x0", "x1" and so on.'
 
 
 def sweep(
@@ -81,6 +84,9 @@ def sweep(
         raise InputError(f'There is no task "{task}". {suggestion(str(task), get_args(Task))}')
     if journal:
         check_journal(journal)
+    for role, name in (("weight", weight), ("group", group), ("time", time)):
+        if not (name is None or (isinstance(name, str) and name)):
+            raise InputError(f"{role} must be the name of a column of the data, not {_brief(name)}. {_UNNAMED}")
     roles = Roles((), task, _texts(drop), _texts(numeric), _texts(categorical), _texts(date), weight, group, time)
     read = _read_file if isinstance(data, str | os.PathLike) else _read_frame
     dataset = read(data, target, roles, _read_options(reading))
@@ -93,15 +99,28 @@ def sweep(
 
 
 def _texts(given: Any) -> tuple[str, ...]:
-    return tuple(map(str, np.atleast_1d(np.asarray(given, object))))
+    return () if given is None else tuple(map(str, np.atleast_1d(np.asarray(given, object))))
+
+
+def _brief(value: Any) -> str:
+    return repr(value) if np.ndim(value) == 0 else f"values of shape {np.shape(value)}"
 
 
 def _read_options(given: dict[str, Any]) -> ReadOptions:
-    known = list(vars(ReadOptions()))
+    known = vars(ReadOptions()).keys() - {"labels"}  # which only a fitted model has
     for name in given.keys() - known:
-        raise InputError(f'sweep has no argument "{name}". To vary a setting, name it in space.')
-    options = ReadOptions(**given)
-    return replace(options, missing=_texts(options.missing), sheet=options.sheet and str(options.sheet))
+        close = get_close_matches(name, [*known, *signature(sweep).parameters], n=1, cutoff=0.8)
+        advice = f'Did you mean "{close[0]}"?' if close else "To vary a setting, name it in space."
+        raise InputError(f'sweep has no argument "{name}". {advice}')
+    if not isinstance(header := given.get("header", True), bool):
+        raise InputError(f"header must be True or False, not {header!r}. The row with the names is found by itself.")
+    separator, sheet = given.get("separator"), given.get("sheet")
+    spelled: dict[str, Any] = {
+        "separator": {"tab": "\t", "space": " "}.get(separator or "", separator),
+        "sheet": None if sheet is None else str(sheet),
+        "missing": _texts(given.get("missing")),
+    }
+    return ReadOptions(**given | spelled)
 
 
 def _are_names(target: Any) -> bool:
@@ -124,9 +143,23 @@ def _read_frame(data: Any, target: Any, roles: Roles, options: ReadOptions) -> D
         dataset = read_dataset(table_of(names, columns, options), replace(roles, targets=_texts(target)))
         position = names.index(dataset.schema.targets[0].name)
         return _labelled(dataset, _column_at(data, position))
+    if np.ndim(target) != 1:
+        raise InputError(
+            f"target must be a column's name, a list of names, or one value for each row, not {_brief(target)}. "
+            f"{_UNNAMED}"
+        )
+    cells = cells_of(target)
     name = unused_name(str(getattr(target, "name", None) or "y"), names)
-    table = table_of([*names, name], [*columns, cells_of(target)], options)
+    table = table_of([*names, name], [*columns, cells], options)
+    _refuse_a_copy(cells, getattr(target, "name", None), dict(zip(names, columns, strict=True)), roles)
     return _labelled(read_dataset(table, replace(roles, targets=(name,))), target)
+
+
+def _refuse_a_copy(target: Cells, name: Any, columns: dict[str, Cells], roles: Roles) -> None:
+    """`sweep(frame, frame["y"])` would learn the target from itself."""
+    twin = None if name in roles.drop else columns.get(name)
+    if twin is not None and np.array_equal(twin, target, equal_nan=object not in (twin.dtype, target.dtype)):
+        raise InputError(f'The data still holds the target, "{name}". Pass its name as the target, or drop the column.')
 
 
 def _column_at(data: Any, position: int) -> Any:
