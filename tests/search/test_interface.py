@@ -72,6 +72,7 @@ def test_several_targets(sweep, frame):
         ({"space": {"activation": "softmax"}}, 'no activation "softmax"'),
         ({"space": {"optimizer": "adamm"}}, 'Did you mean "adam"'),
         ({"space": {"momentum": 0.9}}, "momentum is a setting of sgd"),
+        ({"space": {"embedding_rate": 0}}, "embedding_rate must be .* above 0"),
         ({"space": {"learning_rate": (0, 1)}}, "above 0"),
     ],
 )

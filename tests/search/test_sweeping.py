@@ -98,3 +98,8 @@ def test_a_trial_that_diverges_only_on_all_rows_is_left_out(sweep, monkeypatch):
 def test_a_time_limit_ends_the_search_between_rounds(sweep, tmp_path):
     settings = {"trials": 100, "round_size": 3, "time_limit": 1e-9, "journal": tmp_path / "journal"}
     assert [len(sweep(**settings).trials) for _ in range(2)] == [3, 6]
+
+
+def test_a_narrow_range_is_searched_between_its_ends(sweep):
+    values = {row["beta2"] for row in sweep(space={"beta2": (0.999, 0.9999)}, trials=8).leaderboard}
+    assert sum(0.999 < value < 0.9999 for value in values) >= 4

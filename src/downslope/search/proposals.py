@@ -78,5 +78,6 @@ def _suggested(trial: optuna.Trial, name: str, values: Values) -> Any:
     low, high = values.low, values.high
     if isinstance(low, int):
         return trial.suggest_int(name, low, int(high), log=low > 0)
-    # Rounded, so that the leaderboard shows the very value that was trained.
-    return min(max(float(f"{trial.suggest_float(name, low, high, log=low > 0):.3g}"), low), high)
+    # Rounded, so that the leaderboard shows the very value that was trained. A narrow range needs more digits.
+    digits = max(3, 2 + math.ceil(math.log10(high / (high - low))))
+    return min(max(float(f"{trial.suggest_float(name, low, high, log=low > 0):.{digits}g}"), low), high)

@@ -49,7 +49,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "width": checks.whole,
     "activation": partial(_name_among, [name for name in Activation.built_in if name != "softmax"]),
     "bins": partial(checks.whole, least=0),
-    "embedding_rate": partial(checks.number, least=0),
+    "embedding_rate": partial(checks.number, above=0),
     "dropout": _share,
     "epochs": checks.whole,
     "batch_size": checks.whole,
