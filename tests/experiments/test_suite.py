@@ -68,3 +68,14 @@ def test_an_earlier_report_is_replaced_but_no_other_page(tmp_path):
     with pytest.raises(ds.OutputError, match="it is a file"):
         reproduce(tmp_path / "index.html", 1, [1])
     assert (tmp_path / "index.html").read_text() == "My course"
+
+
+def test_an_interrupted_run_leaves_the_earlier_report_whole(tmp_path):
+    def interrupt(number, finding):
+        raise KeyboardInterrupt
+
+    reproduce(tmp_path, 1, [9])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(KeyboardInterrupt):
+        reproduce(tmp_path, 2, [9], interrupt)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

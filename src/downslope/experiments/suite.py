@@ -42,8 +42,10 @@ def reproduce(
     findings = {}
     for number in sorted(numbers):
         findings[number] = EXPERIMENTS[number](n_seeds)
-        report.write_experiment(folder, number, findings[number])
         on_finding(number, findings[number])
+    # Only now, or an interrupted run would leave its figures under an earlier report's verdicts.
+    for number, finding in findings.items():
+        report.write_experiment(folder, number, finding)
     report.write_summary(folder, findings, n_seeds)
     return findings
 
