@@ -176,6 +176,7 @@ def test_total_as_an_ordinary_value_is_kept(load):
         (",".join(f"c{i}" for i in range(50_000)), "a.csv", "10,000 columns"),
         ("x,y\n" + "".join(f"1,a{i}\n" for i in range(1001)), "a.csv", "1,000 classes"),
         (bytes(range(256)) * 9, "a.csv", "not text"),
+        ("x,y\n1,2\n".encode("utf-16-le"), "a.csv", "--encoding utf-16-le"),
         ("x,y\n1,2\n", "a.xlsx", "as a workbook"),
         ("x,y\n1,2\n", "a.parquet", "as Parquet"),
     ],

@@ -50,7 +50,10 @@ _OPENERS: dict[str, Callable[[Path, str], Any]] = {
 def read_delimited(path: Path, name: str, wanted: Sequence[str], options: ReadOptions) -> Table:
     encoding = options.encoding or _encoding(path, name)
     with _text(path, name, encoding) as text:
-        separator, escapes_quotes = _dialect(text.read(_DIALECT_SAMPLE))
+        sample = text.read(_DIALECT_SAMPLE)
+    if "\0" in sample.partition("\n")[0]:
+        raise InputError(f"{name} has zero bytes in its first line. If it is UTF-16, give --encoding utf-16-le.")
+    separator, escapes_quotes = _dialect(sample)
     separator = options.separator or separator
     escaped = _escaped_characters(path, name, encoding, separator) if escapes_quotes else ""
     table = table_on(partial(_rows, path, name, encoding, separator, escaped), name, wanted, options)
