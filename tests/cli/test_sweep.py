@@ -72,6 +72,7 @@ def test_diverged_trials_are_shown(run):
     ("arguments", "message"),
     [
         (["--try", "layers"], "--try takes a setting and its values"),
+        (["--try", "learning_rate=1e-3...1e-1"], "as in width=32,64 or layers=1..3"),
         (["--try", "width=4"], "names width twice"),
         (["--try", "layers=two"], "layers must be a whole number"),
         (["--try", "optimizer=adam..sgd"], "needs numbers"),

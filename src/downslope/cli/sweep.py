@@ -96,7 +96,7 @@ def _space(texts: list[str]) -> dict[str, Any]:
     for text in texts:
         name, equals, values = text.partition("=")
         name, bounds = name.strip().replace("-", "_"), values.split("..")
-        if not equals or len(bounds) > 2:
+        if not equals or len(bounds) > 2 or "..." in values:  # 1e-3...1e-1 would end at .1e-1
             raise InputError(f'--try takes a setting and its values, as in width=32,64 or layers=1..3, not "{text}".')
         if name in space:
             raise InputError(f"--try names {name} twice. Give all its values at once, with commas between them.")
