@@ -115,6 +115,11 @@ def calls() -> Iterator[list[str]]:
         yield row(f"{kind}.predict, 100,000 rows", *race(*(partial(m.predict, X) for m in models), 5))
         steps = (partial(model.partial_fit, X[:32], y[:32]) for model in models)
         yield row(f"{kind}.partial_fit, 32 rows", *race(*steps, 5, 100))
+        frame, series = pd.DataFrame(X[:1000]).add_prefix("x"), pd.Series(y[:1000])
+        models = [model.fit(frame, series) for model in pair(kind, max_iter=5)]
+        yield row(f"{kind}.predict, 1 row of pandas", *race(*(partial(m.predict, frame[:1]) for m in models), 5, 200))
+        steps = (partial(model.partial_fit, frame[:32], series[:32]) for model in models)
+        yield row(f"{kind}.partial_fit, 32 rows of pandas", *race(*steps, 5, 100))
     for n_columns, n_entries in (1000, 20), (20_000, 100):
         X = sparse.random_array((4000, n_columns), density=n_entries / n_columns, format="csr", rng=0)
         y = (X @ np.random.default_rng(0).standard_normal((n_columns, 5))).argmax(axis=1)

@@ -23,6 +23,7 @@ from downslope.estimators.conventions import draw_weights
 from downslope.estimators.data import Data
 from downslope.estimators.fitted import FLOATS, SPARSE_FORMATS, FittedWeights
 from downslope.estimators.model import Model, activation_for
+from downslope.estimators.plain import plain_targets, plain_training_rows
 from downslope.estimators.settings import Settings
 from downslope.estimators.stopping import Judge, SolverState
 from downslope.nn.losses import Loss
@@ -32,7 +33,7 @@ from downslope.nn.stack import Stack
 class BaseMLP(Settings, FittedWeights):
     _parameter_constraints: ClassVar[dict[str, list[Any]]]
     _sklearn_class: ClassVar[Any]
-    _label_kinds: ClassVar[str]  # the dtypes of y that need no conversion
+    _takes_text_labels: ClassVar[bool]
     hidden_layer_sizes: Any
     loss: Any
 
@@ -118,19 +119,18 @@ class BaseMLP(Settings, FittedWeights):
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, is_new: bool) -> Data:
         """Its targets are still y itself."""
-        given = X
-        if is_new or not (self._is_plain(X) and self._are_plain_labels(y, len(X)) and np.isfinite(X).all()):
-            is_numeric = "U" not in self._label_kinds
+        given, is_numeric = X, not self._takes_text_labels
+        rows = None if is_new else plain_training_rows(X, self.__dict__)
+        targets = None if rows is None else plain_targets(y, len(rows), self._takes_text_labels)
+        if targets is not None:
+            X, y = rows, targets
+        else:
             options = {"accept_sparse": SPARSE_FORMATS, "dtype": FLOATS, "multi_output": True, "y_numeric": is_numeric}
             X, y = validate_data(self, X, y, reset=is_new, **options)
             if y.shape[1:] == (1,):
                 y = column_or_1d(y.toarray() if sparse.issparse(y) else y, warn=True)
         weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
         return Data(X, y, y, weights, given if self.scoring and hasattr(self, "feature_names_in_") else None)
-
-    def _are_plain_labels(self, y: Any, n_rows: int) -> bool:
-        is_vector = type(y) is np.ndarray and y.shape == (n_rows,) and y.dtype.kind in self._label_kinds
-        return is_vector and (y.dtype.kind != "f" or bool(np.isfinite(y).all()))
 
     def _checked_validation(self, X: Any, y: Any, sample_weight: Any, data: Data) -> Data | None:
         if X is None and y is None and sample_weight is None:

@@ -63,7 +63,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         "class_weight": [Mapping, StrOptions({"balanced"}), None],
     }
     _sklearn_class = neural_network.MLPClassifier
-    _label_kinds = "biufU"
+    _takes_text_labels = True
     _has_sparse_labels = False
 
     @available_if(_has_minibatches)  # type: ignore[untyped-decorator]

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
 from downslope import checks
 from downslope.engine.buffers import Array
 from downslope.errors import InputError
 from downslope.estimators.model import Form, Model, dtype_of, sizes_of
+from downslope.estimators.plain import plain_rows
 from downslope.nn.network import Network
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -64,8 +65,8 @@ class FittedWeights(BaseEstimator):  # type: ignore[misc]
         model = self._linked_model()
         if model is None:
             check_is_fitted(self, "coefs_")
-        if not self._is_plain(X):
-            X = validate_data(self, X, accept_sparse=SPARSE_FORMATS, reset=False)
+        rows = plain_rows(X, self.__dict__)
+        X = validate_data(self, X, accept_sparse=SPARSE_FORMATS, reset=False) if rows is None else rows
         if model is None or (X.dtype != model.dtype and _wider(X.dtype, model.dtype) != model.dtype):
             model = self._spare_model(_wider(X.dtype, dtype_of(self.coefs_)))
         self._check_width(X, model)
@@ -74,20 +75,9 @@ class FittedWeights(BaseEstimator):  # type: ignore[misc]
         try:
             out: Array = model.forward(X, depth, self.threads)
         except FloatingPointError as error:
-            validate_data(self, X, reset=False)  # for scikit-learn's message
+            assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")  # for scikit-learn's message
             raise InputError(str(error)) from None
         return out
-
-    def _is_plain(self, X: Any) -> bool:
-        """Whether scikit-learn's validation, which takes ten times as long as one prediction, could only find NaN."""
-        fitted = self.__dict__
-        return (
-            type(X) is np.ndarray
-            and X.shape[1:] == (fitted.get("n_features_in_"),)
-            and len(X) > 0
-            and X.dtype in FLOATS
-            and "feature_names_in_" not in fitted
-        )
 
     def _check_width(self, X: Any, model: Model) -> None:
         if X.shape[1] != model.sizes[0]:

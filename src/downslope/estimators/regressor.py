@@ -48,7 +48,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         "quantile": [Interval(Real, 0, 1, closed="neither")],
     }
     _sklearn_class = neural_network.MLPRegressor
-    _label_kinds = "biuf"
+    _takes_text_labels = False
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""
