@@ -3,6 +3,7 @@
 import copy
 import warnings
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -39,6 +40,7 @@ OTHERS = {
     "Polars float32": POLARS.cast(pl.Float32),
     "Polars null": pl.from_pandas(FRAME.where(FRAME > 0)),
     "Polars reordered": POLARS[["b", "a", "c"]],
+    "narwhals": nw.from_native(FRAME),
     "NaN": FRAME.where(FRAME > 0),
     "infinity": np.where(X > 0, X, np.inf).tolist(),
     "nullable": FRAME.astype("Float32"),

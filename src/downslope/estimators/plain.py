@@ -4,11 +4,11 @@ Each function gives the array that validation would give. It gives None for anyt
 error or a conversion of its own, and the caller then asks scikit-learn.
 """
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_polars_dataframe, is_polars_series
 
 from downslope.engine.buffers import Array
 
@@ -20,10 +20,10 @@ def plain_rows(X: Any, fitted: Mapping[str, Any]) -> Array | None:
     names = fitted.get("feature_names_in_")
     if type(X) is np.ndarray or type(X) is list:
         rows = _array_of(X) if names is None else None
-    elif is_pandas_dataframe(X):
+    elif _is(X, "pandas", "DataFrame"):
         rows = _numbers_in(X) if _are_named(X.columns.tolist(), names) else None
     else:
-        rows = _array_of(X) if is_polars_dataframe(X) and _are_named(X.columns, names) else None
+        rows = _array_of(X) if _is(X, "polars", "DataFrame") and _are_named(X.columns, names) else None
     if rows is None or rows.shape[1:] != (fitted.get("n_features_in_"),):
         return None
     return rows if len(rows) and rows.dtype.kind in NUMBERS else None
@@ -34,22 +34,27 @@ def plain_training_rows(X: Any, fitted: Mapping[str, Any]) -> Array | None:
     rows = plain_rows(X, fitted)
     if rows is None:
         return None
-    if not (rows.dtype == np.float32 and (rows is X or is_pandas_dataframe(X))):
+    if not (rows.dtype == np.float32 and (rows is X or _is(X, "pandas", "DataFrame"))):
         rows = rows.astype(np.float64, copy=False)
     return rows if np.isfinite(rows).all() else None
 
 
 def plain_targets(y: Any, n_rows: int, allows_text: bool) -> Array | None:
     """One finite number, or one text, for each row."""
-    is_pandas = is_pandas_series(y)
-    targets = _array_of(y) if is_pandas or type(y) in (np.ndarray, list) or is_polars_series(y) else None
+    is_pandas = _is(y, "pandas", "Series")
+    targets = _array_of(y) if is_pandas or type(y) in (np.ndarray, list) or _is(y, "polars", "Series") else None
     if targets is None or targets.shape != (n_rows,):
         return None
     if targets.dtype.kind in NUMBERS:
-        is_plain = (not is_pandas or isinstance(y.dtype, np.dtype)) and np.isfinite(targets).all()
+        is_plain = (not is_pandas or isinstance(y.dtype, np.dtype)) and bool(np.isfinite(targets).all())
     else:
         is_plain = allows_text and (targets.dtype.kind == "U" or set(map(type, targets.tolist())) == {str})
     return targets if is_plain else None
+
+
+def _is(data: Any, library: str, name: str) -> bool:
+    """Whether it is of exactly this class, without importing the library."""
+    return type(data) is getattr(sys.modules.get(library), name, None)
 
 
 def _array_of(data: Any) -> Array | None:
