@@ -26,7 +26,7 @@ def columns_of(data: Any) -> tuple[list[str] | None, list[Cells]]:
     if isinstance(frame, nw.DataFrame):
         check_width(len(frame.columns), "The data")
         named = any(name != position for position, name in enumerate(list[Any](frame.columns)))
-        return [str(name) for name in frame.columns] if named else None, [cells_of(c) for c in frame.iter_columns()]
+        return [str(name) for name in frame.columns] if named else None, _frame_cells(frame)
     array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
     if array.ndim != 2:
         raise InputError(
@@ -39,14 +39,47 @@ def columns_of(data: Any) -> tuple[list[str] | None, list[Cells]]:
 
 def cells_of(column: Any) -> Cells:
     """One column as numbers if it holds numbers, and otherwise as the text that a CSV file would hold."""
+    if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind in "fiu":
+        return _array_cells(np.asarray(column))
     series = nw.from_native(column, series_only=True, pass_through=True)
-    if not isinstance(series, nw.Series):
-        array = np.asarray(column, dtype=object if isinstance(column, list | tuple) else None)
-    elif series.dtype.is_numeric():
-        array = series.to_numpy()
-    else:
-        pairs = zip(series.to_list(), series.is_null().to_list(), strict=True)
-        return np.array(["" if blank else _text(value) for value, blank in pairs], dtype=object)
+    if isinstance(series, nw.Series):
+        return _series_cells(series)
+    return _array_cells(np.asarray(column, dtype=object if isinstance(column, list | tuple) else None))
+
+
+def _frame_cells(frame: nw.DataFrame[Any]) -> list[Cells]:
+    if frame.implementation.is_pandas():  # Its numbers need no wrapping, which takes longer than a few rows do.
+        return [cells_of(column) for _, column in frame.to_native().items()]
+    return list(map(_series_cells, frame.iter_columns()))
+
+
+def _series_cells(series: nw.Series[Any]) -> Cells:
+    kind = series.dtype
+    if kind.is_numeric():
+        return _array_cells(series.to_numpy())
+    if isinstance(kind, nw.Datetime) and kind.time_zone is None and (cells := _moments(series.to_numpy())) is not None:
+        return cells
+    values = series.to_list()
+    if isinstance(kind, nw.Boolean | nw.Categorical | nw.Enum | nw.Date):  # These repeat, so each is spelled once.
+        spellings = {value: _text(value) for value in set(values)}
+        return np.array([spellings[value] for value in values], dtype=object)
+    return np.array([value if type(value) is str else _text(value) for value in values], dtype=object)
+
+
+def _moments(array: Cells) -> Cells | None:
+    """Each as `str` writes a datetime, without making one. None if they are not all whole microseconds."""
+    if array.dtype.kind != "M":
+        return None
+    is_blank, moments = np.isnat(array), array.astype("datetime64[us]")
+    if not (is_blank | (moments == array)).all():
+        return None
+    texts = np.datetime_as_string(moments).tolist()
+    cells = np.array([text.replace("T", " ").removesuffix(".000000") for text in texts], dtype=object)
+    cells[is_blank] = ""
+    return cells
+
+
+def _array_cells(array: Cells) -> Cells:
     if array.ndim != 1:
         raise InputError(f"Expected one value for each row, not an array of shape {array.shape}.")
     if array.dtype.kind == "c":
@@ -69,7 +102,7 @@ def _text(value: object) -> str:
     if isinstance(value, timedelta):
         return Stored(value.total_seconds())
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    if text in ("None", "nan", "NaT", "<NA>"):
+    if text in ("None", "nan", "NaT", "<NA>") or (isinstance(value, Decimal) and value.is_nan()):
         return ""
     return Stored(text) if isinstance(value, float | np.floating | Decimal) else text
 

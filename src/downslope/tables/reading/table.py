@@ -127,7 +127,7 @@ def fold(text: str) -> str:
 
 def as_text(cells: Cells) -> list[str]:
     if cells.dtype == object:
-        return list(cells)
+        return list(cells.tolist())
     return ["" if text == "nan" else text.removesuffix(".0") for text in cells.astype(str).tolist()]
 
 
