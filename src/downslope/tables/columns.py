@@ -22,6 +22,9 @@ LARGEST = 1e30
 """Larger values are cut to this, which float32 can hold."""
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_PLAIN_NUMBER = re.compile(r"-?\d{1,99}(\.\d{1,99})?([eE][-+]?\d{1,9})?")
+# In these centuries, float64 holds each microsecond since 1970.
+_PLAIN_DATE = re.compile(r"(?:19|20|21)\d\d-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
 
 
 class Reading(NamedTuple):
@@ -61,6 +64,8 @@ class Column:
 
     def read(self, cells: Cells) -> Reading:
         values = plain_numbers(cells, self.decimal) if self.kind == "number" else None
+        if self.kind == "date":
+            values = _plain_dates(cells, self.missing)
         if values is None:
             reading = _read_each(as_text(cells), self._parser(), self.missing)
             if self.kind == "number" and self.decimal == ",":
@@ -80,19 +85,21 @@ class Column:
 
     def centred(self, values: Floats) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):
-            return np.clip((values - self.origin) / self.magnitude, -LARGEST, LARGEST).astype(np.float32)
+            return ((values - self.origin) / self.magnitude).clip(-LARGEST, LARGEST).astype(np.float32)
 
     def uncentred(self, values: ArrayLike) -> Floats:
         return np.asarray(values, np.float64) * self.magnitude + self.origin
 
     def adapted(self, cells: Cells, options: ReadOptions, file_decimal: Decimal | None) -> "Column":
         """This column in a new file, which may show beyond doubt that it writes decimals or dates another way."""
-        column = replace(self, missing=tuple(dict.fromkeys(self.missing + options.missing)))
+        missing, order, decimal = tuple(dict.fromkeys(self.missing + options.missing)), self.order, self.decimal
         if self.kind == "date":
-            return replace(column, order=options.dates or date_order(self.name, distinct_texts(cells), self.order))
+            order = options.dates or date_order(self.name, distinct_texts(cells), order)
         if self.kind == "number":
-            return replace(column, decimal=options.decimal or decimal_of(cells) or file_decimal or self.decimal)
-        return column
+            decimal = options.decimal or decimal_of(cells) or file_decimal or decimal
+        if (missing, order, decimal) == (self.missing, self.order, self.decimal):
+            return self  # A copy would index its categories again, at every prediction.
+        return replace(self, missing=missing, order=order, decimal=decimal)
 
     def _parser(self) -> Callable[[str], float | None]:
         return {"number": self._number, "category": self._code, "date": self._date, "time": parse_time}[self.kind]
@@ -106,7 +113,7 @@ class Column:
 
     def _code(self, text: str) -> float | None:
         key = category_key(text)
-        return self._codes.get(key, self._loose_codes.get(loose_key(key)))
+        return self._codes[key] if key in self._codes else self._loose_codes.get(loose_key(key))
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -145,6 +152,18 @@ def plain_numbers(cells: Cells, decimal: Decimal = ".") -> Floats | None:
         return None
 
 
+def _plain_dates(cells: Cells, missing: tuple[str, ...]) -> Floats | None:
+    """The quick way, for cells that are all blank or in ISO 8601 without a time zone."""
+    texts = as_text(cells)
+    if not all(map(_PLAIN_DATE.fullmatch, filter(None, texts))) or not set(missing).isdisjoint(texts):
+        return None
+    try:
+        moments = np.array(texts, "datetime64[us]")
+    except ValueError:
+        return None
+    return np.asarray((moments - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
+
+
 def distinct_texts(cells: Cells) -> list[str]:
     return [tidy(text) for text in dict.fromkeys(as_text(cells))]
 
@@ -154,6 +173,9 @@ def decimal_of(cells: Cells) -> Decimal | None:
     if cells.dtype != object:
         return None
     texts = [text for text in distinct_texts(cells[:2000]) if text.lower() not in MISSING_MARKS]
+    if all(map(_PLAIN_NUMBER.fullmatch, texts)):  # None of them can show a comma, so the first to show a point decides.
+        pointed = filter(None, (parse_number(text) for text in texts if "." in text))
+        return "." if any(number.with_comma is None for number in pointed) else None
     numbers = [number for text in texts if (number := parse_number(text))]
     return decimal_shown_by(numbers) if len(numbers) > len(texts) / 2 else None
 
@@ -166,8 +188,8 @@ def file_decimal(columns: Iterable[Cells]) -> Decimal | None:
 
 def _read_each(texts: list[str], parse: Callable[[str], float | None], missing: tuple[str, ...]) -> Reading:
     """Parse each distinct cell once."""
-    positions: dict[str, int] = {}
-    rows = np.array([positions.setdefault(text, len(positions)) for text in texts], dtype=np.intp)
+    positions = {text: position for position, text in enumerate(dict.fromkeys(texts))}
+    rows = np.fromiter(map(positions.__getitem__, texts), np.intp, len(texts))
     parsed = [np.nan if not text or text in missing else parse(text) for text in map(tidy, positions)]
     unread = np.array([value is None for value in parsed], dtype=bool)
     return Reading(np.array(parsed, dtype=np.float64)[rows], unread[rows])

@@ -46,7 +46,7 @@ class NewRows:
         if not is_first and column.order and not self.table.options.dates:
             self._refuse_if_order_changes(column, cells)
         values, unread = self.tally.read(column, cells)
-        if is_first and column.kind != "category":
+        if is_first and column.kind != "category" and np.count_nonzero(unread):
             self._refuse_if_unreadable(column, cells[unread], int(np.sum(~np.isnan(values))))
         if seen is not None and not seen.has_blanks:
             blank = np.isnan(values) & ~unread

@@ -34,9 +34,9 @@ class Tally:
         return Reading(values, unread)
 
     def add(self, column: Column, trouble: str, outcome: str, cells: Cells, where: NDArray[np.bool_]) -> None:
-        if where.any():
+        if count := np.count_nonzero(where):
             key = column.name, trouble, outcome
-            self._counts[key] += int(where.sum())
+            self._counts[key] += int(count)
             self._examples.setdefault(key, as_text(cells[where][:1])[0].strip()[:40])
 
     def notices(self) -> list[str]:
