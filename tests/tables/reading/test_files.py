@@ -80,6 +80,14 @@ def test_zip_and_parquet(load, penguin_rows, tmp_path):
     assert_same(load(tmp_path / "it's [1].parquet", "species"), clean)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_numbers_in_parquet_keep_their_values_beside_decimal_commas(load, tmp_path, dtype):
+    numbers = [1.234, -12.125, 0.5, 1000, 1.234e-7, np.nan]
+    pd.DataFrame({"x": np.array(numbers, dtype), "y": ["1,5", "2,5"] * 3}).to_parquet(tmp_path / "a.parquet")
+    dataset = load(tmp_path / "a.parquet", options={"decimal": ","})
+    np.testing.assert_allclose(dataset.schema.features[0].uncentred(dataset.values[:, 0]), numbers, atol=1e-4)
+
+
 def test_the_sheet_with_the_target_is_found_or_named(load, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me"])

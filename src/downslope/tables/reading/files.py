@@ -87,8 +87,8 @@ def _cell_text(cell: object) -> str:
 
 def _read_parquet(path: Path, name: str, wanted: Sequence[str], options: ReadOptions) -> Table:
     @contextmanager
-    def selecting(expression: str) -> Iterator[duckdb.DuckDBPyConnection]:
-        query = f"SELECT {expression} FROM read_parquet(?, hive_partitioning = false)"
+    def selecting(expression: str, limit: str = "ALL") -> Iterator[duckdb.DuckDBPyConnection]:
+        query = f"SELECT {expression} FROM read_parquet(?, hive_partitioning = false) LIMIT {limit}"
         try:
             with duckdb.connect(config={"threads": 1}) as database:
                 database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
@@ -99,14 +99,18 @@ def _read_parquet(path: Path, name: str, wanted: Sequence[str], options: ReadOpt
     def chunks() -> Iterator[Chunk]:
         with selecting("coalesce(CAST(COLUMNS(*) AS VARCHAR), '')") as result:
             while rows := result.fetchmany(rows_per_chunk(len(columns))):
-                cells = np.array(rows, dtype=object)
-                cells[:, fractional] = np.frompyfunc(Stored, 1, 1)(cells[:, fractional])
-                yield list(cells.T)
+                pairs = zip(zip(*rows, strict=True), fractional, strict=True)
+                yield [np.array(_marked(texts) if is_fraction else texts, dtype=object) for texts, is_fraction in pairs]
 
-    with selecting("*") as result:
+    with selecting("*", limit="0") as result:
         columns = [description[0] for description in result.description]
         fractional = [str(kind).startswith(("FLOAT", "DOUBLE", "DECIMAL")) for _, kind, *_ in result.description]
     return Table(name, columns, chunks, options, is_typed=True)
+
+
+def _marked(numbers: Sequence[str]) -> list[str]:
+    """Only a point before three last digits could be taken for a thousands mark. Marking all doubles the reading."""
+    return [Stored(text) if text[-4:-3] == "." else text for text in numbers]
 
 
 _READERS = dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _read_workbook) | {

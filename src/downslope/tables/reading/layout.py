@@ -132,10 +132,14 @@ class _Body:
                 totals_are_data = not has_data or fold(first) in words
                 words.add(fold(first))
                 held.append((line, cells))
-            elif held and self.width > 2 and len(held) < HEAD_ROWS and _used_width(cells) == 1:
+            elif not held:
+                has_data = True
+                yield self._fitted(line, cells)
+                continue
+            elif self.width > 2 and len(held) < HEAD_ROWS and _used_width(cells) == 1:
                 held.append((line, cells))  # a footnote
             else:
-                totals_are_data = totals_are_data or bool(held)
+                totals_are_data = True
                 held.append((line, cells))
                 words.clear()
             if totals_are_data or not words:
