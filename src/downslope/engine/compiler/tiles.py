@@ -3,7 +3,7 @@
 Addresses and strides are in bytes. The first argument of each tile only gives its precision.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -212,9 +212,7 @@ def _dots(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
             return [v.step(at_a, a[2]), v.step(at_b, b[2]), *sums]
 
         sums = v.loop(depth, run, [v.pointer(a[0]), v.pointer(b[0]), *[v.zero] * len(cells)], one_run)[2:]
-        # Add neighbouring lanes of two vectors at a time, until each sum has shrunk to one lane.
-        evens, odds = range(0, 2 * v.lanes, 2), range(1, 2 * v.lanes, 2)
-        for _ in range(v.lanes.bit_length() - 1):
+        for evens, odds in _halvings(v.lanes, 16 // v.itemsize):
             pairs = zip(sums[::2], sums[1::2] or sums, strict=True)
             sums = [builder.fadd(v.shuffle(x, y, evens), v.shuffle(x, y, odds)) for x, y in pairs]
         piece = min(n_columns, v.lanes)
@@ -224,6 +222,19 @@ def _dots(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
             v.store(v.shuffle(sums[vector], sums[vector], range(lane, lane + piece)), place)
 
     v.for_shape(shape[0], shape[1], tile_shapes.DOT_TILES, emit)
+
+
+def _halvings(lanes: int, block: int) -> Iterator[tuple[list[int], list[int]]]:
+    """Picks that add neighbouring lanes of two vectors into one, again and again until each sum is a single lane.
+
+    The first rounds, which have the most vectors, stay within blocks of 16 bytes, where shuffles are cheapest.
+    """
+    starts = range(0, lanes, block)
+    within = [vector + start + lane for start in starts for vector in (0, lanes) for lane in range(0, block, 2)]
+    across = [start + lane for start in range(0, 2 * lanes, 2 * block) for lane in range(block)]
+    for picks, step, size in ((within, 1, block), (across, block, lanes // block)):
+        for _ in range(size.bit_length() - 1):
+            yield picks, [pick + step for pick in picks]
 
 
 @implements
