@@ -3,7 +3,7 @@
 from downslope.engine.buffers import Array, Batch, Matrix
 from downslope.engine.language import Part, View, simd
 from downslope.engine.plan import Plan
-from downslope.engine.product_kernels import product
+from downslope.engine.product_kernels import product, small_product
 from downslope.engine.tile_shapes import ADD_BIAS, GATE, MULTIPLY, RECTIFY
 
 
@@ -48,7 +48,7 @@ def _alike(plan: Plan, x: Batch, other: Batch) -> Array:
 def _join_product(plan: Plan, x: Batch, step: int, **operands: Array) -> bool:
     """Add a step to the product that has just made x, if there is one and its tile does the steps in this order."""
     call = plan.last_call
-    if call is None or call.kernel is not product:
+    if call is None or call.kernel not in (product, small_product):
         return False
     result, finish = call.arguments[-2:]
     if result.data.base is not x.padded.reshape(-1).base or finish.steps >= min(step, MULTIPLY):

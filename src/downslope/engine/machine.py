@@ -123,8 +123,8 @@ def product_tile(
 
 
 @primitive
-def dot_tile(like: View, shape: tuple[int, ...], a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]) -> None:
-    """Take the dot products of a few rows with a few others. See `compiler/tiles.py`."""
+def dot_tiles(like: View, shape: tuple[int, ...], a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]) -> None:
+    """Take the dot products of a few rows with many others. See `compiler/tiles.py`."""
     raise NotImplementedError
 
 

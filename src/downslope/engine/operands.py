@@ -3,7 +3,8 @@
 from typing import Any
 
 from downslope.engine.buffers import Array, Batch, round_up
-from downslope.engine.product_kernels import Axes, Finish, Side, Vectors
+from downslope.engine.product_kernels import ROWS, Axes, Finish, Side, Vectors
+from downslope.engine.tile_shapes import FLAT_DOT_COLUMNS
 
 BLOCK_BYTES = 32 * 1024  # the block of the vector operand that is used again and again, and so should stay in L1
 TASK_CYCLES = 1500  # Smaller blocks of a job would spend too much of their time being handed out.
@@ -37,4 +38,6 @@ def no_finish(result: Array) -> Finish:
 
 
 def for_dots(width: int, a: Vectors, b: Vectors, axes: Axes, c: Vectors) -> tuple[Any, ...]:
-    return axes, width, b, (Side(axes.m, a, c), Side(0, a, c))
+    """Where a is the smaller, it stays in the cache, and a large b goes past it in strips."""
+    in_strips = (axes.m == ROWS or 0 <= axes.m < axes.n) and b.data.nbytes > BLOCK_BYTES
+    return axes, width, 2 * FLAT_DOT_COLUMNS if in_strips else b.data.size, b, (Side(axes.m, a, c), Side(0, a, c))

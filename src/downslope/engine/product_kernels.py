@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from downslope.engine.language import LANES, Part, View, simd
-from downslope.engine.machine import dot_tile, product_tile, transpose_tile
+from downslope.engine.machine import dot_tiles, product_tile, transpose_tile
 from downslope.engine.tile_shapes import (
     CONTINUE,
     DOT_COLUMNS,
@@ -79,32 +79,14 @@ def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vecto
     m_start, m_stop = _span(part, axes.m)
     n_start, n_stop = _span(part, axes.n)
     k_start, k_stop = _span(part, axes.k)
-    size, result = c.data.itemsize, _result(part, axes, c)
-    factors = finish.factors.address - c.data.address
-    panel = part.number if axes.n == PART else 0
+    result, panel = _result(part, axes, c), part.number if axes.n == PART else 0
     while n_start < n_stop:
-        n_vectors = (min(width, n_stop - n_start) + LANES - 1) // LANES
         k, at_a = k_start, a.data.address + (k_start // a.run * a.run_stride if k_start else 0)
         while k < k_stop:
             length = min(depth, k_stop - k)
             steps = (CONTINUE if k > k_start else 0) | (finish.steps if k + length == k_stop else 0)
-            at_b = b.data.address + panel * b.panel_stride + k * b.stride
-            m = m_start
-            while m < m_stop:
-                left = m_stop - m
-                height = TILE_ROWS if left >= TILE_ROWS and left != 8 else 4 if left >= 4 else 2 if left >= 2 else 1
-                at_c = result + panel * c.panel_stride + m * c.stride
-                v = 0
-                while v < n_vectors:
-                    product_tile(
-                        c.data,
-                        (height, min(TILE_VECTORS, n_vectors - v), length, steps),
-                        (at_a + m * a.m_stride, a.m_stride, a.k_stride, a.run, a.run_stride, a.ahead, a.ahead_stride),
-                        (at_b + v * LANES * size, b.stride),
-                        (at_c + v * LANES * size, c.stride, finish.bias.address + m * size, factors),
-                    )
-                    v += TILE_VECTORS
-                m += height
+            starts = at_a, b.data.address + panel * b.panel_stride + k * b.stride, result + panel * c.panel_stride
+            _cover((m_start, m_stop), min(width, n_stop - n_start), length, steps, starts, a, b.stride, c, finish)
             k += depth
             if k < k_stop:
                 at_a += depth // a.run * a.run_stride
@@ -112,19 +94,61 @@ def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vecto
         panel += 1
 
 
-def dots(part: Part, axes: Axes, width: int, b: Vectors, sides: tuple[Side, Side]) -> None:
+def small_product(part: Part, m: int, k: int, a: Scalars, b: Vectors, c: Vectors, finish: Finish) -> None:
+    """`product` for one slab and a matrix that needs no blocks. A small step is spared a tenth of its time."""
+    starts = (
+        a.data.address,
+        b.data.address + part.number * b.panel_stride,
+        c.data.address + part.number * c.panel_stride,
+    )
+    in_one_run = Scalars(a.data, a.m_stride, a.k_stride, k, 0, 0, 0)
+    _cover((0, m), part.size, k, finish.steps & ~CONTINUE, starts, in_one_run, c.stride, c, finish)
+
+
+def _cover(
+    rows: tuple[int, int],
+    n: int,
+    k: int,
+    steps: int,
+    starts: tuple[int, int, int],
+    a: Scalars,
+    b_stride: int,
+    c: Vectors,
+    finish: Finish,
+) -> None:
+    """Cover these rows of one block with tiles. `starts` are the block's addresses in a, b and c."""
+    (m, m_stop), (at_a, at_b, at_c), size = rows, starts, c.data.itemsize
+    n_vectors, factors = (n + LANES - 1) // LANES, finish.factors.address - c.data.address
+    while m < m_stop:
+        left = m_stop - m
+        height = TILE_ROWS if left >= TILE_ROWS and left != 8 else 4 if left >= 4 else 2 if left >= 2 else 1
+        v = 0
+        while v < n_vectors:
+            product_tile(
+                c.data,
+                (height, min(TILE_VECTORS, n_vectors - v), k, steps),
+                (at_a + m * a.m_stride, a.m_stride, a.k_stride, a.run, a.run_stride, a.ahead, a.ahead_stride),
+                (at_b + v * LANES * size, b_stride),
+                (at_c + m * c.stride + v * LANES * size, c.stride, finish.bias.address + m * size, factors),
+            )
+            v += TILE_VECTORS
+        m += height
+
+
+def dots(part: Part, axes: Axes, width: int, strip: int, b: Vectors, sides: tuple[Side, Side]) -> None:
     """c[m, n] = Σₖ a[m, k] b[n, k] for each side, where k comes in panels of `width`.
 
-    Where a is the smaller, it stays in the cache, and so does each strip of b while every row of a meets it.
+    Each strip of b's rows stays in the cache while every row of a meets it.
     """
     k_start, k_stop = _span(part, axes.k)
     first, n_stop = _span(part, axes.n)
     size, panel = b.data.itemsize, k_start // width if k_start else 0
     at_b = b.data.address + panel * b.panel_stride
-    strip = 2 * FLAT_DOT_COLUMNS if sides[0].m == ROWS or 0 <= sides[0].m < axes.n else n_stop
     while first < n_stop:
         last = min(first + strip, n_stop)
         for m_axis, a, c in sides:
+            if m_axis == 0:
+                break
             m, m_stop = _span(part, m_axis)
             at_a, at_c = a.data.address + panel * a.panel_stride, _result(part, axes, c)
             while m < m_stop:
@@ -132,14 +156,15 @@ def dots(part: Part, axes: Axes, width: int, b: Vectors, sides: tuple[Side, Side
                 n = first
                 while n < last:
                     breadth = widest if last - n >= widest else DOT_COLUMNS if last - n >= DOT_COLUMNS else 1
-                    dot_tile(
+                    n_columns = (last - n) & -breadth
+                    dot_tiles(
                         b.data,
-                        (height, breadth, (k_stop - k_start) * size, width * size),
+                        (height, breadth, n_columns, (k_stop - k_start) * size, width * size),
                         (at_a + m * a.stride, a.stride, a.panel_stride),
                         (at_b + n * b.stride, b.stride, b.panel_stride),
                         (at_c + m * c.stride + n * size, c.stride),
                     )
-                    n += breadth
+                    n += n_columns
                 m += height
         first = last
 

@@ -24,6 +24,7 @@ from downslope.engine.product_kernels import (
     add_groups,
     dots,
     product,
+    small_product,
     transpose,
 )
 from downslope.engine.slabs import SLAB_BYTES
@@ -57,6 +58,8 @@ def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
         job = Job(n_outputs, task_block(n_outputs, cycles, 2 * TILE_ROWS))
         job.call(product, Axes(PART, ROWS, n_inputs), *operands, cycles=cycles)
         plan.add(job)
+    elif depth == n_inputs and matrix.storage.nbytes <= BLOCK_BYTES:
+        plan.call(small_product, n_outputs, n_inputs, *operands[2:], cycles=cycles)
     else:
         plan.call(product, Axes(n_outputs, PART, n_inputs), *operands, cycles=cycles)
     return out
@@ -118,10 +121,10 @@ def _shares_pass(earlier: Call | None, arguments: tuple[Any, ...]) -> bool:
     """Make these arguments of `dots` the second side of the call before, if that is one over the same b."""
     if earlier is None or earlier.kernel is not dots:
         return False
-    b, (first, second) = earlier.arguments[2:]
-    if second.m or b.data.base is not arguments[2].data.base:
+    b, (first, second) = earlier.arguments[-2:]
+    if second.m or b.data.base is not arguments[-2].data.base:
         return False
-    earlier.arguments[3] = first, arguments[3][0]
+    earlier.arguments[-1] = first, arguments[-1][0]
     return True
 
 

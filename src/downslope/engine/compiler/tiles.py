@@ -183,10 +183,10 @@ def _product(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
 
 
 @implements
-def dot_tile(typing: Any, like: Any, shape: Any, a: Any, b: Any, c: Any) -> Any:
+def dot_tiles(typing: Any, like: Any, shape: Any, a: Any, b: Any, c: Any) -> Any:
     """c[m, n] = Σₖ a[m, k] b[n, k], with k in the lanes and rounded up to whole vectors.
 
-    shape: rows of a, rows of b, length of k in bytes, length of a run of k in bytes
+    shape: rows of a, rows of b in one tile and in all, length of k in bytes, length of a run of k in bytes
     a, b: address, row stride, stride between runs
     c: address, m stride
     """
@@ -195,9 +195,13 @@ def dot_tile(typing: Any, like: Any, shape: Any, a: Any, b: Any, c: Any) -> Any:
 
 def _dots(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
     builder = v.builder
-    depth, run = shape[2:]
+    n_in_all, depth, run = shape[2:]
 
     def emit(n_rows: int, n_columns: int) -> None:
+        starts = [v.pointer(b[0]), v.pointer(c[0])]
+        v.loop(n_in_all, I64(n_columns), starts, lambda _, starts: one_tile(n_rows, n_columns, *starts))
+
+    def one_tile(n_rows: int, n_columns: int, b_start: Any, c_start: Any) -> list[Any]:
         cells = list(product(range(n_rows), range(n_columns)))
 
         def one_run(k: Any, values: list[Any]) -> list[Any]:
@@ -211,15 +215,16 @@ def _dots(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
             sums = v.loop(v.minimum(run, builder.sub(depth, k)), I64(VECTOR_BYTES), sums, one_vector)
             return [v.step(at_a, a[2]), v.step(at_b, b[2]), *sums]
 
-        sums = v.loop(depth, run, [v.pointer(a[0]), v.pointer(b[0]), *[v.zero] * len(cells)], one_run)[2:]
+        sums = v.loop(depth, run, [v.pointer(a[0]), b_start, *[v.zero] * len(cells)], one_run)[2:]
         for evens, odds in _halvings(v.lanes, 16 // v.itemsize):
             pairs = zip(sums[::2], sums[1::2] or sums, strict=True)
             sums = [builder.fadd(v.shuffle(x, y, evens), v.shuffle(x, y, odds)) for x, y in pairs]
         piece = min(n_columns, v.lanes)
         for cell in range(0, len(cells), piece):
             (m, n), (vector, lane) = cells[cell], divmod(cell, v.lanes)
-            place = v.step(v.step(v.pointer(c[0]), c[1], m), v.itemsize, n)
+            place = v.step(v.step(c_start, c[1], m), v.itemsize, n)
             v.store(v.shuffle(sums[vector], sums[vector], range(lane, lane + piece)), place)
+        return [v.step(b_start, b[1], n_columns), v.step(c_start, v.itemsize, n_columns)]
 
     v.for_shape(shape[0], shape[1], tile_shapes.DOT_TILES, emit)
 
