@@ -61,7 +61,10 @@ def tasks_of(stage: Sequence[Job], spans: Sequence[Sequence[int]]) -> list[tuple
     total, before = max(1, sum(job.cycles for job in stage)), 0.0
     for job, (calls, group_calls, end) in zip(stage, spans, strict=True):
         middle, width = (group_calls, job.block) if job.by_rows else (calls, 0)
-        for number, (start, stop) in enumerate(pairwise(job.bounds)):
+        ranges = list(enumerate(pairwise(job.bounds)))
+        if job.by_rows:  # The leader starts first and has the weights in its cache, so it gets the longest.
+            ranges.sort(key=lambda item: item[1][0] - item[1][1])
+        for number, (start, stop) in ranges:
             cycles = job.cycles * (stop - start) / job.size
             midpoint = int((before + cycles / 2) / total * WHOLE)
             tasks.append((calls, middle, end, number, start, stop - start, start // job.block, width, midpoint))

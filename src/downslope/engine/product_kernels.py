@@ -124,14 +124,16 @@ def _cover(
         height = TILE_ROWS if left >= TILE_ROWS and left != 8 else 4 if left >= 4 else 2 if left >= 2 else 1
         v = 0
         while v < n_vectors:
+            left = n_vectors - v  # The last two tiles share evenly, since a narrow one is slow.
+            breadth = left if left <= TILE_VECTORS else min(TILE_VECTORS, (left + 1) >> 1)
             product_tile(
                 c.data,
-                (height, min(TILE_VECTORS, n_vectors - v), k, steps),
+                (height, breadth, k, steps),
                 (at_a + m * a.m_stride, a.m_stride, a.k_stride, a.run, a.run_stride, a.ahead, a.ahead_stride),
                 (at_b + v * LANES * size, b_stride),
                 (at_c + m * c.stride + v * LANES * size, c.stride, finish.bias.address + m * size, factors),
             )
-            v += TILE_VECTORS
+            v += breadth
         m += height
 
 

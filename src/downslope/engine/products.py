@@ -30,6 +30,8 @@ from downslope.engine.product_kernels import (
 from downslope.engine.slabs import SLAB_BYTES
 from downslope.engine.tile_shapes import DOT_COLUMNS, DOT_ROWS, FLAT_DOT_COLUMNS, TILE_ROWS
 
+_CROSSING_CYCLES = 24  # for a cache line that another core has written
+
 
 def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
     """matrix @ x, where the matrix is (outputs, inputs) and x has one column for each row of data."""
@@ -148,8 +150,8 @@ def _sum_over_rows(
         plan.call_by_groups(kernel, *by_group, cycles=cycles, as_one=n_groups == 1)
     if n_groups == 1:
         return Job(m, m)
-    cycles = 2 * sums.size // plan.lanes
-    job = Job(m, task_block(m, cycles, 1))
+    cycles = _CROSSING_CYCLES * sums.nbytes // CACHE_LINE
+    job = Job(m, task_block(m, cycles // 2, 1))
     job.call(add_groups, sums, np.array(plan.group_bounds), out.storage.shape[1], flat(out.storage), cycles=cycles)
     return job
 

@@ -19,6 +19,7 @@ from downslope.engine.calling import callable_kernel
 
 BURST_SECONDS = 0.05
 _TRIAL_SECONDS = 0.002
+_LONGEST_WAIT = 0.5  # between trials
 _SURELY_SHARED_CYCLES = 300_000
 
 
@@ -84,8 +85,8 @@ class Pacer:
     """Cuts a long job into bursts of up to 50 ms, and uses the team only while it is measured to help.
 
     Whether helpers pay depends on what else is running and on how far apart the cores are, which in a virtual machine
-    changes from second to second. So the way of working that is not in use gets a short trial: soon at first, then
-    twice a second. Neither the bursts nor the threads change any result.
+    changes from second to second. So the way of working that is not in use gets a short trial: twice a second,
+    and sooner at first unless the team clearly wins. Neither the bursts nor the threads change any result.
     """
 
     def __init__(self, team: Team, cycles_per_step: int, start_together: bool = False) -> None:
@@ -121,7 +122,8 @@ class Pacer:
         self._until_trial -= self._seconds
         self._seconds, self._n_steps = 0.0, 0
         if self._on_trial:
-            self._between_trials = max(min(4 * self._between_trials, 0.5), 50 * max(pace.values()))
+            wait = _LONGEST_WAIT if pace[True] < 0.75 * pace[False] else 4 * self._between_trials
+            self._between_trials = max(min(wait, _LONGEST_WAIT), 50 * max(pace.values()))
             self._on_trial, self._until_trial = False, self._between_trials
         if self._until_trial < _TRIAL_SECONDS / 2 and self._guess < _TRIAL_SECONDS:
             self._on_trial, self._together = True, not self._together

@@ -11,6 +11,7 @@ from downslope.engine.plan import Plan
 Rows = Array | Slot
 
 _CACHE_BYTES = 2**20
+_TILES_AHEAD = 8
 
 
 def gather(plan: Plan, source: Rows, order: Rows | None = None) -> Batch:
@@ -65,13 +66,17 @@ def _gather(part: Part, source: View, order: View, is_ordered: int, offsets: Vie
             out[column, 0] = source[last + shift, column]
         return
     is_far = is_ordered and source.shape[0] * n_columns * size > _CACHE_BYTES
-    row = 0
+    row = far_row = far_column = lead = 0
     while row < part.size:
         column = 0
         while column < n_columns:
-            if is_far:  # No hardware can guess the next rows of a shuffle.
-                for i in range(row + LANES, min(row + 2 * LANES, part.size)):
-                    prefetch(source.address + offsets[part.start + i] + column * size)
+            while is_far and lead <= _TILES_AHEAD and far_row < part.size:  # No hardware can guess a shuffle's rows.
+                for i in range(LANES):
+                    prefetch(source.address + offsets[part.start + far_row + i] + far_column * size)
+                lead, far_column = lead + 1, far_column + LANES
+                if far_column >= n_columns:
+                    far_row, far_column = far_row + LANES, 0
+            lead -= 1
             transpose_tile(
                 out,
                 (LANES, n_columns - column),
