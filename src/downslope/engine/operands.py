@@ -12,7 +12,7 @@ TASK_CYCLES = 1500  # Smaller blocks of a job would spend too much of their time
 
 def task_block(size: int, cycles: int, multiple: int) -> int:
     """A block length for a job: small enough to share out evenly, and large enough to be worth a call."""
-    n_blocks = max(1, min(cycles // TASK_CYCLES, max(8, size // (4 * multiple))))
+    n_blocks = max(1, min(cycles // TASK_CYCLES, max(16, size // (2 * multiple))))
     return round_up(-(-size // n_blocks), multiple)
 
 

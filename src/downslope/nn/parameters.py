@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -36,20 +37,20 @@ class Tensors(Mapping[str, Array]):
             name: storage_for((shapes[name][0], shapes[name][1]), dtype, p.by_rows or len(p.shape) == 1)
             for name, p in self.parameters.items()
         }
-        size = sum(math.prod(shape) for shape, _ in layouts.values())
+        sizes = {name: math.prod(shape) for name, (shape, _) in layouts.items()}
+        size = sum(sizes.values())
         # Four times their size, since weights are drawn in float64, and are of no use without their gradients.
         require_memory(4 * size * self.dtype.itemsize, f"A network of {size:,} weights", "Use narrower layers.")
         self.flat = aligned_zeros((size,), dtype)
+        # Small tensors with the same factors lie side by side, so that an update can take them as one.
+        order = sorted(sizes, key=lambda name: (self.parameters[name].rate, self.parameters[name].decay, sizes[name]))
+        self.starts = dict(zip(order, accumulate(map(sizes.__getitem__, order), initial=0), strict=False))
         self._matrices: dict[str, Matrix] = {}
         self._arrays: dict[str, Array] = {}
-        self.starts: dict[str, int] = {}  # in `flat`
-        start = 0
         for name, (shape, transposed) in layouts.items():
-            self.starts[name] = start
-            storage = self.flat[start : start + math.prod(shape)].reshape(shape)
+            storage = self.flat[self.starts[name] :][: sizes[name]].reshape(shape)
             matrix = self._matrices[name] = Matrix(storage, (shapes[name][0], shapes[name][1]), transposed)
             self._arrays[name] = matrix.array[0] if len(self.parameters[name].shape) == 1 else matrix.array
-            start += storage.size
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]

@@ -84,7 +84,7 @@ class Updater:
         penalties, totals = _totals([job for job, _ in updates])
         for (job, names), total in zip(updates, totals, strict=True):
             # Each block is updated while its gradient is still in the cache.
-            table, job.mode = np.array([self._describe(name, job) for name in names]), plan.padded_mode
+            table, job.mode = self._table(names, job), plan.padded_mode
             cycles = 10 * sum(self._stored(name).size for name in names) // plan.lanes
             job.call(_update, self.rule, self.settings, self.rates, state, table, total, cycles=cycles)
         plan.add(*jobs.values())
@@ -113,10 +113,16 @@ class Updater:
         memory = tuple(tensors.flat for tensors in self.memory.values())
         return _State(self.parameters.flat, self.gradients.flat, memory, is_weight)
 
-    def _describe(self, name: str, job: Job) -> tuple[float, ...]:
-        """A row of the table that `_update` reads."""
-        about = self.parameters.parameters[name]
-        return self.parameters.starts[name], self._stored(name).size / job.size, about.rate, about.decay
+    def _table(self, names: Sequence[str], job: Job) -> Array:
+        """What `_update` needs to know of these tensors. Neighbours with the same factors become one."""
+        starts, rows = self.parameters.starts, [[-1.0] * 4]
+        for name in sorted(names, key=starts.__getitem__):
+            about, stride, last = self.parameters.parameters[name], self._stored(name).size // job.size, rows[-1]
+            if (last[_START] + last[_STRIDE], last[_RATE], last[_DECAY]) == (starts[name], about.rate, about.decay):
+                last[_STRIDE] += stride
+            else:
+                rows.append([starts[name], stride, about.rate, about.decay])
+        return np.array(rows[1:], np.float64)
 
 
 def _totals(jobs: Sequence[Job]) -> tuple[Array, list[Array]]:
