@@ -71,19 +71,21 @@ def tanh(x: Real) -> Real:
     return e / (e + 2)
 
 
-def log(x: Real) -> Real:
+def _log(x: Real, less_one: Real) -> Real:
+    """log x = n ln 2 + 2 atanh((m − 1) / (m + 1)). Near 1 it uses `less_one`, which may be more exact than x − 1."""
     m, n = split_exponent(x)
-    s = (m - 1) / (m + 1)
-    result = n * 0.6931471805599453 + s * polynomial(s * s, _LOG_32, _LOG)
-    result = result if x < math.inf else x
-    result = -math.inf if x == 0 else result
-    return math.nan if x < 0 else result
+    f = less_one if n == 0 else m - 1
+    s = f / (f + 2)
+    special = x if x > 0 else -math.inf if x == 0 else math.nan
+    return n * 0.6931471805599453 + s * polynomial(s * s, _LOG_32, _LOG) if (x > 0) & (x < math.inf) else special
+
+
+def log(x: Real) -> Real:
+    return _log(x, x - 1)
 
 
 def log1p(x: Real) -> Real:
-    u = 1 + x
-    rounding = (x - (u - 1)) / u
-    return log(u) + (rounding if abs(rounding) < 1 else 0.0)
+    return _log(1 + x, x)
 
 
 def _sin_less_turns(x: Real, n: Real) -> Real:
