@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from downslope.engine import elementwise
+from downslope.engine.batch_sums import outer_sum, row_sum
 from downslope.engine.buffers import Matrix, aligned_zeros, storage_for
 from downslope.engine.plan import Plan
-from downslope.engine.products import matmul, outer_sum, row_sum
+from downslope.engine.products import matmul
 from downslope.engine.transfer import gather, scatter
 
 DTYPES = ["float32", "float64"]
@@ -46,6 +47,23 @@ def test_products_and_their_endings_match_numpy(dtype):
         assert not backward.padded[:, n_in:].any()
         np.testing.assert_array_equal(written, np.maximum(x @ w + b, 0))
         np.testing.assert_array_equal(backward.to_rows(n_rows), (y @ w.T) * (x > 0) * x)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_products_that_keep_the_weights_in_place_match_numpy(dtype):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        capacity, n_in, n_out = int(np.exp(rng.uniform(0, 5))), int(rng.integers(450, 700)), int(rng.integers(40, 200))
+        plan = Plan(dtype, capacity, threads=1 + seed % 5, row_wise=seed % 3 == 0, moves_weights=True)
+        x, w, y = (rng.integers(-9, 10, shape).astype(dtype) for shape in ((900, n_in), (n_in, n_out), (900, n_out)))
+        order, n_rows = rng.permutation(900), int(rng.integers(1, capacity + 1))
+        forward = matmul(plan, matrix_of(w).T, gather(plan, x, order))
+        backward = matmul(plan, matrix_of(w), gather(plan, y, order))
+        with plan.team() as team:
+            for plan.control.first, plan.control.rows in ((0, capacity), (5, n_rows)):
+                plan.run(team)
+        np.testing.assert_array_equal(forward.to_rows(n_rows), x[order[5:][:n_rows]] @ w)
+        np.testing.assert_array_equal(backward.to_rows(n_rows), y[order[5:][:n_rows]] @ w.T)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

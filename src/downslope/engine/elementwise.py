@@ -32,6 +32,11 @@ def gate(plan: Plan, x: Batch, gates: Batch) -> None:
         plan.call(_gate, x, gates)
 
 
+def add(plan: Plan, x: Batch, terms: Batch) -> None:
+    _alike(plan, x, terms)
+    plan.call(_add, x, terms)
+
+
 def copy(plan: Plan, x: Batch) -> Batch:
     out = plan.batch(x.n_units)
     plan.call(_copy, x, out)
@@ -67,6 +72,12 @@ def _rectify(part: Part, x: View) -> None:
     for unit in range(x.shape[0]):
         for row in simd(part.size):
             x[unit, row] = 0.0 if x[unit, row] < 0 else x[unit, row]
+
+
+def _add(part: Part, x: View, terms: View) -> None:
+    for unit in range(x.shape[0]):
+        for row in simd(part.size):
+            x[unit, row] += terms[unit, row]
 
 
 def _multiply(part: Part, x: View, factors: View) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from downslope.engine.executor import WHOLE
 from downslope.engine.language import Mode
 
-Kernel = Callable[..., None]
+Kernel = Callable[..., object]
 
 SHARED_CYCLES = 8000  # A stage that costs less is not worth a word between cores.
 
@@ -27,6 +27,7 @@ class Job:
     block: int
     cycles: int = 0  # a rough cost of all of it, by which threads are given their shares
     mode: Mode | None = None  # the plan's, by default
+    is_spread: bool = False  # whether every thread gets a piece of it, in order, whatever else is in its stage
     calls: list[Call] = field(default_factory=list)
     # For the jobs over rows, which `Plan.call` makes, and whose blocks are slabs:
     by_rows: bool = False
@@ -57,8 +58,8 @@ def is_shared(stage: Sequence[Job]) -> bool:
 
 def tasks_of(stage: Sequence[Job], spans: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:
     """The fields of each `executor.Task` of a stage. A span is where a job's calls, group calls and end are."""
-    tasks: list[tuple[int, ...]] = []
-    total, before = max(1, sum(job.cycles for job in stage)), 0.0
+    placed: list[tuple[float, float, tuple[int, ...]]] = []  # its place from 0 to 1, its cost, and its fields
+    in_line, before = max(1, sum(job.cycles for job in stage if not job.is_spread)), 0.0
     for job, (calls, group_calls, end) in zip(stage, spans, strict=True):
         middle, width = (group_calls, job.block) if job.by_rows else (calls, 0)
         ranges = list(enumerate(pairwise(job.bounds)))
@@ -66,7 +67,11 @@ def tasks_of(stage: Sequence[Job], spans: Sequence[Sequence[int]]) -> list[tuple
             ranges.sort(key=lambda item: item[1][0] - item[1][1])
         for number, (start, stop) in ranges:
             cycles = job.cycles * (stop - start) / job.size
-            midpoint = int((before + cycles / 2) / total * WHOLE)
-            tasks.append((calls, middle, end, number, start, stop - start, start // job.block, width, midpoint))
-            before += cycles
+            place = (start + stop) / 2 / job.size if job.is_spread else (before + cycles / 2) / in_line
+            placed.append((place, cycles, (calls, middle, end, number, start, stop - start, start // job.block, width)))
+            before += 0 if job.is_spread else cycles
+    tasks, total, before = [], max(1, sum(job.cycles for job in stage)), 0.0
+    for _, cycles, fields in sorted(placed):
+        tasks.append((*fields, int((before + cycles / 2) / total * WHOLE)))
+        before += cycles
     return tasks

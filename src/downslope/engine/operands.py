@@ -2,12 +2,20 @@
 
 from typing import Any
 
-from downslope.engine.buffers import Array, Batch, round_up
+from downslope.engine.buffers import Array, Batch, Matrix, round_up
+from downslope.engine.plan import Plan
 from downslope.engine.product_kernels import ROWS, Axes, Finish, Side, Vectors
 from downslope.engine.tile_shapes import FLAT_DOT_COLUMNS
 
 BLOCK_BYTES = 32 * 1024  # the block of the vector operand that is used again and again, and so should stay in L1
 TASK_CYCLES = 1500  # Smaller blocks of a job would spend too much of their time being handed out.
+_LEAST_STAYING_BYTES = 64 * 1024
+
+
+def weights_stay(plan: Plan, matrix: Matrix) -> bool:
+    """Whether it is cheaper to keep each stored row in the core that updates it, and to pass activations around."""
+    is_large = matrix.storage.nbytes >= _LEAST_STAYING_BYTES and len(matrix.storage) >= max(64, 3 * plan.capacity)
+    return plan.moves_weights and is_large
 
 
 def task_block(size: int, cycles: int, multiple: int) -> int:

@@ -31,7 +31,13 @@ class Plan:
     """
 
     def __init__(
-        self, dtype: DTypeLike = "float64", capacity: int = 1, threads: int | None = 1, row_wise: bool = False
+        self,
+        dtype: DTypeLike = "float64",
+        capacity: int = 1,
+        threads: int | None = 1,
+        *,
+        row_wise: bool = False,
+        moves_weights: bool = False,
     ) -> None:
         self.dtype = np.dtype(dtype)
         self.capacity = capacity
@@ -41,6 +47,7 @@ class Plan:
         self.width, self.group_bounds = (1, [0, capacity]) if row_wise else cut(capacity, self.dtype)
         self.n_slabs = -(-capacity // self.width)
         self.matrices: dict[int, tuple[int, int]] = {}  # the shapes of those that it multiplies by, by identity
+        self.moves_weights = moves_weights  # whether it will update those matrices
         self.control = Control(rows=capacity, capacity=capacity)
         self.control.address = ctypes.addressof(self.control)
         self._threads = threads
@@ -117,6 +124,12 @@ class Plan:
     def last_call(self) -> Call | None:
         calls = self._stages[-1][0].calls if self._stages and len(self._stages[-1]) == 1 else []
         return calls[-1] if calls else None
+
+    def take_back(self, cycles: int) -> None:
+        """Remove `last_call`, which had this cost."""
+        job = self._stages[-1][0]
+        job.calls.pop()
+        job.cycles -= cycles
 
     @property
     def last_group_call(self) -> Call | None:

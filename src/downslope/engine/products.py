@@ -1,36 +1,26 @@
-"""Records matrix products. Each picks its kernel and blocks from the shapes, and none depends on the thread count
-for the order of its sums.
+"""Records the product of a matrix and a batch. Its kernel and blocks follow from the shapes and the threads, and the
+order of its sums from the shapes alone.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-import numpy as np
-
-from downslope.engine import row_products
+from downslope.engine import elementwise, row_products, transfer
 from downslope.engine.buffers import Batch, Matrix, aligned_zeros, line_length, round_up
 from downslope.engine.cpu import CACHE_LINE
-from downslope.engine.jobs import SHARED_CYCLES, Call, Job, Kernel
-from downslope.engine.operands import BLOCK_BYTES, even_block, flat, for_dots, no_finish, slabs, strips, task_block
+from downslope.engine.jobs import Job
+from downslope.engine.operands import BLOCK_BYTES, even_block, flat, no_finish, slabs, strips, task_block, weights_stay
 from downslope.engine.plan import Plan
 from downslope.engine.product_kernels import (
     PART,
     ROWS,
     Axes,
     Scalars,
-    Vectors,
-    add_groups,
-    dots,
     product,
     small_product,
     transpose,
 )
-from downslope.engine.slabs import SLAB_BYTES
-from downslope.engine.tile_shapes import DOT_COLUMNS, DOT_ROWS, FLAT_DOT_COLUMNS, TILE_ROWS
-
-_CROSSING_CYCLES = 24  # for a cache line that another core has written
+from downslope.engine.tile_shapes import TILE_ROWS
 
 
 def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
@@ -41,154 +31,70 @@ def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
         raise TypeError(f"Cannot multiply a {matrix.storage.dtype} {matrix.shape} matrix by {x.n_units} units.")
     out = plan.batch(n_outputs)
     plan.matrices[id(matrix.storage)] = matrix.shape
-    if plan.mode.is_row_wise:
+    if matrix.transposed and weights_stay(plan, matrix):
+        _in_halves(plan, matrix, x, out)
+    elif plan.mode.is_row_wise:
         plan.add(row_products.matmul(plan, matrix, x, out))
-        return out
-    # With a few rows most lanes would be empty, so the matrix goes in the lanes, if it is worth a transpose.
-    if 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype) and matrix.transposed:
+    elif matrix.transposed and 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype):
+        # Most lanes would be empty, so the matrix goes in the lanes. A row's result has the same bits as in bulk.
         rows = aligned_zeros((plan.capacity, matrix.storage.shape[1]), plan.dtype)
-        plan.add(row_products.combine(plan, matrix, x.padded[0].T, rows))
+        plan.add(row_products.combine(plan, matrix, x, range(n_inputs), rows))
         plan.call(transpose, PART, n_outputs, plan.width, strips(rows, 0), slabs(out), cycles=3 * n_outputs)
-        return out
-    size, stride = plan.dtype.itemsize, matrix.storage.strides[0]
-    m_stride, k_stride, ahead = (size, stride, CACHE_LINE) if matrix.transposed else (stride, size, TILE_ROWS * stride)
-    depth = even_block(n_inputs, BLOCK_BYTES // (plan.width * size), 1)
-    a = Scalars(flat(matrix.storage), m_stride, k_stride, depth, depth * k_stride, ahead, k_stride)
-    operands = plan.width, depth, a, slabs(x), slabs(out), no_finish(out.padded)
-    cycles = n_outputs * (n_inputs + 2) * -(-plan.capacity // plan.lanes) // 2
-    if cycles > 20_000 and n_outputs >= 4 * TILE_ROWS and _is_better_by_units(plan, matrix):
-        job = Job(n_outputs, task_block(n_outputs, cycles, 2 * TILE_ROWS))
-        job.call(product, Axes(PART, ROWS, n_inputs), *operands, cycles=cycles)
-        plan.add(job)
-    elif depth == n_inputs and matrix.storage.nbytes <= BLOCK_BYTES:
-        plan.call(small_product, n_outputs, n_inputs, *operands[2:], cycles=cycles)
+    elif _is_better_by_units(plan, matrix):
+        block = task_block(n_outputs, _cycles(plan, n_outputs, n_inputs), 2 * TILE_ROWS)
+        plan.add(_by_units(plan, matrix, x, range(n_inputs), out, block))
     else:
-        plan.call(product, Axes(n_outputs, PART, n_inputs), *operands, cycles=cycles)
+        width, depth, *operands = _operands(plan, matrix, x, range(n_inputs), out)
+        cycles = _cycles(plan, n_outputs, n_inputs)
+        if depth == n_inputs and matrix.storage.nbytes <= BLOCK_BYTES:
+            plan.call(small_product, n_outputs, n_inputs, *operands, cycles=cycles)
+        else:
+            plan.call(product, Axes(n_outputs, PART, n_inputs), width, depth, *operands, cycles=cycles)
     return out
 
 
-def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
-    """out = x yᵀ: the sum, over the rows of data, of the outer products of their columns in x and y.
-
-    It needs every slab, so it is returned as a job over the stored rows of `out`, for `plan.add`. Until then x and y
-    must not change. Past the last row of data, y must hold zeros to the end of that vector, and x finite numbers.
-    """
-    plan.check(x, y)
-    if out.shape != (x.n_units, y.n_units) or out.storage.dtype != plan.dtype:
-        raise TypeError(f"Cannot put {x.n_units} by {y.n_units} sums in a {out.storage.dtype} {out.shape} matrix.")
-    if out.transposed:
-        x, y = y, x
+def _in_halves(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> None:
+    """Each half of the threads sums over half of the stored rows: the same half that it will update."""
+    n_outputs, n_inputs = matrix.shape
+    other, middle = plan.batch(n_outputs), round_up(n_inputs // 2, line_length(plan.dtype))
+    halves = (range(middle), out), (range(middle, n_inputs), other)
     if plan.mode.is_row_wise:
-        return row_products.outer_sum(plan, x, y, out)
-    m, n, size, n_groups = x.n_units, y.n_units, plan.dtype.itemsize, _n_groups(plan)
-    row_vectors, n_vectors = -(-plan.capacity // plan.lanes), -(-n // plan.lanes)
-    by_dots = int(m * round_up(n, DOT_COLUMNS) * (0.55 * row_vectors + n_groups))
-    by_product = int(m * max(n_vectors, 1.5) * (plan.capacity + 2) / 2 + 4 * n_vectors * plan.lanes * row_vectors + 50)
-    if by_dots < by_product:
-        return _sum_over_rows(
-            plan, dots, partial(for_dots, plan.width, slabs(x), slabs(y)), (m, _padded(n)), by_dots, out
-        )
-    width = even_block(n, SLAB_BYTES // size, line_length(plan.dtype))
-    slab_bytes, unit_bytes = x.padded.strides[:2]
-    a = Scalars(flat(x.padded), unit_bytes, size, plan.width, slab_bytes, TILE_ROWS * unit_bytes, TILE_ROWS * size)
-    depth = max(1, BLOCK_BYTES // (width * size * plan.width)) * plan.width
-    b = _transposed(plan, y, width)
-
-    def arguments(axes: Axes, c: Vectors) -> tuple[Any, ...]:
-        return axes, width, depth, a, b, c._replace(panel_stride=width * size), no_finish(out.storage)
-
-    return _sum_over_rows(plan, product, arguments, (m, n), by_product, out)
+        plan.add(*(row_products.combine(plan, matrix, x, inputs, sums.padded[..., 0]) for inputs, sums in halves))
+    else:
+        if plan.threads > 1:
+            transfer.gather_by_columns(plan, x, middle)
+        block = round_up(-(-n_outputs // -(-plan.threads // 2)), line_length(plan.dtype))
+        plan.add(*(_by_units(plan, matrix, x, inputs, sums, block) for inputs, sums in halves))
+    elementwise.add(plan, out, other)
 
 
-def row_sum(plan: Plan, y: Batch, out: Matrix) -> Job:
-    """out = the sum of y's columns over the rows of data, as a (1, units) matrix. All else is as in `outer_sum`."""
-    plan.check(y)
-    if out.shape != (1, y.n_units) or out.transposed or out.storage.dtype != plan.dtype:
-        raise TypeError(f"Cannot put {y.n_units} sums in a {out.storage.dtype} {out.shape} matrix.")
-    if plan.mode.is_row_wise:
-        return row_products.outer_sum(plan, plan.ones(), y, out)
-    ones = aligned_zeros((plan.width,), plan.dtype)
-    ones[:] = 1
-    cycles = round_up(y.n_units, FLAT_DOT_COLUMNS) * (plan.capacity // plan.lanes + 2)
-    arguments = partial(for_dots, plan.width, Vectors(ones, 0, 0), slabs(y))
-    return _sum_over_rows(plan, dots, arguments, (1, _padded(y.n_units)), cycles, out)
-
-
-def _padded(n_units: int) -> int:
-    """A batch's padding is zero, so dot products may cover it where whole tiles are quicker than single columns."""
-    return n_units if n_units % DOT_COLUMNS == 1 else round_up(n_units, DOT_COLUMNS)
-
-
-def _shares_pass(earlier: Call | None, arguments: tuple[Any, ...]) -> bool:
-    """Make these arguments of `dots` the second side of the call before, if that is one over the same b."""
-    if earlier is None or earlier.kernel is not dots:
-        return False
-    b, (first, second) = earlier.arguments[-2:]
-    if second.m or b.data.base is not arguments[-2].data.base:
-        return False
-    earlier.arguments[-1] = first, arguments[-1][0]
-    return True
-
-
-def _sum_over_rows(
-    plan: Plan,
-    kernel: Kernel,
-    arguments: Callable[[Axes, Vectors], tuple[Any, ...]],
-    shape: tuple[int, int],
-    cycles: int,
-    out: Matrix,
-) -> Job:
-    """The job that fills `out`: by running the kernel over all rows, or by adding what it found for each group."""
-    (m, n), n_groups = shape, _n_groups(plan)
-    if n_groups == 1 and not (kernel is dots and _is_tiny(plan)):
-        job = Job(m, task_block(m, cycles, DOT_ROWS if kernel is dots else 2 * TILE_ROWS))
-        job.call(kernel, *arguments(Axes(PART, n, ROWS), strips(out.storage, 0)), cycles=cycles)
-        return job
-    sums = aligned_zeros((n_groups, out.storage.size), plan.dtype) if n_groups > 1 else out.storage
-    by_group = arguments(Axes(m, n, PART), Vectors(flat(sums), out.storage.strides[0], 0, sums.strides[0]))
-    if not (kernel is dots and _shares_pass(plan.last_group_call, by_group)):
-        plan.call_by_groups(kernel, *by_group, cycles=cycles, as_one=n_groups == 1)
-    if n_groups == 1:
-        return Job(m, m)
-    cycles = _CROSSING_CYCLES * sums.nbytes // CACHE_LINE
-    job = Job(m, task_block(m, cycles // 2, 1))
-    job.call(add_groups, sums, np.array(plan.group_bounds), out.storage.shape[1], flat(out.storage), cycles=cycles)
+def _by_units(plan: Plan, matrix: Matrix, x: Batch, inputs: range, out: Batch, block: int) -> Job:
+    job, cycles = Job(out.n_units, block), _cycles(plan, out.n_units, len(inputs))
+    job.call(product, Axes(PART, ROWS, len(inputs)), *_operands(plan, matrix, x, inputs, out), cycles=cycles)
     return job
 
 
-def _n_groups(plan: Plan) -> int:
-    """Into how many groups to split sums over the rows.
-
-    Where the weights are few beside the activations, each group sums its own rows, while they are in its core's
-    cache, and only the small results cross between cores. A tiny plan runs on one thread, and is better off without.
-    """
-    n_groups, (n_weights, n_activations) = len(plan.group_bounds) - 1, _counts(plan)
-    return n_groups if n_weights * n_groups < n_activations / 2 and not _is_tiny(plan) else 1
-
-
-def _is_tiny(plan: Plan) -> bool:
-    n_weights, n_activations = _counts(plan)
-    return (n_weights * plan.capacity + 4 * n_activations) // plan.lanes < 2 * SHARED_CYCLES
+def _operands(plan: Plan, matrix: Matrix, x: Batch, inputs: range, out: Batch) -> tuple[Any, ...]:
+    """The arguments of `product`, after its axes, for the sums over these inputs."""
+    size, stride = plan.dtype.itemsize, matrix.storage.strides[0]
+    m_stride, k_stride, ahead = (size, stride, CACHE_LINE) if matrix.transposed else (stride, size, TILE_ROWS * stride)
+    depth = even_block(len(inputs), BLOCK_BYTES // (plan.width * size), 1)
+    weights = flat(matrix.storage)[inputs.start * k_stride // size :]
+    a = Scalars(weights, m_stride, k_stride, depth, depth * k_stride, ahead, k_stride)
+    b = slabs(x)._replace(data=flat(x.padded)[inputs.start * plan.width :])
+    return plan.width, depth, a, b, slabs(out), no_finish(out.padded)
 
 
-def _counts(plan: Plan) -> tuple[int, int]:
-    """The weights that the plan multiplies by, and the numbers that go in and out of those products."""
-    shapes = plan.matrices.values()
-    return sum(map(math.prod, shapes)), sum(map(sum, shapes)) * plan.capacity
-
-
-def _transposed(plan: Plan, x: Batch, width: int) -> Vectors:
-    """Record a copy of x with its units in the lanes, as (panels, rows, width)."""
-    n_units = x.padded.shape[1]  # with its zeros, so that the copy's padding is zero too
-    rows = aligned_zeros((-(-n_units // width), plan.n_slabs * plan.width, width), plan.dtype)
-    panels = Vectors(flat(rows), rows.strides[1], rows.strides[0])
-    cycles = 4 * n_units * -(-plan.capacity // plan.lanes)
-    plan.call(transpose, round_up(x.n_units, plan.lanes), PART, width, slabs(x), panels, cycles=cycles)
-    return panels
+def _cycles(plan: Plan, n_outputs: int, n_inputs: int) -> int:
+    return n_outputs * (n_inputs + 2) * -(-plan.capacity // plan.lanes) // 2
 
 
 def _is_better_by_units(plan: Plan, matrix: Matrix) -> bool:
-    """Whether slabs would leave threads idle, and the matrix is large enough to pay for passing activations around."""
+    """Whether threads should share the outputs and not the slabs, which would move the weights or leave some idle."""
+    if _cycles(plan, *matrix.shape) <= 20_000 or matrix.shape[0] < 4 * TILE_ROWS or plan.threads == 1:
+        return False
+    if weights_stay(plan, matrix):
+        return True
     if 2 * math.prod(matrix.shape) < sum(matrix.shape) * plan.capacity:
         return False
     longest_share = -(-plan.n_slabs // plan.threads) * plan.width

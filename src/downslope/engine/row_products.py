@@ -12,7 +12,7 @@ from downslope.engine.tile_shapes import FLAT_DOT_COLUMNS, TILE_ROWS
 def matmul(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> Job:
     (n_outputs, n_inputs), rows, results = matrix.shape, _rows(x), _rows(out)
     if matrix.transposed:
-        return combine(plan, matrix, rows, results)
+        return combine(plan, matrix, x, range(n_inputs), results)
     cycles = _cycles(plan, matrix)
     job = Job(n_outputs, task_block(n_outputs, cycles, 2 * FLAT_DOT_COLUMNS), mode=plan.padded_mode)
     a, b, c = (strips(array, 0) for array in (rows, matrix.storage, results))
@@ -20,14 +20,16 @@ def matmul(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> Job:
     return job
 
 
-def combine(plan: Plan, matrix: Matrix, rows: Array, results: Array) -> Job:
-    """Each row of results is a sum of the matrix's stored rows, in the same order as in a slab."""
-    (n_outputs, n_inputs), size, cycles = matrix.shape, plan.dtype.itemsize, _cycles(plan, matrix)
+def combine(plan: Plan, matrix: Matrix, x: Batch, inputs: range, results: Array) -> Job:
+    """Each row of results is a sum of these stored rows of the matrix, in their order. x may be in either layout."""
+    n_outputs, size = matrix.shape[0], plan.dtype.itemsize
+    cycles = _cycles(plan, matrix) * len(inputs) // matrix.shape[1]
     job = Job(n_outputs, task_block(n_outputs, cycles // 8, 2 * SLAB_BYTES // size), mode=plan.padded_mode)
-    depth = even_block(n_inputs, max(16, BLOCK_BYTES // (job.block * size)), 1)
-    a = Scalars(rows.ravel("K"), rows.strides[0], rows.strides[1], depth, depth * rows.strides[1], 0, 0)
-    b, c = strips(matrix.storage, job.block), strips(results, job.block)
-    job.call(product, Axes(ROWS, PART, n_inputs), job.block, depth, a, b, c, no_finish(results), cycles=cycles)
+    depth = even_block(len(inputs), max(16, BLOCK_BYTES // (job.block * size)), 1)
+    row_bytes, unit_bytes = x.padded.strides[0] if plan.mode.is_row_wise else size, plan.width * size
+    a = Scalars(flat(x.padded)[inputs.start * plan.width :], row_bytes, unit_bytes, depth, depth * unit_bytes, 0, 0)
+    b, c = strips(matrix.storage[inputs.start :], job.block), strips(results, job.block)
+    job.call(product, Axes(ROWS, PART, len(inputs)), job.block, depth, a, b, c, no_finish(results), cycles=cycles)
     return job
 
 

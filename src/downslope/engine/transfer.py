@@ -6,7 +6,7 @@ from downslope.engine.arguments import Slot
 from downslope.engine.buffers import Array, Batch, aligned_zeros
 from downslope.engine.language import LANES, Part, View, simd
 from downslope.engine.machine import prefetch, transpose_tile
-from downslope.engine.plan import Plan
+from downslope.engine.plan import Job, Plan
 
 Rows = Array | Slot
 
@@ -25,9 +25,25 @@ def gather(plan: Plan, source: Rows, order: Rows | None = None) -> Batch:
         raise TypeError("A row order must hold int64.")
     numbers = np.arange(plan.capacity, dtype=np.int64) if order is None else order
     offsets = aligned_zeros((plan.n_slabs * plan.width,), np.int64)
-    cycles = plan.capacity * (2 + out.n_units // (plan.lanes if plan.mode.is_row_wise else 4))
+    cycles = _cycles(plan, out)
     plan.call(_gather, source, numbers, order is not None, offsets, out, cycles=cycles)
     return out
+
+
+def gather_by_columns(plan: Plan, batch: Batch, block: int) -> None:
+    """If the last call gathers this batch, let threads share that out by blocks of columns and not by rows."""
+    call = plan.last_call
+    if call is not None and call.kernel is _gather and call.arguments[-1] is batch:
+        source, *order, offsets, _ = call.arguments
+        plan.take_back(cycles=_cycles(plan, batch))
+        plan.call(_find_rows, source, *order, offsets)
+        job = Job(batch.n_units, block)
+        job.call(_gather_columns, source, offsets, batch.padded, cycles=_cycles(plan, batch))
+        plan.add(job)
+
+
+def _cycles(plan: Plan, batch: Batch) -> int:
+    return plan.capacity * (2 + batch.n_units // (plan.lanes if plan.mode.is_row_wise else 4))
 
 
 def scatter(plan: Plan, batch: Batch, target: Rows) -> None:
@@ -49,42 +65,58 @@ def _n_columns(plan: Plan, rows: Rows) -> int:
 
 
 def _gather(part: Part, source: View, order: View, is_ordered: int, offsets: View, out: View) -> None:
+    last = _find_rows(part, source, order, is_ordered, offsets)
+    if LANES == 1:
+        for column in range(source.shape[1]):
+            out[column, 0] = source[last, column]
+    else:
+        _copy(source, offsets, (part.start, part.start + part.size), (0, source.shape[1]), out.address, out.strides[0])
+
+
+def _find_rows(part: Part, source: View, order: View, is_ordered: int, offsets: View) -> int:
+    """Note where each of the slab's rows starts in the source, in bytes. Returns the number of the last."""
     first = part.start + (part.control.first if is_ordered else 0)
     shift = 0 if is_ordered else part.control.first
     if first < 0 or first + part.size > order.shape[0]:
         raise IndexError("A batch reaches outside its row order.")
-    n_columns, size, outside = source.shape[1], source.itemsize, 0
-    last = order[first + part.size - 1]
+    last, highest = order[first + part.size - 1], np.uint64(0)
     for row in simd(part.size):
         number = (order[first + row] if row < part.size else last) + shift
-        outside |= number | (source.shape[0] - 1 - number)
-        offsets[part.start + row] = number * source.strides[0] * size
-    if outside < 0:
+        highest = max(highest, np.uint64(number))  # A negative number becomes a huge one.
+        offsets[part.start + row] = number * source.strides[0] * source.itemsize
+    if highest >= np.uint64(source.shape[0]):
         raise IndexError("A batch asks for a row that its source does not have.")
-    if LANES == 1:
-        for column in range(n_columns):
-            out[column, 0] = source[last + shift, column]
-        return
-    is_far = is_ordered and source.shape[0] * n_columns * size > _CACHE_BYTES
-    row = far_row = far_column = lead = 0
-    while row < part.size:
-        column = 0
-        while column < n_columns:
-            while is_far and lead <= _TILES_AHEAD and far_row < part.size:  # No hardware can guess a shuffle's rows.
+    return int(last + shift)
+
+
+def _gather_columns(part: Part, source: View, offsets: View, out: View) -> None:
+    n_rows, width, columns = part.control.rows, out.shape[2], (part.start, part.start + part.size)
+    for slab in range((n_rows + width - 1) // width):
+        rows = slab * width, min(n_rows, (slab + 1) * width)
+        _copy(source, offsets, rows, columns, out.address + slab * out.strides[0] * out.itemsize, width)
+
+
+def _copy(source: View, offsets: View, rows: tuple[int, int], columns: tuple[int, int], slab: int, width: int) -> None:
+    size, row, far_row, far_column, lead = source.itemsize, rows[0], rows[0], columns[0], 0
+    if source.shape[0] * source.shape[1] * size <= _CACHE_BYTES:
+        far_row = rows[1]
+    while row < rows[1]:
+        column = columns[0]
+        while column < columns[1]:
+            while far_row < rows[1] and lead <= _TILES_AHEAD:  # No hardware can guess a shuffle's rows.
                 for i in range(LANES):
-                    prefetch(source.address + offsets[part.start + far_row + i] + far_column * size)
+                    prefetch(source.address + offsets[far_row + i] + far_column * size)
                 lead, far_column = lead + 1, far_column + LANES
-                if far_column >= n_columns:
-                    far_row, far_column = far_row + LANES, 0
-            lead -= 1
+                if far_column >= columns[1]:
+                    far_row, far_column = far_row + LANES, columns[0]
             transpose_tile(
-                out,
-                (LANES, n_columns - column),
+                source,
+                (LANES, columns[1] - column),
                 (source.address + column * size, 0),
-                offsets.address + 8 * (part.start + row),
-                (out.address + (column * out.strides[0] + row) * size, out.strides[0] * size),
+                offsets.address + 8 * row,
+                (slab + (column * width + row - rows[0]) * size, width * size),
             )
-            column += LANES
+            column, lead = column + LANES, lead - 1
         row += LANES
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from math import sqrt
 
 from downslope.engine import elementwise
+from downslope.engine.batch_sums import row_sum
 from downslope.engine.buffers import Batch
 from downslope.engine.language import Part, View, simd
 from downslope.engine.plan import Job
-from downslope.engine.products import row_sum
 from downslope.nn.initializers import Constant
 from downslope.nn.parameters import Parameter, Tensors
 from downslope.nn.tape import Layer, Tape

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from downslope.engine import elementwise
+from downslope.engine.batch_sums import row_sum
 from downslope.engine.buffers import Batch, aligned_zeros
 from downslope.engine.language import LANES, Part, View, simd
 from downslope.engine.plan import Job
-from downslope.engine.products import row_sum
 from downslope.nn.layers import Dense
 from downslope.nn.layouts import SparseBatch
 from downslope.nn.parameters import Tensors

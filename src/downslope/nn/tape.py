@@ -41,7 +41,7 @@ def training_plan(layers: Sequence[Layer], dtype: DTypeLike, capacity: int, thre
     """An empty plan, in the layout that is quicker for full batches through these layers."""
     matrices = [shape for layer in layers for p in layer.parameters() if len(shape := p.shape) == 2]
     row_wise = all(layer.suits_row_wise for layer in layers) and row_wise_pays(capacity, dtype, matrices)
-    return Plan(dtype, capacity, threads, row_wise)
+    return Plan(dtype, capacity, threads, row_wise=row_wise, moves_weights=True)
 
 
 Probe = Callable[[Layer, Batch], None]

@@ -99,7 +99,7 @@ class Updater:
             job.call(_sum_squares, gradient.reshape(-1), gradient.size // job.size, total)
         plan.add(*jobs.values())
         plan.once(_find_shrink, squares, self.rates)
-        return {name: Job(job.size, job.block) for name, job in jobs.items()}
+        return {name: Job(job.size, job.block, is_spread=job.is_spread) for name, job in jobs.items()}
 
     def _stored(self, name: str) -> Array:
         return self.parameters.matrix(name).storage

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from downslope.engine import elementwise
+from downslope.engine.batch_sums import row_sum
 from downslope.engine.buffers import Array, Batch
 from downslope.engine.language import Part, View, simd
 from downslope.engine.plan import Job, Plan
-from downslope.engine.products import row_sum
 from downslope.engine.transfer import gather
 from downslope.nn.architecture import Architecture
 from downslope.nn.initializers import Constant, Glorot
