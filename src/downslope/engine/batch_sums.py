@@ -118,7 +118,7 @@ def _sum_over_rows(
     """The job that fills `out`: by running the kernel over all rows, or by adding what it found for each group."""
     (m, n), n_groups = shape, _n_groups(plan)
     if n_groups == 1 and not (kernel is dots and _is_tiny(plan)):
-        job = Job(m, task_block(m, cycles, DOT_ROWS if kernel is dots else 2 * TILE_ROWS))
+        job = Job(m, m if _is_tiny(plan) else task_block(m, cycles, DOT_ROWS if kernel is dots else 2 * TILE_ROWS))
         job.call(kernel, *arguments(Axes(PART, n, ROWS), strips(out.storage, 0)), cycles=cycles)
         return job
     sums = aligned_zeros((n_groups, out.storage.size), plan.dtype) if n_groups > 1 else out.storage
