@@ -68,6 +68,9 @@ def test_an_earlier_report_is_replaced_but_no_other_page(tmp_path):
     with pytest.raises(ds.OutputError, match="it is a file"):
         reproduce(tmp_path / "index.html", 1, [1])
     assert (tmp_path / "index.html").read_text() == "My course"
+    (tmp_path / "index.html").replace(tmp_path / "verdicts.csv")
+    with pytest.raises(ds.OutputError, match=r"verdicts\.csv is not an earlier report"):
+        reproduce(tmp_path, 1, [1])
 
 
 def test_an_interrupted_run_leaves_the_earlier_report_whole(tmp_path):

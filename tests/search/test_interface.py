@@ -29,6 +29,13 @@ def test_labels_come_back_as_given(sweep, frame, labels, tmp_path):
         assert np.mean(predicted == frame["y"]) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore::downslope.DataWarning")
+def test_booleans_with_blanks_come_back_as_booleans(sweep, frame):
+    frame["y"] = (frame["a"] > 0).astype("boolean").mask(frame.index == 3)
+    for data in (frame, pl.from_pandas(frame)):
+        assert sweep(data, trials=1).model.predict(frame).dtype == bool
+
+
 def test_a_target_that_is_still_in_the_data_is_refused(sweep, frame):
     frame.loc[0, "y"] = np.nan
     for data in (frame, frame.assign(y=np.where(frame["a"] > 0, "yes", "no"))):

@@ -192,3 +192,9 @@ def test_a_target_of_dates_or_with_a_second_role_is_refused(load):
     for role in ("drop", "categorical"):
         with pytest.raises(InputError, match="is a target"):
             load("x,y\n" + "".join(f"{i}.5,{i % 20}\n" for i in range(40)), **{role: ("y",)})
+
+
+def test_a_copy_of_a_target_with_outliers_is_named(load):
+    y, noise = np.exp(3 * np.random.default_rng(0).normal(size=(2, 200)))
+    [notice] = screen(load("copy,noise,y\n" + "".join(f"{a},{b},{a}\n" for a, b in zip(y, noise, strict=True))))
+    assert notice.startswith('Column "copy" alone gives the target away')

@@ -11,7 +11,7 @@ from string import Template
 from downslope.experiments.findings import Finding, Row
 from downslope.files import replacing
 
-PAGE = "index.html"
+PAGE, VERDICTS = "index.html", "verdicts.csv"
 SIGNATURE = '<meta name="generator" content="downslope reproduce">'
 
 _MARKS = {"holds": "✓", "holds in part": "◐", "does not hold": "✗"}
@@ -37,7 +37,7 @@ def write_summary(folder: Path, findings: Mapping[int, Finding], n_seeds: int) -
         for number, finding in findings.items()
         for check in finding.checks
     ]
-    _write_csv(folder / "verdicts.csv", [["experiment", "verdict", "part", "rule", "measured", "holds"], *verdicts])
+    _write_csv(folder / VERDICTS, [["experiment", "verdict", "part", "rule", "measured", "holds"], *verdicts])
     page = Template(files(__package__).joinpath("report.html").read_text("utf-8")).substitute(
         signature=SIGNATURE,
         seeds=f"seeds 0 to {n_seeds - 1}" if n_seeds > 1 else "seed 0",

@@ -57,6 +57,7 @@ def _prepared(folder: Path) -> Path:
         reason = "it is a file" if folder.is_file() else error.strerror
         raise OutputError(f"Cannot make the folder {folder}: {reason}.") from error
     check_writable(page := folder / report.PAGE)
-    if page.exists() and report.SIGNATURE.encode() not in page.read_bytes():
-        raise OutputError(f"{page} is not an earlier report, and would be overwritten. Choose another folder.")
+    if not (page.exists() and report.SIGNATURE.encode() in page.read_bytes()):
+        for path in filter(Path.exists, (page, folder / report.VERDICTS)):
+            raise OutputError(f"{path} is not an earlier report, and would be overwritten. Choose another folder.")
     return folder

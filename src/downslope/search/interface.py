@@ -172,6 +172,9 @@ def _column_at(data: Any, position: int) -> Any:
 def _labelled(dataset: Dataset, column: Any) -> Dataset:
     """Classes that were given as numbers or booleans are predicted as such, and not as their text."""
     values = np.asarray(column)
+    if values.dtype == object:  # as booleans with blanks are
+        is_known = ~np.isnan(dataset.schema.targets[0].read(cells_of(column)).values)
+        values = np.array(values[is_known].tolist())
     if dataset.schema.task == "regression" or values.dtype.kind not in "biuf":
         return dataset
     target, distinct = dataset.schema.targets[0], np.unique(values)

@@ -13,7 +13,7 @@ def screen(dataset: Dataset) -> list[str]:
     schema = dataset.schema
     rows = np.random.default_rng(0).permutation(len(dataset.y))[:_ROWS]
     y = dataset.y[rows]
-    within_one = y / np.maximum(np.abs(y).max(axis=0), 1e-300)
+    ranks = np.stack([np.searchsorted(np.sort(target), target) for target in y.T], axis=1)  # Outliers hide no leak.
     notices = []
     stand_ins: dict[float, list[str]] = {}
     for position, column in enumerate((*schema.features, *schema.targets)):
@@ -21,7 +21,7 @@ def screen(dataset: Dataset) -> list[str]:
         values = y[:, target] if target >= 0 else column.uncentred(dataset.values[rows, position])
         if column.kind == "number" and (value := _stand_in(values)) is not None:
             stand_ins.setdefault(value, []).append(column.name)
-        if target < 0 and _gives_away(column, values, within_one, schema.task == "classification"):
+        if target < 0 and _gives_away(column, values, ranks, schema.task == "classification"):
             notices.append(
                 f'Column "{column.name}" alone gives the target away. If it is not known beforehand, --drop it.'
             )
