@@ -191,3 +191,14 @@ def test_rules_in_numpy_style():
 
     net = ds.Network([1, 1], output=Mixed(), initializer=ds.Constant(1))
     np.testing.assert_allclose(net.predict([-2, 3, 9])[:, 0], [2, 6, 10], rtol=1e-6)
+
+
+class Signs(ds.Optimizer):
+    def rule(self, w, g, t, total):
+        return 1 if total + g < 0 else -1, total + g
+
+
+def test_an_optimizer_may_return_whole_numbers():
+    net = ds.Network([2, 1], initializer=ds.Constant(0))
+    ds.train(net, [[1, -1]], [1], optimizer=Signs(), updates=1)
+    assert net.weights[0].ravel().tolist() == [1, -1]

@@ -115,7 +115,10 @@ def _sum_over_rows(
     cycles: int,
     out: Matrix,
 ) -> Job:
-    """The job that fills `out`: by running the kernel over all rows, or by adding what it found for each group."""
+    """The job that fills `out`: by running the kernel over all rows, or by adding what it found for each group.
+
+    A tiny plan takes its dot products at the end of the rows' stage, where two can share a pass. Its job is empty.
+    """
     (m, n), n_groups = shape, _n_groups(plan)
     if n_groups == 1 and not (kernel is dots and _is_tiny(plan)):
         job = Job(m, m if _is_tiny(plan) else task_block(m, cycles, DOT_ROWS if kernel is dots else 2 * TILE_ROWS))

@@ -8,7 +8,7 @@ from typing import Any
 from downslope.engine.executor import WHOLE
 from downslope.engine.language import Mode
 
-Kernel = Callable[..., object]
+Kernel = Callable[..., None]
 
 SHARED_CYCLES = 8000  # A stage that costs less is not worth a word between cores.
 

@@ -135,8 +135,8 @@ def write(views: tuple[View, ...], index: int, values: Any) -> None:
 
 
 @primitive
-def add_up(values: Any) -> Real:
-    """`sum` of a tuple, without the loop that would keep the one around it from vectorizing; or a bare number."""
+def add_up(values: Any, like: Real) -> Real:
+    """`sum` of a tuple or a bare number, in the type of `like`, without a loop that would stop vectorizing."""
     raise NotImplementedError
 
 

@@ -46,7 +46,7 @@ def users_functions(kind: Any) -> list[FunctionType]:
     return [kind] if isinstance(kind, FunctionType) and not is_ours(kind) else []
 
 
-def address_of(kernel: Callable[..., object], mode: Mode, kinds: tuple[Kind, ...]) -> int:
+def address_of(kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]) -> int:
     key: tuple[Any, ...] = (kernel, mode, kinds)
     if (address := _addresses.get(key)) is not None:
         return address
@@ -60,7 +60,7 @@ def address_of(kernel: Callable[..., object], mode: Mode, kinds: tuple[Kind, ...
         return _addresses[key]
 
 
-def _load_or_compile(kernel: Callable[..., object], mode: Mode, kinds: tuple[Kind, ...]) -> int:
+def _load_or_compile(kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]) -> int:
     name = f"{kernel.__name__}-{mode.precision}-{_digest((_toolchain(), kernel, mode, kinds))[:32]}"
     stored = disk.fetch(name)
     if stored is not None and (address := _load(stored)):
@@ -71,7 +71,7 @@ def _load_or_compile(kernel: Callable[..., object], mode: Mode, kinds: tuple[Kin
     return address
 
 
-def _compile(kernel: Callable[..., object], mode: Mode, kinds: tuple[Kind, ...]) -> tuple[int, disk.ObjectCode | None]:
+def _compile(kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]) -> tuple[int, disk.ObjectCode | None]:
     if (listener := _listener.get()) is not None:
         listener()
     from downslope.engine.compiler.entry import compile_kernel

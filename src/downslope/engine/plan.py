@@ -103,7 +103,10 @@ class Plan:
         return self._stages[-1][0]
 
     def add(self, *jobs: Job) -> None:
-        """Record jobs that do not depend on one another. They start when all that came before is done."""
+        """Record jobs that do not depend on one another. They start when all that came before is done.
+
+        A job without calls is left out.
+        """
         if self._memory is not None:
             raise RuntimeError("This plan has been replayed, so it can record no more.")
         if stage := [job for job in jobs if job.calls or job.by_rows]:

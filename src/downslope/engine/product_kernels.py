@@ -1,4 +1,4 @@
-"""The loops that cover a matrix with register tiles. Strides are in bytes. `products.py` records them."""
+"""The loops that cover a matrix with register tiles. Strides are in bytes."""
 
 from typing import Any, NamedTuple
 
@@ -95,7 +95,10 @@ def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vecto
 
 
 def small_product(part: Part, m: int, k: int, a: Scalars, b: Vectors, c: Vectors, finish: Finish) -> None:
-    """`product` for one slab and a matrix that needs no blocks. A small step is spared a tenth of its time."""
+    """`product` for one slab and a matrix that needs no blocks. What cannot happen here is compiled away.
+
+    b and c are both batches, so they have one stride.
+    """
     starts = (
         a.data.address,
         b.data.address + part.number * b.panel_stride,

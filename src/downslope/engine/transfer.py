@@ -36,9 +36,9 @@ def gather_by_columns(plan: Plan, batch: Batch, block: int) -> None:
     if call is not None and call.kernel is _gather and call.arguments[-1] is batch:
         source, *order, offsets, _ = call.arguments
         plan.take_back(cycles=_cycles(plan, batch))
-        plan.call(_find_rows, source, *order, offsets)
+        plan.call(_find_offsets, source, *order, offsets)
         job = Job(batch.n_units, block)
-        job.call(_gather_columns, source, offsets, batch.padded, cycles=_cycles(plan, batch))
+        job.call(_copy_columns, source, offsets, batch.padded, cycles=_cycles(plan, batch))
         plan.add(job)
 
 
@@ -65,16 +65,17 @@ def _n_columns(plan: Plan, rows: Rows) -> int:
 
 
 def _gather(part: Part, source: View, order: View, is_ordered: int, offsets: View, out: View) -> None:
-    last = _find_rows(part, source, order, is_ordered, offsets)
+    _find_offsets(part, source, order, is_ordered, offsets)
     if LANES == 1:
+        first = offsets[part.start] // source.itemsize
         for column in range(source.shape[1]):
-            out[column, 0] = source[last, column]
+            out[column, 0] = source[0, first + column]
     else:
         _copy(source, offsets, (part.start, part.start + part.size), (0, source.shape[1]), out.address, out.strides[0])
 
 
-def _find_rows(part: Part, source: View, order: View, is_ordered: int, offsets: View) -> int:
-    """Note where each of the slab's rows starts in the source, in bytes. Returns the number of the last."""
+def _find_offsets(part: Part, source: View, order: View, is_ordered: int, offsets: View) -> None:
+    """Note where each of the slab's rows starts in the source, in bytes."""
     first = part.start + (part.control.first if is_ordered else 0)
     shift = 0 if is_ordered else part.control.first
     if first < 0 or first + part.size > order.shape[0]:
@@ -86,10 +87,9 @@ def _find_rows(part: Part, source: View, order: View, is_ordered: int, offsets: 
         offsets[part.start + row] = number * source.strides[0] * source.itemsize
     if highest >= np.uint64(source.shape[0]):
         raise IndexError("A batch asks for a row that its source does not have.")
-    return int(last + shift)
 
 
-def _gather_columns(part: Part, source: View, offsets: View, out: View) -> None:
+def _copy_columns(part: Part, source: View, offsets: View, out: View) -> None:
     n_rows, width, columns = part.control.rows, out.shape[2], (part.start, part.start + part.size)
     for slab in range((n_rows + width - 1) // width):
         rows = slab * width, min(n_rows, (slab + 1) * width)

@@ -80,7 +80,9 @@ class Updater:
         state = self._state()
         small = [name for name in jobs if self._stored(name).size <= _MOST_JOINED * plan.lanes]
         rest = Job(1, 1)  # A call costs more than a small tensor does, so those share one, afterwards.
-        updates = [(job, [name]) for name, job in jobs.items() if name not in small] + [(rest, small)] * bool(small)
+        updates = [(job, [name]) for name, job in jobs.items() if name not in small]
+        if small:
+            updates.append((rest, small))
         penalties, totals = _totals([job for job, _ in updates])
         for (job, names), total in zip(updates, totals, strict=True):
             # Each block is updated while its gradient is still in the cache.
@@ -114,15 +116,17 @@ class Updater:
         return _State(self.parameters.flat, self.gradients.flat, memory, is_weight)
 
     def _table(self, names: Sequence[str], job: Job) -> Array:
-        """What `_update` needs to know of these tensors. Neighbours with the same factors become one."""
-        starts, rows = self.parameters.starts, [[-1.0] * 4]
+        """What `_update` needs to know. In a job of size 1, neighbours with the same factors become one tensor."""
+        starts = self.parameters.starts
+        rows: list[list[float]] = []
         for name in sorted(names, key=starts.__getitem__):
-            about, stride, last = self.parameters.parameters[name], self._stored(name).size // job.size, rows[-1]
-            if (last[_START] + last[_STRIDE], last[_RATE], last[_DECAY]) == (starts[name], about.rate, about.decay):
-                last[_STRIDE] += stride
+            about, stride = self.parameters.parameters[name], self._stored(name).size // job.size
+            row = [starts[name], stride, about.rate, about.decay]
+            if rows and rows[-1][_START] + rows[-1][_STRIDE] == row[_START] and rows[-1][_RATE:] == row[_RATE:]:
+                rows[-1][_STRIDE] += stride
             else:
-                rows.append([starts[name], stride, about.rate, about.decay])
-        return np.array(rows[1:], np.float64)
+                rows.append(row)
+        return np.array(rows, np.float64)
 
 
 def _totals(jobs: Sequence[Job]) -> tuple[Array, list[Array]]:
@@ -180,12 +184,12 @@ def _move(
             g, term = shrink * g + l2 * w, w * w
         moved = rule(settings, w, g, t, *read(state.memory, i))
         write((state.weights, *state.memory), i, moved)
-        penalty += 0.0 * _kept(state.weights, i, add_up(moved), state.is_weight) + term  # 0 × ∞ is NaN.
+        penalty += 0.0 * _clear_padding(state.weights, i, add_up(moved, w), state.is_weight) + term  # 0 × ∞ is NaN.
     return penalty if factors is None else 0.5 * factors[1] * penalty
 
 
-def _kept(weights: View, i: int, size: Real, is_weight: View | None) -> Real:
-    """Undo what a user's rule has done to the padding."""
+def _clear_padding(weights: View, i: int, size: Real, is_weight: View | None) -> Real:
+    """Undo what a user's rule has done to the padding. Returns `size`, or 0 there."""
     if is_weight is not None:
         weights[i], size = (weights[i], size) if is_weight[i] > 0 else (0.0, 0.0)
     return size

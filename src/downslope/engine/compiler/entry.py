@@ -111,7 +111,7 @@ def _type_of(kind: Kind, mode: Mode) -> Any:
             return types.Dispatcher(compiled(kind[1], mode))
 
 
-def _entry(kernel: Callable[..., object], mode: Mode, kinds: tuple[Kind, ...]) -> Any:
+def _entry(kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]) -> Any:
     body = types.Dispatcher(compiled(kernel, mode))
     part = types.BaseTuple.from_types(_ENTRY[1:], Part)
 
@@ -137,7 +137,7 @@ def _entry(kernel: Callable[..., object], mode: Mode, kinds: tuple[Kind, ...]) -
 
 
 def compile_kernel(
-    kernel: Callable[..., object], mode: Mode, kinds: tuple[Kind, ...]
+    kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]
 ) -> tuple[int, ObjectCode | None, Any]:
     """The kernel's address, its code unless that holds addresses of this process, and the library that owns it."""
     with global_compiler_lock:

@@ -93,15 +93,16 @@ def write(typing: Any, views: Any, index: Any, values: Any) -> Any:
 
 
 @implements
-def add_up(typing: Any, values: Any) -> Any:
-    kinds = list(values) if isinstance(values, types.BaseTuple) else [values]
+def add_up(typing: Any, values: Any, like: Any) -> Any:
+    is_tuple = isinstance(values, types.BaseTuple)
+    kinds = list(values) if is_tuple else [values]
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        items = cgutils.unpack_tuple(builder, args[0], len(kinds)) if values is not kinds[0] else args
-        numbers = [context.cast(builder, item, kind, kinds[0]) for item, kind in zip(items, kinds, strict=True)]
-        return reduce(builder.fadd, reversed(numbers))  # The first is the last to be ready.
+        items = cgutils.unpack_tuple(builder, args[0], len(kinds)) if is_tuple else [args[0]]
+        numbers = [context.cast(builder, item, kind, like) for item, kind in zip(items, kinds, strict=True)]
+        return reduce(builder.fadd, reversed(numbers))  # An optimizer's first result is the last to be ready.
 
-    return kinds[0](values), codegen
+    return like(values, like), codegen
 
 
 @implements
