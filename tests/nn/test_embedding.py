@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 
+from downslope.engine.plan import Plan
 from downslope.nn.activations import Identity, Tanh
 from downslope.nn.embedding import Embedding
-from downslope.nn.inspection import check_gradients, jacobian
+from downslope.nn.inspection import Backprop, check_gradients, jacobian
 from downslope.nn.layers import ActivationLayer, Dense
 from downslope.nn.losses import SquaredError
 from downslope.nn.stack import Stack
+from downslope.nn.tape import Tape
 
 
 def model_and_rows(n_rows, n_numbers=3, n_passed=2, sizes=(5, 11)):
@@ -39,6 +41,18 @@ def test_gradients_match_central_differences(n_rows, shape):
     model, X = model_and_rows(n_rows, *shape)
     data = model.examples(X, np.random.default_rng(1).normal(size=(n_rows, 2)), SquaredError())
     assert check_gradients(model, SquaredError(), data, n_samples=60, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("n_rows", [1, 5])
+def test_a_row_wise_plan_gives_the_same_gradients(n_rows):
+    model, X = model_and_rows(n_rows)
+    data = model.examples(X, np.ones((n_rows, 2)), SquaredError())
+    found = []
+    for row_wise in (False, True):
+        tape = Tape(Plan(model.dtype, n_rows, row_wise=row_wise), model.parameters, for_backward=True)
+        backprop = Backprop(tape, model, SquaredError(), data)
+        found.append([backprop.run(), *backprop.gradients.flat])
+    np.testing.assert_allclose(*found, atol=1e-12)
 
 
 def test_the_jacobian_matches_central_differences():

@@ -17,6 +17,7 @@ SHARED_CYCLES = 8000  # A stage that costs less is not worth a word between core
 class Call:
     kernel: Kernel
     arguments: list[Any]
+    mode: Mode | None = None  # the plan's, by default
 
 
 @dataclass
@@ -26,7 +27,6 @@ class Job:
     size: int
     block: int
     cycles: int = 0  # a rough cost of all of it, by which threads are given their shares
-    mode: Mode | None = None  # the plan's, by default
     is_spread: bool = False  # whether every thread gets a piece of it, in order, whatever else is in its stage
     calls: list[Call] = field(default_factory=list)
     # For the jobs over rows, which `Plan.call` makes, and whose blocks are slabs:
@@ -43,8 +43,8 @@ class Job:
         """Those of its tasks."""
         return self.group_bounds or [*range(0, self.size, self.block), self.size]
 
-    def call(self, kernel: Kernel, *arguments: Any, cycles: int = 0) -> None:
-        self.calls.append(Call(kernel, list(arguments)))
+    def call(self, kernel: Kernel, *arguments: Any, cycles: int = 0, mode: Mode | None = None) -> None:
+        self.calls.append(Call(kernel, list(arguments), mode))
         self.cycles += cycles + 30 * self.n_blocks
 
 

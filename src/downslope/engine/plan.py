@@ -43,7 +43,7 @@ class Plan:
         self.capacity = capacity
         self.lanes = VECTOR_BYTES // self.dtype.itemsize
         self.mode = Mode(self.dtype.name, row_wise)
-        self.padded_mode = Mode(self.dtype.name)  # for jobs that run over whole vectors in either layout
+        self.padded_mode = Mode(self.dtype.name)  # for calls that run over whole vectors in either layout
         self.width, self.group_bounds = (1, [0, capacity]) if row_wise else cut(capacity, self.dtype)
         self.n_slabs = -(-capacity // self.width)
         self.matrices: dict[int, tuple[int, int]] = {}  # the shapes of those that it multiplies by, by identity
@@ -114,8 +114,8 @@ class Plan:
 
     def once(self, kernel: Kernel, *arguments: Any) -> None:
         """Record a single call on the leading thread, with float64 arithmetic. It may replay other plans."""
-        job = Job(1, 1, mode=Mode())
-        job.call(kernel, *arguments)
+        job = Job(1, 1)
+        job.call(kernel, *arguments, mode=Mode())
         self.add(job)
 
     def check(self, *batches: Batch) -> None:
@@ -192,18 +192,17 @@ class Plan:
 
     def _write_job(self, job: Job, table: Table) -> list[int]:
         """Returns where its calls and its group calls begin, and where they end, in bytes."""
-        mode = job.mode or self.mode
         return [
             8 * len(table.words),
-            *(self._write_calls(calls, mode, table) for calls in (job.calls, job.group_calls)),
+            *(self._write_calls(calls, table) for calls in (job.calls, job.group_calls)),
         ]
 
-    def _write_calls(self, calls: Sequence[Call], mode: Mode, table: Table) -> int:
+    def _write_calls(self, calls: Sequence[Call], table: Table) -> int:
         for call in calls:
             head = len(table.words)
             table.words += 0, 0
             kinds = tuple(table.add(self._adopt(argument)) for argument in call.arguments)
-            address = address_of(call.kernel, mode, kinds)
+            address = address_of(call.kernel, call.mode or self.mode, kinds)
             table.words[head : head + 2] = address, 8 * (len(table.words) - head)
             for function in users_functions(tuple(a for a in call.arguments if isinstance(a, FunctionType))):
                 self._users_functions[function] = fingerprint(function)

@@ -14,9 +14,9 @@ def matmul(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> Job:
     if matrix.transposed:
         return combine(plan, matrix, x, range(n_inputs), results)
     cycles = _cycles(plan, matrix)
-    job = Job(n_outputs, task_block(n_outputs, cycles, 2 * FLAT_DOT_COLUMNS), mode=plan.padded_mode)
+    job = Job(n_outputs, task_block(n_outputs, cycles, 2 * FLAT_DOT_COLUMNS))
     a, b, c = (strips(array, 0) for array in (rows, matrix.storage, results))
-    job.call(dots, *for_dots(rows.shape[1], a, b, Axes(ROWS, PART, n_inputs), c), cycles=cycles)
+    job.call(dots, *for_dots(rows.shape[1], a, b, Axes(ROWS, PART, n_inputs), c), cycles=cycles, mode=plan.padded_mode)
     return job
 
 
@@ -24,12 +24,23 @@ def combine(plan: Plan, matrix: Matrix, x: Batch, inputs: range, results: Array)
     """Each row of results is a sum of these stored rows of the matrix, in their order. x may be in either layout."""
     n_outputs, size = matrix.shape[0], plan.dtype.itemsize
     cycles = _cycles(plan, matrix) * len(inputs) // matrix.shape[1]
-    job = Job(n_outputs, task_block(n_outputs, cycles // 8, 2 * SLAB_BYTES // size), mode=plan.padded_mode)
+    job = Job(n_outputs, task_block(n_outputs, cycles // 8, 2 * SLAB_BYTES // size))
     depth = even_block(len(inputs), max(16, BLOCK_BYTES // (job.block * size)), 1)
     row_bytes, unit_bytes = x.padded.strides[0] if plan.mode.is_row_wise else size, plan.width * size
     a = Scalars(flat(x.padded)[inputs.start * plan.width :], row_bytes, unit_bytes, depth, depth * unit_bytes, 0, 0)
     b, c = strips(matrix.storage[inputs.start :], job.block), strips(results, job.block)
-    job.call(product, Axes(ROWS, PART, len(inputs)), job.block, depth, a, b, c, no_finish(results), cycles=cycles)
+    job.call(
+        product,
+        Axes(ROWS, PART, len(inputs)),
+        job.block,
+        depth,
+        a,
+        b,
+        c,
+        no_finish(results),
+        cycles=cycles,
+        mode=plan.padded_mode,
+    )
     return job
 
 
@@ -37,10 +48,21 @@ def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
     """Each stored row of `out` is a sum of y's rows."""
     rows, width = _rows(x), _rows(y).shape[1]
     cycles = _cycles(plan, out)
-    job = Job(x.n_units, task_block(x.n_units, cycles, TILE_ROWS), mode=plan.padded_mode)
+    job = Job(x.n_units, task_block(x.n_units, cycles, TILE_ROWS))
     a = Scalars(flat(rows), rows.itemsize, rows.strides[0], plan.capacity, 0, 0, 0)
     b, c = strips(_rows(y), width), strips(out.storage, width)
-    job.call(product, Axes(PART, y.n_units, ROWS), width, plan.capacity, a, b, c, no_finish(rows), cycles=cycles)
+    job.call(
+        product,
+        Axes(PART, y.n_units, ROWS),
+        width,
+        plan.capacity,
+        a,
+        b,
+        c,
+        no_finish(rows),
+        cycles=cycles,
+        mode=plan.padded_mode,
+    )
     return job
 
 

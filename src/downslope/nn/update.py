@@ -86,9 +86,9 @@ class Updater:
         penalties, totals = _totals([job for job, _ in updates])
         for (job, names), total in zip(updates, totals, strict=True):
             # Each block is updated while its gradient is still in the cache.
-            table, job.mode = self._table(names, job), plan.padded_mode
+            arguments = self.rule, self.settings, self.rates, state, self._table(names, job), total
             cycles = 10 * sum(self._stored(name).size for name in names) // plan.lanes
-            job.call(_update, self.rule, self.settings, self.rates, state, table, total, cycles=cycles)
+            job.call(_update, *arguments, cycles=cycles, mode=plan.padded_mode)
         plan.add(*jobs.values())
         plan.add(rest)
         return penalties
@@ -98,7 +98,7 @@ class Updater:
         squares, totals = _totals(list(jobs.values()))
         for (name, job), total in zip(jobs.items(), totals, strict=True):
             gradient = self.gradients.matrix(name).storage
-            job.call(_sum_squares, gradient.reshape(-1), gradient.size // job.size, total)
+            job.call(_sum_squares, gradient.reshape(-1), gradient.size // job.size, total, mode=plan.padded_mode)
         plan.add(*jobs.values())
         plan.once(_find_shrink, squares, self.rates)
         return {name: Job(job.size, job.block, is_spread=job.is_spread) for name, job in jobs.items()}
