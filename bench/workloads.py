@@ -3,9 +3,11 @@
 import argparse
 from collections.abc import Iterator
 
+from bench.cores import core_delay
 from bench.peers import PEERS, lead, measure
 from bench.timing import machine, peak_flops, print_mean, print_table
 from bench.workload import Workload
+from downslope.engine.cpu import default_threads
 
 WORKLOADS = {
     "spiral": Workload((2, 8, 8, 1), 50),
@@ -16,6 +18,10 @@ WORKLOADS = {
     "mnist": Workload((784, 128, 10), 128),
     "wide": Workload((512, 1024, 1024, 10), 512),
 }
+
+
+def _delay() -> str:
+    return f"{1e9 * core_delay():.0f}" if default_threads() > 1 else "-"
 
 
 def main() -> None:
@@ -29,12 +35,13 @@ def main() -> None:
     def rows() -> Iterator[list[str]]:
         for name in arguments.names or WORKLOADS:
             job = WORKLOADS[name]
-            times = measure(job, arguments.rounds, turn=0.25)
+            before, times, after = _delay(), measure(job, arguments.rounds, turn=0.25), _delay()
             ratios.append(lead(times))
             figures = [f"{1e6 * times[who]:,.1f}" for who in (*PEERS, "one thread", "Downslope")]
-            yield [name, *figures, f"{ratios[-1]:.2f}x", f"{job.flops / times['Downslope'] / peak:.0%}"]
+            share = job.flops / times["Downslope"] / peak
+            yield [name, *figures, f"{ratios[-1]:.2f}x", f"{share:.0%}", f"{before}, {after}"]
 
-    print_table(["workload", *PEERS, "one thread", "Downslope", "vs fastest", "of peak"], rows())
+    print_table(["workload", *PEERS, "one thread", "Downslope", "vs fastest", "of peak", "core delay, ns"], rows())
     print_mean("Against the fastest peer", ratios)
 
 
