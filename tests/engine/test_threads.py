@@ -127,6 +127,32 @@ def test_omp_num_threads_caps_the_default(monkeypatch):
     assert default_threads() == 1
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_affinity_caps_the_default(run_python):
+    code = """
+    import os
+    from downslope.engine.cpu import default_threads
+
+    os.environ.pop("OMP_NUM_THREADS", None)
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    print(default_threads())
+    """
+    assert run_python(code) == "1"
+
+
+def test_joblibs_workers_share_the_cores(run_python):
+    code = """
+    import os
+    from joblib import Parallel, cpu_count, delayed
+    from downslope.engine.cpu import default_threads
+
+    os.environ.pop("OMP_NUM_THREADS", None)
+    print(*Parallel(n_jobs=2)([delayed(default_threads)()]), max(1, cpu_count() // 2))
+    """
+    found, share = run_python(code).split()
+    assert found == share
+
+
 def shrink(part, x):
     x[0] = x[0] * x[1]
 
