@@ -47,8 +47,7 @@ def read_options(
 ) -> "ReadOptions":
     from downslope.tables.reading.table import ReadOptions
 
-    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
-    return ReadOptions(character, not no_header, encoding, sheet, decimal, dates, tuple(missing or ()))
+    return ReadOptions(separator, not no_header, encoding, sheet, decimal, dates, tuple(missing or ()))
 
 
 def knowing_labels(options: "ReadOptions", model: "TabularModel") -> "ReadOptions":

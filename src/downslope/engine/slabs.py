@@ -1,4 +1,4 @@
-"""How the rows of a batch are cut up. The cuts depend on the batch size alone, so no sum depends on the threads."""
+"""How the rows of a batch are cut up. The cuts depend on the shapes alone, so no sum depends on the threads."""
 
 from collections.abc import Sequence
 from itertools import pairwise

@@ -24,7 +24,7 @@ from downslope.tables.explanations import effects
 from downslope.tables.fitting import fit_dataset
 from downslope.tables.model import TabularModel
 from downslope.tables.reading.frames import categorical_names, cells_of, columns_of, positional_names, table_of
-from downslope.tables.reading.table import Cells, DateOrder, Decimal, ReadOptions, as_text, unused_name
+from downslope.tables.reading.table import Cells, DateOrder, Decimal, ReadOptions, as_strings, as_text, unused_name
 from downslope.tables.screening import screen
 from downslope.tables.settings import Effort, Settings, Task
 from downslope.tables.summary import column_rows
@@ -132,11 +132,11 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
             names.append(unused_name(name, names))
             columns.append(cells)
         added = names[len(features) :]
-        kinds = _texts(self.drop), _texts(self.numeric), _texts(self.categorical), _texts(self.date)
+        kinds = as_strings(self.drop), as_strings(self.numeric), as_strings(self.categorical), as_strings(self.date)
         coded = categorical_names(X)
         extra_names: dict[str, Any] = dict(zip(given, added[len(targets) :], strict=True))
         roles = Roles(tuple(added[: len(targets)]), self._task, *kinds, **extra_names, beside=tuple(added), coded=coded)
-        options = ReadOptions(decimal=self.decimal, dates=self.dates, missing=_texts(self.missing))
+        options = ReadOptions(decimal=self.decimal, dates=self.dates, missing=as_strings(self.missing))
         return read_dataset(table_of(names, columns, options), roles)
 
     def _settings(self) -> Settings:
@@ -180,7 +180,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
         if isinstance(series, nw.Series) and series.dtype.is_integer() and series.null_count():
             y = series.to_list()  # NumPy would make floats of them.
         labels = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list) else None), warn=True)
-        blanks = {"", *_texts(self.missing)}
+        blanks = {"", *as_strings(self.missing)}
         is_known = np.array([text.strip() not in blanks for text in as_text(cells_of(labels))], dtype=bool)
         known = np.array(labels[is_known].tolist()) if labels.dtype == object else labels[is_known]
         check_classification_targets(known)
@@ -193,7 +193,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
 
     def _labelled(self, dataset: Dataset) -> Dataset:
         texts = tuple(as_text(cells_of(self.classes_)))
-        target = replace(dataset.schema.targets[0], categories=texts, missing=_texts(self.missing))
+        target = replace(dataset.schema.targets[0], categories=texts, missing=as_strings(self.missing))
         labels = tuple(self.classes_.tolist()) if self.classes_.dtype.kind in "biuf" else None
         return replace(dataset, schema=replace(dataset.schema, targets=(target,)), labels=labels)
 
@@ -224,10 +224,6 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
 
     def _shaped(self, numbers: Floats) -> Floats:
         return numbers[:, None] if numbers.ndim == 1 and not self._is_flat else numbers
-
-
-def _texts(given: Any) -> tuple[str, ...]:
-    return tuple(map(str, [given] if np.isscalar(given) else given))
 
 
 def _name_of(y: Any) -> str:

@@ -20,7 +20,7 @@ from downslope.search.settings import SweepSettings
 from downslope.tables.dataset import Dataset, Roles, read_dataset
 from downslope.tables.reading.files import open_table
 from downslope.tables.reading.frames import categorical_names, cells_of, columns_of, positional_names, table_of
-from downslope.tables.reading.table import Cells, ReadOptions, unused_name
+from downslope.tables.reading.table import Cells, ReadOptions, as_strings, unused_name
 from downslope.tables.screening import screen
 from downslope.tables.settings import Settings, Task
 from downslope.workers import Scheduler
@@ -87,7 +87,9 @@ def sweep(
     for role, name in (("weight", weight), ("group", group), ("time", time)):
         if not (name is None or (isinstance(name, str) and name)):
             raise InputError(f"{role} must be the name of a column of the data, not {_brief(name)}. {_UNNAMED}")
-    roles = Roles((), task, _texts(drop), _texts(numeric), _texts(categorical), _texts(date), weight, group, time)
+    roles = Roles(
+        (), task, as_strings(drop), as_strings(numeric), as_strings(categorical), as_strings(date), weight, group, time
+    )
     read = _read_file if isinstance(data, str | os.PathLike) else _read_frame
     dataset = read(data, target, roles, _read_options(reading))
     for notice in dataset.notices + screen(dataset):
@@ -96,10 +98,6 @@ def sweep(
         return sweep_dataset(dataset, settings, search, scheduler, journal)
     with live_bar() as update:
         return sweep_dataset(dataset, settings, search, scheduler, journal, lambda share: update(completed=share))
-
-
-def _texts(given: Any) -> tuple[str, ...]:
-    return () if given is None else tuple(map(str, np.atleast_1d(np.asarray(given, object))))
 
 
 def _brief(value: Any) -> str:
@@ -114,11 +112,10 @@ def _read_options(given: dict[str, Any]) -> ReadOptions:
         raise InputError(f'sweep has no argument "{name}". {advice}')
     if not isinstance(header := given.get("header", True), bool):
         raise InputError(f"header must be True or False, not {header!r}. The row with the names is found by itself.")
-    separator, sheet = given.get("separator"), given.get("sheet")
+    sheet = given.get("sheet")
     spelled: dict[str, Any] = {
-        "separator": {"tab": "\t", "space": " "}.get(separator or "", separator),
         "sheet": None if sheet is None else str(sheet),
-        "missing": _texts(given.get("missing")),
+        "missing": as_strings(given.get("missing")),
     }
     return ReadOptions(**given | spelled)
 
@@ -131,8 +128,8 @@ def _are_names(target: Any) -> bool:
 def _read_file(path: PathLike, target: Any, roles: Roles, options: ReadOptions) -> Dataset:
     if not _are_names(target):
         raise InputError("With a file, target must be the name of a column, or a list of names.")
-    with open_table(path, _texts(target), options) as table:
-        return read_dataset(table, replace(roles, targets=_texts(target)))
+    with open_table(path, as_strings(target), options) as table:
+        return read_dataset(table, replace(roles, targets=as_strings(target)))
 
 
 def _read_frame(data: Any, target: Any, roles: Roles, options: ReadOptions) -> Dataset:
@@ -140,7 +137,7 @@ def _read_frame(data: Any, target: Any, roles: Roles, options: ReadOptions) -> D
     names = names or positional_names(len(columns))
     roles = replace(roles, coded=categorical_names(data))
     if _are_names(target):
-        dataset = read_dataset(table_of(names, columns, options), replace(roles, targets=_texts(target)))
+        dataset = read_dataset(table_of(names, columns, options), replace(roles, targets=as_strings(target)))
         position = names.index(dataset.schema.targets[0].name)
         return _labelled(dataset, _column_at(data, position))
     if np.ndim(target) != 1:
@@ -171,12 +168,14 @@ def _column_at(data: Any, position: int) -> Any:
 
 def _labelled(dataset: Dataset, column: Any) -> Dataset:
     """Classes that were given as numbers or booleans are predicted as such, and not as their text."""
-    values = np.asarray(column)
-    if values.dtype == object:  # as booleans with blanks are
-        is_known = ~np.isnan(dataset.schema.targets[0].read(cells_of(column)).values)
-        values = np.array(values[is_known].tolist())
-    if dataset.schema.task == "regression" or values.dtype.kind not in "biuf":
+    if dataset.schema.task == "regression":
         return dataset
-    target, distinct = dataset.schema.targets[0], np.unique(values)
+    target, values = dataset.schema.targets[0], np.asarray(column)
+    if values.dtype == object:  # as booleans with blanks are
+        is_known = ~np.isnan(target.read(cells_of(column)).values)
+        values = np.array(values[is_known].tolist())
+    if values.dtype.kind not in "biuf":
+        return dataset
+    distinct = np.unique(values)
     by_code = dict(zip(target.read(cells_of(distinct)).values.tolist(), distinct.tolist(), strict=True))
     return replace(dataset, labels=tuple(by_code[code] for code in range(len(target.categories))))

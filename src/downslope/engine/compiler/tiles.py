@@ -293,11 +293,11 @@ def _transpose(v: _Vectors, shape: Any, source: Any, offsets: Any, target: Any) 
                 v.store(column, v.step(v.pointer(target[0]), target[1], j))
 
     after = builder.append_basic_block()
-    narrow = [(width, width <= 2) for width in (1, 2, 4) if width < lanes and offsets.type == I64]
-    for most, case in [*((case[0], case) for case in narrow), (lanes - 1, (lanes, False))]:
-        with builder.if_then(builder.icmp_signed("<=", n_columns, I64(most))):
-            emit(*case)
+    narrow = [width for width in (1, 2, 4) if width < lanes and offsets.type == I64]  # Only a gather meets them.
+    for width in (*narrow, lanes):
+        with builder.if_then(builder.icmp_signed("<=", n_columns, I64(min(width, lanes - 1)))):
+            emit(width, is_whole=width <= 2 and width < lanes)
             builder.branch(after)
-    emit(lanes, True)
+    emit(lanes, is_whole=True)
     builder.branch(after)
     builder.position_at_end(after)

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Literal, get_args
 
+import numpy as np
 from numpy.typing import NDArray
 
 from downslope.errors import InputError, suggestion
@@ -21,6 +22,8 @@ Cells = NDArray[Any]
 Chunk = Sequence[Cells]
 Decimal = Literal[".", ","]
 DateOrder = Literal["day-first", "month-first"]
+
+_SEPARATOR_NAMES: dict[str | None, str] = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class Stored(str):
@@ -47,6 +50,7 @@ class ReadOptions:
         for name, choices in (("decimal", get_args(Decimal)), ("dates", get_args(DateOrder))):
             if getattr(self, name) not in (None, *choices):
                 raise InputError(f"{name} must be one of {quoted(choices)}, not {getattr(self, name)!r}.")
+        object.__setattr__(self, "separator", _SEPARATOR_NAMES.get(self.separator, self.separator))
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise InputError(f'The separator must be one character, "tab" or "space", not "{self.separator}".')
 
@@ -133,6 +137,11 @@ def as_text(cells: Cells) -> list[str]:
 
 def unused_name(name: str, taken: Sequence[str]) -> str:
     return unused_name(f"{name}_", taken) if name in taken else name
+
+
+def as_strings(given: Any) -> tuple[str, ...]:
+    """An argument that names nothing, one thing or several."""
+    return () if given is None else tuple(map(str, [given] if np.isscalar(given) else given))
 
 
 def quoted(names: Iterable[str]) -> str:
