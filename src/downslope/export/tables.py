@@ -8,10 +8,10 @@ import numpy as np
 
 from downslope.export.graph import Graph, Value
 from downslope.export.networks import through
-from downslope.tables.columns import LARGEST, Column
 from downslope.tables.encoding import CALENDAR_DAYS, CLIP, Indicator, Lookup, Scaled, calendar
 from downslope.tables.heads import ClassHead
 from downslope.tables.model import TabularModel
+from downslope.tables.schema.columns import LARGEST, Column
 
 
 def write_estimator(graph: Graph, estimator: Any) -> None:

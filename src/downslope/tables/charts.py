@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from downslope.tables.columns import Floats
 from downslope.tables.members import Member
 from downslope.tables.metrics import hits_by_threshold
+from downslope.tables.schema.columns import Floats
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#888888"
 _MOST_POINTS = 1500

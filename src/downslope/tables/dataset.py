@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.errors import InputError, TooLargeError
-from downslope.tables.columns import Column, Floats, Kind, category_key, file_decimal
-from downslope.tables.inference import MOST_LABELS, Inference, LeftOut, is_id_name
 from downslope.tables.reading.table import Cells, Chunk, Table, as_text, counted, tidy
+from downslope.tables.schema.columns import Column, Floats, Kind, category_key, file_decimal
+from downslope.tables.schema.inference import MOST_LABELS, Inference, LeftOut, is_id_name
+from downslope.tables.schema.tally import Tally, centred_matrix
 from downslope.tables.settings import Task
-from downslope.tables.tally import Tally, centred_matrix
 from downslope.tables.targets import Classes, Label, choose_task, numeric_target
 
 LEAST_ROWS = 4

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.columns import Column, Floats
 from downslope.tables.reading.table import fold
+from downslope.tables.schema.columns import Column, Floats
 from downslope.tables.splits import Rows
 
 Matrix = NDArray[np.float32]

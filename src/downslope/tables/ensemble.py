@@ -8,13 +8,13 @@ import numpy as np
 
 from downslope.errors import InputError, suggestion
 from downslope.tables.calibration import Spread, best_f1_threshold, best_sharpness
-from downslope.tables.columns import Floats
 from downslope.tables.dataset import Dataset
 from downslope.tables.designs import Design, blueprint_for
 from downslope.tables.encoding import Encoder, Matrix, ramps_for
 from downslope.tables.heads import ClassHead, NumberHead
 from downslope.tables.members import Member
 from downslope.tables.model import TabularModel
+from downslope.tables.schema.columns import Floats
 from downslope.tables.settings import Settings
 from downslope.tables.splits import Rows, Splitter
 from downslope.tables.training import Problem, Training, train_all

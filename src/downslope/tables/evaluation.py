@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.columns import Column, Floats
 from downslope.tables.dataset import checked_weights
 from downslope.tables.encoding import Matrix
 from downslope.tables.heads import ClassHead
 from downslope.tables.metrics import Scores, classification_scores, regression_scores
 from downslope.tables.model import TabularModel
 from downslope.tables.reading.table import Table, counted
+from downslope.tables.schema.columns import Column, Floats
 
 UNKNOWN = "(new to the model)"
 COVERAGE = 0.9

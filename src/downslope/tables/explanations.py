@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from downslope.tables.columns import Floats
 from downslope.tables.encoding import Matrix
 from downslope.tables.evaluation import Evaluation
 from downslope.tables.heads import ClassHead
 from downslope.tables.metrics import log_loss
 from downslope.tables.model import TabularModel
+from downslope.tables.schema.columns import Floats
 
 _CELLS_FOR_IMPORTANCE = 200_000
 _N_SHUFFLES = 3

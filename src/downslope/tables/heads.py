@@ -7,8 +7,8 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.calibration import Spread, softmax
-from downslope.tables.columns import Floats
 from downslope.tables.metrics import Codes
+from downslope.tables.schema.columns import Floats
 from downslope.tables.targets import Label
 
 _UNBOUNDED = sys.float_info.max  # JSON has no infinity.

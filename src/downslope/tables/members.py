@@ -18,9 +18,9 @@ from downslope.nn.parameters import Parameter
 from downslope.nn.rules import Rules
 from downslope.nn.stack import Stack
 from downslope.nn.tape import Layer
-from downslope.tables.columns import Floats
 from downslope.tables.designs import Design
 from downslope.tables.encoding import Encoder, Matrix
+from downslope.tables.schema.columns import Floats
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.columns import Floats
+from downslope.tables.schema.columns import Floats
 
 Codes = NDArray[np.intp]
 Scores = dict[str, Any]

@@ -13,14 +13,14 @@ from downslope.nn.inspection import jacobian
 from downslope.nn.model_file import ModelFile, write_model
 from downslope.nn.rules import Rules
 from downslope.tables.calibration import Spread
-from downslope.tables.columns import Column, Floats
 from downslope.tables.dataset import Schema
 from downslope.tables.encoding import Encoder, Indicator, Lookup, Matrix, Scaled, Seen
 from downslope.tables.heads import ClassHead, NumberHead
-from downslope.tables.inference import LeftOut
 from downslope.tables.members import Member
-from downslope.tables.new_rows import NewRows
 from downslope.tables.reading.table import Table
+from downslope.tables.schema.columns import Column, Floats
+from downslope.tables.schema.inference import LeftOut
+from downslope.tables.schema.new_rows import NewRows
 
 _ROWS_AT_ONCE = 16_384
 

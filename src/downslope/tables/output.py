@@ -10,13 +10,13 @@ import numpy as np
 
 from downslope import checks
 from downslope.tables.calibration import check_coverage
-from downslope.tables.columns import Floats
 from downslope.tables.encoding import Matrix
 from downslope.tables.explanations import effects
 from downslope.tables.heads import ClassHead
 from downslope.tables.model import TabularModel
 from downslope.tables.reading.numbers import parse_number
 from downslope.tables.reading.table import Table, as_text, unused_name
+from downslope.tables.schema.columns import Floats
 
 Columns = list[tuple[str, list[str]]]
 

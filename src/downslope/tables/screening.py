@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from downslope.tables.columns import Column, Floats, loose_key
 from downslope.tables.dataset import Dataset
 from downslope.tables.reading.table import quoted
+from downslope.tables.schema.columns import Column, Floats, loose_key
 
 _ROWS = 20_000
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from downslope.errors import InputError
 from downslope.tables.dataset import Dataset, Integers
-from downslope.tables.inference import is_id_name
 from downslope.tables.reading.table import counted, quoted
+from downslope.tables.schema.inference import is_id_name
 
 Rows = NDArray[np.intp]
 

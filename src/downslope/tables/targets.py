@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.columns import Column, Floats, category_key, distinct_texts
-from downslope.tables.inference import Inference, blank_marks
 from downslope.tables.reading.numbers import MISSING_MARKS, parse_number
 from downslope.tables.reading.table import Cells, as_text, tidy
+from downslope.tables.schema.columns import Column, Floats, category_key, distinct_texts
+from downslope.tables.schema.inference import Inference, blank_marks
 from downslope.tables.settings import Task
 
 Label = str | int | float | bool

@@ -14,11 +14,11 @@ from downslope.errors import InputError
 from downslope.playground.supervised.points import Points
 from downslope.playground.supervised.settings import MAX_CLASSES, MAX_ROWS
 from downslope.playground.wire import MAX_UPLOAD_BYTES
-from downslope.tables.columns import Column, file_decimal
 from downslope.tables.dataset import Roles, read_dataset
-from downslope.tables.inference import Inference
 from downslope.tables.reading.files import open_table
 from downslope.tables.reading.table import Table, counted
+from downslope.tables.schema.columns import Column, file_decimal
+from downslope.tables.schema.inference import Inference
 
 MAX_COLUMNS = 200
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.columns import Column, Kind, category_key, decimal_of, fits_unit, loose_key, plain_numbers
 from downslope.tables.reading.dates import date_order, doubtful_century, is_date_like, parse_date, parse_time
 from downslope.tables.reading.numbers import (
     MISSING_MARKS,
@@ -19,6 +18,7 @@ from downslope.tables.reading.numbers import (
     parse_number,
 )
 from downslope.tables.reading.table import Cells, Decimal, Table, as_text, tidy
+from downslope.tables.schema.columns import Column, Kind, category_key, decimal_of, fits_unit, loose_key, plain_numbers
 
 MAX_CATEGORIES = 10_000
 """The most frequent categories of a column are kept. The others count as one."""

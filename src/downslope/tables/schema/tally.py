@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.columns import Column, Floats, Reading
 from downslope.tables.reading.table import Cells, as_text, counted
+from downslope.tables.schema.columns import Column, Floats, Reading
 
 _MOST_NAMED = 20
 _OUTCOMES = {

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.columns import Column, Floats, distinct_texts, file_decimal
 from downslope.tables.encoding import Matrix, Seen
 from downslope.tables.reading.dates import date_order
 from downslope.tables.reading.numbers import MISSING_MARKS
 from downslope.tables.reading.table import Cells, Chunk, Decimal, Table, as_text, fold
-from downslope.tables.tally import Tally, centred_matrix
+from downslope.tables.schema.columns import Column, Floats, distinct_texts, file_decimal
+from downslope.tables.schema.tally import Tally, centred_matrix
 
 FAR = 3
 """A value is far out when it is this many times a column's whole range beyond that range."""

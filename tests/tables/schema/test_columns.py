@@ -3,8 +3,8 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from downslope.tables.columns import Column, decimal_of
 from downslope.tables.reading.table import ReadOptions
+from downslope.tables.schema.columns import Column, decimal_of
 
 ISO = ["2024-02-29", "1900-01-01T00:01", "1969-12-31 23:59:59.25", "2199-12-31 23:59:59.999999"]
 

@@ -1,0 +1,1 @@
+"""What each column means, and how its cells become numbers."""
