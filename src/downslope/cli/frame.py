@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from downslope.errors import DownslopeError
+from downslope.options import as_flag, spelling
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -24,7 +25,8 @@ def run(command: Callable[[], None]) -> None:
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         try:
-            command()
+            with spelling(as_flag):
+                command()
         finally:
             sys.stdout.flush()
     except (DownslopeError, OSError, MemoryError) as error:
