@@ -51,6 +51,6 @@ from .rl.seeds import learn_seeds as learn_seeds
 from .rl.settings import DQNSettings as DQNSettings
 from .search.interface import sweep as sweep
 from .search.results import Sweep as Sweep
-from .tables.model import TabularModel as TabularModel
+from .tables.fit.model import TabularModel as TabularModel
 
 __version__: str

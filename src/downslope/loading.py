@@ -13,7 +13,7 @@ from downslope.nn.rules import Rules
 KINDS = {
     "dqn": "downslope.rl.agent:DQN",
     "network": "downslope.nn.network:Network",
-    "table": "downslope.tables.model:TabularModel",
+    "table": "downslope.tables.fit.model:TabularModel",
 }
 
 

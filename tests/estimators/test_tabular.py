@@ -168,7 +168,7 @@ def test_many_categories_and_weekdays_are_learned_and_explained():
 def test_held_out_rows_play_no_part_in_the_model_that_they_score():
     """By time the last fifth is held out, so changing those rows may change the scores and nothing else."""
     from downslope.tables.dataset import Roles, read_dataset
-    from downslope.tables.fitting import fit_dataset
+    from downslope.tables.fit.fitting import fit_dataset
     from downslope.tables.reading.frames import table_of
     from downslope.tables.settings import Settings
 

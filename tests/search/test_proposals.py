@@ -7,7 +7,7 @@ import pytest
 
 from downslope.search.proposals import Proposer
 from downslope.search.space import Space, design_of
-from downslope.tables.designs import blueprint_for
+from downslope.tables.fit.designs import blueprint_for
 from downslope.tables.settings import Settings
 
 USUAL = blueprint_for(Settings(), 1000, 5).designs

@@ -8,10 +8,10 @@ import downslope as ds
 from downslope.search import sweeping
 from downslope.search.settings import SweepSettings
 from downslope.tables.dataset import Roles, read_dataset
+from downslope.tables.fit.splits import Splitter
+from downslope.tables.fit.training import Training
 from downslope.tables.reading.frames import columns_of, table_of
 from downslope.tables.settings import Settings
-from downslope.tables.splits import Splitter
-from downslope.tables.training import Training
 
 
 def test_the_seed_decides_the_result_and_the_threads_do_not(sweep, trace):

@@ -58,7 +58,7 @@ def run_tasks(scheduler, tasks, shared=None):
 def test_a_sweep_equals_the_local_one_and_sends_its_data_once(cluster, swept, monkeypatch):
     local, sent, get_state = swept(), [], Material.__getstate__
     monkeypatch.setattr(Material, "__getstate__", lambda self: sent.append(1) or get_state(self))
-    monkeypatch.setattr("downslope.tables.training.Training.run", None)  # Nothing may be trained in this process.
+    monkeypatch.setattr("downslope.tables.fit.training.Training.run", None)  # Nothing may be trained in this process.
     assert swept(scheduler=cluster.address) == local
     assert len(sent) == 1
 

@@ -20,7 +20,7 @@ def evaluate(
     missing: shared.Missing = None,
 ) -> None:
     """Score a model on a table that has the target."""
-    from downslope.tables.evaluation import evaluate_table
+    from downslope.tables.fit.evaluation import evaluate_table
     from downslope.tables.reading.files import open_table
     from downslope.tables.reading.table import counted
 
@@ -37,7 +37,7 @@ def evaluate(
     with compile_notice():
         scores = {"metrics": evaluation.metrics, "baseline": evaluation.baseline}
         if report:
-            from downslope.tables.report import write_report
+            from downslope.tables.report.page import write_report
 
             write_report(report, evaluation, tested_on, notices)
     if json:

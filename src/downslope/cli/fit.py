@@ -57,7 +57,7 @@ def fit(
 ) -> None:
     """Learn to predict a column of a table, test on held-out rows, and save the model."""
     from downslope.tables.dataset import Roles
-    from downslope.tables.fitting import fit_dataset
+    from downslope.tables.fit.fitting import fit_dataset
 
     network = _widths(hidden), activation, _optimizer(optimizer, learning_rate), epochs, batch_size, dropout
     settings = Settings(

@@ -13,7 +13,7 @@ from downslope.tables.settings import Task
 
 if TYPE_CHECKING:
     from downslope.tables.dataset import Dataset, Roles
-    from downslope.tables.fitting import Fit
+    from downslope.tables.fit.fitting import Fit
     from downslope.tables.reading.table import ReadOptions
 
 
@@ -62,7 +62,7 @@ def read(data: str, roles: "Roles", options: "ReadOptions", quiet: bool) -> tupl
     """The rows and the table's name. Notices are given, and unless `quiet` the columns are shown."""
     from downslope.tables.dataset import read_dataset
     from downslope.tables.reading.files import open_table
-    from downslope.tables.screening import screen
+    from downslope.tables.report.screening import screen
 
     with open_table(data, roles.targets, options) as table:
         dataset = read_dataset(table, roles)
@@ -77,14 +77,14 @@ def read(data: str, roles: "Roles", options: "ReadOptions", quiet: bool) -> tupl
 def save(dataset: "Dataset", name: str, result: "Fit", out: Path, report: Path | None) -> None:
     result.model.save(out)
     if report and result.evaluation:
-        from downslope.tables.report import write_report
+        from downslope.tables.report.page import write_report
 
         write_report(report, result.evaluation, f"{_tested_on(result)} of {name}", dataset.notices)
 
 
 def _show_columns(dataset: "Dataset", name: str, was_asked: bool) -> None:
     from downslope.tables.reading.table import counted
-    from downslope.tables.summary import column_rows
+    from downslope.tables.report.summary import column_rows
 
     show(f"Read {counted(len(dataset.y), 'row')} from {name}.")
     shared.show_some(column_rows(dataset.schema))
@@ -116,7 +116,7 @@ def show_result(dataset: "Dataset", result: "Fit", out: Path, report: Path | Non
 
 
 def as_json(dataset: "Dataset", result: "Fit", out: Path) -> dict[str, Any]:
-    from downslope.tables.summary import column_rows
+    from downslope.tables.report.summary import column_rows
 
     evaluation = result.evaluation
     return {

@@ -32,8 +32,8 @@ def predict(
     missing: shared.Missing = None,
 ) -> None:
     """Write a prediction for each row of a table, as CSV."""
-    from downslope.tables.output import Extras, write_predictions
     from downslope.tables.reading.files import open_table
+    from downslope.tables.report.predictions import Extras, write_predictions
 
     if out:
         check_writable(out, [model, data])

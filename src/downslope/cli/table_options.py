@@ -10,8 +10,8 @@ from downslope.cli.frame import show, show_rows
 from downslope.errors import InputError
 
 if TYPE_CHECKING:
-    from downslope.tables.evaluation import Evaluation
-    from downslope.tables.model import TabularModel
+    from downslope.tables.fit.evaluation import Evaluation
+    from downslope.tables.fit.model import TabularModel
     from downslope.tables.reading.table import ReadOptions, Table
 
 MOST_ROWS_SHOWN = 40
@@ -59,7 +59,7 @@ def knowing_labels(options: "ReadOptions", model: "TabularModel") -> "ReadOption
 
 def load_table_model(path: Path) -> "TabularModel":
     from downslope.loading import load
-    from downslope.tables.model import TabularModel
+    from downslope.tables.fit.model import TabularModel
 
     model = load(path)
     if not isinstance(model, TabularModel):
@@ -74,7 +74,7 @@ def show_some(rows: list[list[str]], numeric: bool = False) -> None:
 
 
 def show_evaluation(evaluation: "Evaluation") -> None:
-    from downslope.tables.summary import baseline_words, detail_rows, score_rows
+    from downslope.tables.report.summary import baseline_words, detail_rows, score_rows
 
     show_rows(score_rows(evaluation), numeric=True)
     if details := detail_rows(evaluation):

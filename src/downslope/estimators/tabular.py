@@ -19,15 +19,15 @@ from downslope.files import PathLike
 from downslope.nn.activations import Activation
 from downslope.nn.optimizers import Optimizer
 from downslope.tables.dataset import Dataset, Roles, read_dataset
-from downslope.tables.explanations import effects
-from downslope.tables.fitting import fit_dataset
-from downslope.tables.model import TabularModel
+from downslope.tables.fit.fitting import fit_dataset
+from downslope.tables.fit.model import TabularModel
 from downslope.tables.reading.frames import categorical_names, cells_of, columns_of, positional_names, table_of
 from downslope.tables.reading.table import Cells, DateOrder, Decimal, ReadOptions, as_strings, as_text, unused_name
+from downslope.tables.report.explanations import effects
+from downslope.tables.report.screening import screen
+from downslope.tables.report.summary import column_rows
 from downslope.tables.schema.columns import Floats
-from downslope.tables.screening import screen
 from downslope.tables.settings import Effort, Settings, Task
-from downslope.tables.summary import column_rows
 
 
 class TabularEstimator(BaseEstimator):  # type: ignore[misc]

@@ -8,9 +8,9 @@ import numpy as np
 
 from downslope.export.graph import Graph, Value
 from downslope.export.networks import through
-from downslope.tables.encoding import CALENDAR_DAYS, CLIP, Indicator, Lookup, Scaled, calendar
-from downslope.tables.heads import ClassHead
-from downslope.tables.model import TabularModel
+from downslope.tables.fit.encoding import CALENDAR_DAYS, CLIP, Indicator, Lookup, Scaled, calendar
+from downslope.tables.fit.heads import ClassHead
+from downslope.tables.fit.model import TabularModel
 from downslope.tables.schema.columns import LARGEST, Column
 
 

@@ -21,7 +21,7 @@ from downslope.tables.dataset import Dataset, Roles, read_dataset
 from downslope.tables.reading.files import open_table
 from downslope.tables.reading.frames import categorical_names, cells_of, columns_of, positional_names, table_of
 from downslope.tables.reading.table import Cells, ReadOptions, as_strings, unused_name
-from downslope.tables.screening import screen
+from downslope.tables.report.screening import screen
 from downslope.tables.settings import Settings, Task
 from downslope.workers import Scheduler
 

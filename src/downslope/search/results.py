@@ -6,10 +6,10 @@ from typing import Any
 from downslope.files import PathLike
 from downslope.search.space import Point
 from downslope.search.trials import Outcome
-from downslope.tables.fitting import Fit
-from downslope.tables.metrics import Scores
-from downslope.tables.model import TabularModel
-from downslope.tables.summary import spelled
+from downslope.tables.fit.fitting import Fit
+from downslope.tables.fit.metrics import Scores
+from downslope.tables.fit.model import TabularModel
+from downslope.tables.report.summary import spelled
 
 _TITLES = {"r2": "R²", "rmse": "RMSE"}
 

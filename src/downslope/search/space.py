@@ -10,7 +10,7 @@ from downslope import checks
 from downslope.errors import InputError, suggestion
 from downslope.nn.activations import Activation
 from downslope.nn.optimizers import Optimizer
-from downslope.tables.designs import Design
+from downslope.tables.fit.designs import Design
 
 Point = dict[str, Any]
 """A value for each setting of one trial."""

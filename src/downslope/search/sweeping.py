@@ -16,12 +16,12 @@ from downslope.search.settings import SweepSettings
 from downslope.search.space import Point, Space
 from downslope.search.trials import Material, Trained, outcome_of, train_on_folds
 from downslope.tables.dataset import Dataset
-from downslope.tables.designs import blueprint_for
-from downslope.tables.evaluation import Evaluation
-from downslope.tables.fitting import Fit, usable_rows
-from downslope.tables.model import TabularModel
+from downslope.tables.fit.designs import blueprint_for
+from downslope.tables.fit.evaluation import Evaluation
+from downslope.tables.fit.fitting import Fit, usable_rows
+from downslope.tables.fit.model import TabularModel
+from downslope.tables.fit.splits import splitter_for
 from downslope.tables.settings import Settings
-from downslope.tables.splits import splitter_for
 from downslope.workers import Scheduler, workers_for
 from downslope.workers.threads import Workers
 

@@ -11,16 +11,16 @@ import numpy as np
 
 from downslope.errors import DivergedError
 from downslope.search.space import Point, design_of
-from downslope.tables.calibration import best_sharpness
 from downslope.tables.dataset import Dataset
-from downslope.tables.designs import Design
-from downslope.tables.encoding import Matrix
-from downslope.tables.ensemble import Workbench
-from downslope.tables.heads import ClassHead
-from downslope.tables.members import Member
-from downslope.tables.metrics import regression_scores
+from downslope.tables.fit.calibration import best_sharpness
+from downslope.tables.fit.designs import Design
+from downslope.tables.fit.encoding import Matrix
+from downslope.tables.fit.ensemble import Workbench
+from downslope.tables.fit.heads import ClassHead
+from downslope.tables.fit.members import Member
+from downslope.tables.fit.metrics import regression_scores
+from downslope.tables.fit.splits import Rows, Splitter
 from downslope.tables.settings import Settings
-from downslope.tables.splits import Rows, Splitter
 from downslope.workers.threads import Workers
 
 _building = Lock()

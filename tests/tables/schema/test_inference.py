@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from downslope.errors import InputError
-from downslope.tables.screening import screen
+from downslope.tables.report.screening import screen
 
 NAN = np.nan
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.encoding import Matrix, Seen
+from downslope.tables.fit.encoding import Matrix, Seen
 from downslope.tables.reading.dates import date_order
 from downslope.tables.reading.numbers import MISSING_MARKS
 from downslope.tables.reading.table import Cells, Chunk, Decimal, Table, as_text, fold

@@ -18,8 +18,8 @@ from downslope.nn.parameters import Parameter
 from downslope.nn.rules import Rules
 from downslope.nn.stack import Stack
 from downslope.nn.tape import Layer
-from downslope.tables.designs import Design
-from downslope.tables.encoding import Encoder, Matrix
+from downslope.tables.fit.designs import Design
+from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.schema.columns import Floats
 
 

@@ -22,10 +22,10 @@ from downslope.nn.schedules import CosineDecay, Schedule
 from downslope.nn.sources import DenseRows, Examples
 from downslope.nn.stack import Stack
 from downslope.nn.trainer import Trainer
-from downslope.tables.designs import Design
-from downslope.tables.encoding import Encoder, Matrix
-from downslope.tables.members import Member
-from downslope.tables.splits import Rows
+from downslope.tables.fit.designs import Design
+from downslope.tables.fit.encoding import Encoder, Matrix
+from downslope.tables.fit.members import Member
+from downslope.tables.fit.splits import Rows
 from downslope.workers.threads import Threads
 
 _ROWS_AT_ONCE = 16_384

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from downslope.tables.splits import splitter_for
+from downslope.tables.fit.splits import splitter_for
 
 
 def parts(dataset):

@@ -1,9 +1,9 @@
 """Results as rows of text, for the terminal and the report alike."""
 
 from downslope.tables.dataset import Schema
-from downslope.tables.evaluation import Evaluation
-from downslope.tables.heads import ClassHead
-from downslope.tables.metrics import Scores
+from downslope.tables.fit.evaluation import Evaluation
+from downslope.tables.fit.heads import ClassHead
+from downslope.tables.fit.metrics import Scores
 
 TextRows = list[list[str]]
 

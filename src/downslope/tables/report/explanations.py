@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from downslope.tables.encoding import Matrix
-from downslope.tables.evaluation import Evaluation
-from downslope.tables.heads import ClassHead
-from downslope.tables.metrics import log_loss
-from downslope.tables.model import TabularModel
+from downslope.tables.fit.encoding import Matrix
+from downslope.tables.fit.evaluation import Evaluation
+from downslope.tables.fit.heads import ClassHead
+from downslope.tables.fit.metrics import log_loss
+from downslope.tables.fit.model import TabularModel
 from downslope.tables.schema.columns import Floats
 
 _CELLS_FOR_IMPORTANCE = 200_000

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from downslope.tables.calibration import Spread, best_f1_threshold, best_sharpness, softmax
-from downslope.tables.metrics import classification_scores, regression_scores
+from downslope.tables.fit.calibration import Spread, best_f1_threshold, best_sharpness, softmax
+from downslope.tables.fit.metrics import classification_scores, regression_scores
 
 
 @pytest.fixture(params=[False, True], ids=["plain", "weighted"])

@@ -12,11 +12,11 @@ from downslope.files import PathLike
 from downslope.nn.inspection import jacobian
 from downslope.nn.model_file import ModelFile, write_model
 from downslope.nn.rules import Rules
-from downslope.tables.calibration import Spread
 from downslope.tables.dataset import Schema
-from downslope.tables.encoding import Encoder, Indicator, Lookup, Matrix, Scaled, Seen
-from downslope.tables.heads import ClassHead, NumberHead
-from downslope.tables.members import Member
+from downslope.tables.fit.calibration import Spread
+from downslope.tables.fit.encoding import Encoder, Indicator, Lookup, Matrix, Scaled, Seen
+from downslope.tables.fit.heads import ClassHead, NumberHead
+from downslope.tables.fit.members import Member
 from downslope.tables.reading.table import Table
 from downslope.tables.schema.columns import Column, Floats
 from downslope.tables.schema.inference import LeftOut

@@ -7,10 +7,10 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.dataset import checked_weights
-from downslope.tables.encoding import Matrix
-from downslope.tables.heads import ClassHead
-from downslope.tables.metrics import Scores, classification_scores, regression_scores
-from downslope.tables.model import TabularModel
+from downslope.tables.fit.encoding import Matrix
+from downslope.tables.fit.heads import ClassHead
+from downslope.tables.fit.metrics import Scores, classification_scores, regression_scores
+from downslope.tables.fit.model import TabularModel
 from downslope.tables.reading.table import Table, counted
 from downslope.tables.schema.columns import Column, Floats
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.dataset import Dataset, check_enough
-from downslope.tables.ensemble import fit_ensemble
-from downslope.tables.evaluation import Evaluation
-from downslope.tables.model import TabularModel
+from downslope.tables.fit.ensemble import fit_ensemble
+from downslope.tables.fit.evaluation import Evaluation
+from downslope.tables.fit.model import TabularModel
+from downslope.tables.fit.splits import Rows, splitter_for
 from downslope.tables.settings import Settings
-from downslope.tables.splits import Rows, splitter_for
 
 
 @dataclass(frozen=True)

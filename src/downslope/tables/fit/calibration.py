@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.errors import InputError
-from downslope.tables.metrics import Codes, hits_by_threshold
+from downslope.tables.fit.metrics import Codes, hits_by_threshold
 from downslope.tables.schema.columns import Floats
 
 _LEVELS = np.linspace(0, 1, 401)

@@ -9,13 +9,13 @@ from typing import BinaryIO
 import numpy as np
 
 from downslope import checks
-from downslope.tables.calibration import check_coverage
-from downslope.tables.encoding import Matrix
-from downslope.tables.explanations import effects
-from downslope.tables.heads import ClassHead
-from downslope.tables.model import TabularModel
+from downslope.tables.fit.calibration import check_coverage
+from downslope.tables.fit.encoding import Matrix
+from downslope.tables.fit.heads import ClassHead
+from downslope.tables.fit.model import TabularModel
 from downslope.tables.reading.numbers import parse_number
 from downslope.tables.reading.table import Table, as_text, unused_name
+from downslope.tables.report.explanations import effects
 from downslope.tables.schema.columns import Floats
 
 Columns = list[tuple[str, list[str]]]

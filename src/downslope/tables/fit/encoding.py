@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.tables.fit.splits import Rows
 from downslope.tables.reading.table import fold
 from downslope.tables.schema.columns import Column, Floats
-from downslope.tables.splits import Rows
 
 Matrix = NDArray[np.float32]
 Part = Literal["value", "month", "day", "weekday", "hour"]

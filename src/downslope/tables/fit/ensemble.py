@@ -7,17 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from downslope.errors import InputError, suggestion
-from downslope.tables.calibration import Spread, best_f1_threshold, best_sharpness
 from downslope.tables.dataset import Dataset
-from downslope.tables.designs import Design, blueprint_for
-from downslope.tables.encoding import Encoder, Matrix, ramps_for
-from downslope.tables.heads import ClassHead, NumberHead
-from downslope.tables.members import Member
-from downslope.tables.model import TabularModel
+from downslope.tables.fit.calibration import Spread, best_f1_threshold, best_sharpness
+from downslope.tables.fit.designs import Design, blueprint_for
+from downslope.tables.fit.encoding import Encoder, Matrix, ramps_for
+from downslope.tables.fit.heads import ClassHead, NumberHead
+from downslope.tables.fit.members import Member
+from downslope.tables.fit.model import TabularModel
+from downslope.tables.fit.splits import Rows, Splitter
+from downslope.tables.fit.training import Problem, Training, train_all
 from downslope.tables.schema.columns import Floats
 from downslope.tables.settings import Settings
-from downslope.tables.splits import Rows, Splitter
-from downslope.tables.training import Problem, Training, train_all
 
 _ROWS_FOR_KNOTS = 20_000
 _OUTPUTS_FOR_BLENDING = 400_000

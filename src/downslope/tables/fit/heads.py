@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.calibration import Spread, softmax
-from downslope.tables.metrics import Codes
+from downslope.tables.fit.calibration import Spread, softmax
+from downslope.tables.fit.metrics import Codes
 from downslope.tables.schema.columns import Floats
 from downslope.tables.targets import Label
 

@@ -6,11 +6,11 @@ from html import escape
 import numpy as np
 
 from downslope.files import PathLike, replacing
-from downslope.tables import charts, summary
-from downslope.tables.evaluation import Evaluation
-from downslope.tables.explanations import permutation_importance
-from downslope.tables.heads import ClassHead, NumberHead
-from downslope.tables.metrics import confusion
+from downslope.tables.fit.evaluation import Evaluation
+from downslope.tables.fit.heads import ClassHead, NumberHead
+from downslope.tables.fit.metrics import confusion
+from downslope.tables.report import charts, summary
+from downslope.tables.report.explanations import permutation_importance
 
 _MOST_SHOWN = 30
 _MOST_TARGETS = 12

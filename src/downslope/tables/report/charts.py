@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from downslope.tables.members import Member
-from downslope.tables.metrics import hits_by_threshold
+from downslope.tables.fit.members import Member
+from downslope.tables.fit.metrics import hits_by_threshold
 from downslope.tables.schema.columns import Floats
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#888888"

@@ -1,0 +1,1 @@
+"""What users are told: notices, scores as text, the HTML page, explanations and the file of predictions."""
