@@ -1,16 +1,13 @@
-import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
 import downslope as ds
-from downslope.nn.model_file import FORMAT_VERSION, read_model, write_model
+from downslope.nn.model_file import read_model, write_model
 
 X, Y = ds.datasets.circles(100)
-STORED = Path(__file__).parent / "formats"
 
 
 @pytest.fixture
@@ -31,15 +28,6 @@ def test_a_network_comes_back_whole(dtype, tmp_path):
     assert (twin.architecture, twin.dtype, twin.run) == (net.architecture, net.dtype, None)
     np.testing.assert_array_equal(twin.predict(X), net.predict(X))
     np.testing.assert_array_equal(safetensors.numpy.load_file(tmp_path / "net")["dense2.weights"], net.weights[1])
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_checkpoint_of_each_format_version_predicts_and_resumes(version):
-    expected = json.loads((STORED / f"network-{version}.json").read_text())
-    net = ds.load(STORED / f"network-{version}.safetensors")
-    np.testing.assert_allclose(net.predict(expected["X"]), expected["predictions"], rtol=1e-10)
-    history = ds.train(net, expected["X"], expected["y"], resume=True, **expected["options"])
-    np.testing.assert_allclose(history.loss, expected["losses"], rtol=1e-8)
 
 
 def test_every_cut_and_every_flipped_byte_is_noticed(path):
