@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from bench.timing import seconds
-from downslope.engine.buffers import aligned_zeros
-from downslope.engine.language import Part, View
-from downslope.engine.machine import load, pause, store
-from downslope.engine.plan import Plan
+from downslope.engine.language.machine import load, pause, store
+from downslope.engine.language.words import Part, View
+from downslope.engine.runtime.buffers import aligned_zeros
+from downslope.engine.runtime.plan import Plan
 
 _N_PASSES = 100_000
 

@@ -1,5 +1,5 @@
 from downslope.cli.frame import compile_notice, printable
-from downslope.engine.plan import Plan
+from downslope.engine.runtime.plan import Plan
 
 
 def test_control_characters_are_spelled_out():

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import downslope as ds
-from downslope.engine import cache
-from downslope.engine.linker import on_compile
+from downslope.engine.compiler import cache
+from downslope.engine.compiler.linker import on_compile
 
 PREDICT = """
 import sys

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from downslope.engine import elementwise
-from downslope.engine.batch_sums import outer_sum, row_sum
-from downslope.engine.buffers import Matrix, aligned_zeros, storage_for
-from downslope.engine.plan import Plan
-from downslope.engine.products import matmul
-from downslope.engine.transfer import gather, scatter
+from downslope.engine.kernels import elementwise
+from downslope.engine.kernels.transfer import gather, scatter
+from downslope.engine.products.batch_sums import outer_sum, row_sum
+from downslope.engine.products.matmul import matmul
+from downslope.engine.runtime.buffers import Matrix, aligned_zeros, storage_for
+from downslope.engine.runtime.plan import Plan
 
 DTYPES = ["float32", "float64"]
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import downslope as ds
-from downslope.engine import team as team_module
 from downslope.engine.cpu import TARGET, default_threads
-from downslope.engine.language import Block
-from downslope.engine.plan import Job, Plan
-from downslope.engine.team import Pacer, Team
+from downslope.engine.language.words import Block
+from downslope.engine.runtime import team as team_module
+from downslope.engine.runtime.plan import Job, Plan
+from downslope.engine.runtime.team import Pacer, Team
 
 
 def fitted(threads, sizes=(40, 150, 70, 3), batch_size=200, dtype="float32", **options):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from downslope.engine.language import simd
-from downslope.engine.plan import Job, Plan
-from downslope.engine.random import below, random_key, uniform
-from downslope.engine.vector_math import VECTOR_FORMS
+from downslope.engine.language.random import below, random_key, uniform
+from downslope.engine.language.vector_math import VECTOR_FORMS
+from downslope.engine.language.words import simd
+from downslope.engine.runtime.plan import Job, Plan
 
 SPECIAL = [0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 1e30, -1e30]
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from downslope.engine.arguments import Slot
-from downslope.engine.plan import Plan
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.plan import Plan
 from downslope.estimators.shuffling import orders_from
 
 

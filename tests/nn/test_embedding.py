@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from downslope.engine.plan import Plan
+from downslope.engine.runtime.plan import Plan
 from downslope.nn.activations import Identity, Tanh
 from downslope.nn.embedding import Embedding
 from downslope.nn.inspection import Backprop, check_gradients, jacobian

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import downslope as ds
-from downslope.engine import cache
+from downslope.engine.compiler import cache
 
 X, Y = ds.datasets.circles(100)
 TABLE = np.array([1.0, 2.0])

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import downslope as ds
-from downslope.engine.team import Pacer
+from downslope.engine.runtime.team import Pacer
 
 X, Y = ds.datasets.spirals(230, noise=0.1)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import downslope as ds
-from downslope.engine.team import Pacer
+from downslope.engine.runtime.team import Pacer
 from downslope.nn import windows
 
 

@@ -88,7 +88,7 @@ def warnings_as_notices() -> Iterator[None]:
 @contextmanager
 def compile_notice() -> Iterator[None]:
     """Within the block, say once that kernels are being compiled, if any are."""
-    from downslope.engine.linker import on_compile
+    from downslope.engine.compiler.linker import on_compile
 
     said = False
 

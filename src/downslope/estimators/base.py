@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError, suggestion
 from downslope.estimators import conversion, lbfgs, stochastic
 from downslope.estimators.conventions import draw_weights

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from downslope.engine.buffers import Array
-from downslope.engine.language import Real, scaled
+from downslope.engine import Array
+from downslope.engine.language.words import Real, scaled
 from downslope.nn.activations import Activation, Sigmoid
 from downslope.nn.losses import CrossEntropy, SquaredError
 from downslope.nn.optimizers import Adam

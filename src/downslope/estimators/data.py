@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.nn.layouts import ByColumns, ByRows, Layout, in_place
 from downslope.nn.sources import DenseRows, Examples
 

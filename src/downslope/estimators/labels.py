@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError, suggestion
 
 

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.optimize import _check_optimize_result
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError
 from downslope.estimators.conventions import AveragedSquaredError
 from downslope.estimators.data import Data, Feed

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 
 NUMBERS = "biuf"  # as kinds of dtype
 

@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError
 from downslope.estimators.base import BaseMLP
 from downslope.estimators.conventions import AveragedSquaredError

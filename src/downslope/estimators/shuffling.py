@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from downslope.engine.arguments import Slot
-from downslope.engine.buffers import Array
-from downslope.engine.language import Part, View
-from downslope.engine.plan import Plan
+from downslope.engine import Array
+from downslope.engine.language.words import Part, View
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.plan import Plan
 from downslope.nn.recipe import Shuffler
 
 _N_WORDS, _LAG = 624, 397  # of the Mersenne Twister, MT19937

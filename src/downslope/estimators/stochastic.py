@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import DivergedError, InputError
 from downslope.estimators.conventions import EarlyEpsilonAdam
 from downslope.estimators.data import Data, Feed

@@ -5,7 +5,7 @@ from math import cos, erf, exp, expm1, log1p, sin, tanh
 from typing import Any, ClassVar
 
 from downslope import checks
-from downslope.engine.language import Real
+from downslope.engine.language.words import Real
 from downslope.nn.rules import Rule
 
 

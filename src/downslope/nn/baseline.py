@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError
 from downslope.nn.activations import Activation
 from downslope.nn.losses import CrossEntropy, Loss

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from downslope.engine.buffers import Array, Batch
-from downslope.engine.language import Part, Real, View, simd
-from downslope.engine.plan import Job
+from downslope.engine import Array
+from downslope.engine.language.words import Part, Real, View, simd
+from downslope.engine.runtime.buffers import Batch
+from downslope.engine.runtime.plan import Job
 from downslope.nn.initializers import Initializer
 from downslope.nn.parameters import Parameter, Tensors
 from downslope.nn.tape import Layer, Tape

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from downslope.engine.language import Part, View
-from downslope.engine.plan import Plan
-from downslope.engine.sweep import Sweep
+from downslope.engine.language.words import Part, View
+from downslope.engine.runtime.passes import Sweep
+from downslope.engine.runtime.plan import Plan
 from downslope.nn.inspection import Backprop
 from downslope.nn.losses import Loss
 from downslope.nn.objective import take_total

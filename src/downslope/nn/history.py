@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from downslope import checks
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.nn.rules import Rule
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from downslope.engine import elementwise
-from downslope.engine.arguments import Slot
-from downslope.engine.buffers import Array, Batch
-from downslope.engine.plan import Plan
-from downslope.engine.sweep import Sweep
-from downslope.engine.transfer import gather, scatter
+from downslope.engine import Array
+from downslope.engine.kernels import elementwise
+from downslope.engine.kernels.transfer import gather, scatter
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.buffers import Batch
+from downslope.engine.runtime.passes import Sweep
+from downslope.engine.runtime.plan import Plan
 from downslope.memory import require_memory
 from downslope.nn.layers import Dense
 from downslope.nn.losses import Loss

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
 
-from downslope.engine import elementwise
-from downslope.engine.batch_sums import row_sum
-from downslope.engine.buffers import Batch
-from downslope.engine.language import Part, View, simd
-from downslope.engine.plan import Job
+from downslope.engine.kernels import elementwise
+from downslope.engine.language.words import Part, View, simd
+from downslope.engine.products.batch_sums import row_sum
+from downslope.engine.runtime.buffers import Batch
+from downslope.engine.runtime.plan import Job
 from downslope.nn.initializers import Constant
 from downslope.nn.parameters import Parameter, Tensors
 from downslope.nn.tape import Layer, Tape

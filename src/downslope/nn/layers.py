@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from math import exp, log
 from typing import Any
 
-from downslope.engine import elementwise
-from downslope.engine.batch_sums import outer_sum, row_sum
-from downslope.engine.buffers import Batch
-from downslope.engine.language import LANES, Part, Real, View, larger, simd
-from downslope.engine.plan import Job
-from downslope.engine.products import matmul
-from downslope.engine.random import random_key, uniform
+from downslope.engine.kernels import elementwise
+from downslope.engine.language.random import random_key, uniform
+from downslope.engine.language.words import LANES, Part, Real, View, larger, simd
+from downslope.engine.products.batch_sums import outer_sum, row_sum
+from downslope.engine.products.matmul import matmul
+from downslope.engine.runtime.buffers import Batch
+from downslope.engine.runtime.plan import Job
 from downslope.nn.activations import Activation, Identity, ReLU, Softmax
 from downslope.nn.initializers import Glorot, Initializer
 from downslope.nn.parameters import Parameter, Tensors

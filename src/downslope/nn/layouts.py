@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from downslope.engine.arguments import Slot
-from downslope.engine.buffers import Array
-from downslope.engine.language import LANES, Block, Part, View
-from downslope.engine.plan import Plan
-from downslope.engine.transfer import Rows, gather
+from downslope.engine import Array
+from downslope.engine.kernels.transfer import Rows, gather
+from downslope.engine.language.words import LANES, Block, Part, View
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.plan import Plan
 from downslope.errors import InputError
 from downslope.nn.sources import Source
 

@@ -6,9 +6,9 @@ It can pause after any batch and go on from `Progress`, so no result depends on 
 from math import isfinite
 from typing import Any, NamedTuple
 
-from downslope.engine.executor import replay
-from downslope.engine.language import Block, Control, Part, simd
-from downslope.engine.random import below, random_key
+from downslope.engine.language.random import below, random_key
+from downslope.engine.language.words import Block, Control, Part, simd
+from downslope.engine.runtime.executor import replay
 from downslope.nn.objective import Scale, take_total
 from downslope.nn.update import Rates
 

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from downslope import checks
-from downslope.engine.buffers import Array
-from downslope.engine.language import Real
+from downslope.engine import Array
+from downslope.engine.language.words import Real
 from downslope.errors import InputError
 from downslope.nn.activations import Activation, Exp, Sigmoid, Softmax, Softplus, softplus_and_sigmoid
 from downslope.nn.rules import Rule

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from downslope import checks
-from downslope.engine.buffers import Array
-from downslope.engine.plan import Job, Plan
+from downslope.engine import Array
+from downslope.engine.runtime.plan import Job, Plan
 from downslope.errors import InputError
 from downslope.memory import require_memory
 from downslope.nn import schedules

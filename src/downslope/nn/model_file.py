@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import DTypeLike
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError, ModelFileError, TooLargeError
 from downslope.files import PathLike, replacing
 from downslope.nn.parameters import Parameter, Tensors

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.engine.buffers import Array, Batch, aligned_zeros
-from downslope.engine.language import Block, Part, View, real, simd
-from downslope.engine.plan import Plan
-from downslope.engine.sweep import Sweep
-from downslope.engine.transfer import Rows
+from downslope.engine import Array
+from downslope.engine.kernels.transfer import Rows
+from downslope.engine.language.words import Block, Part, View, real, simd
+from downslope.engine.runtime.buffers import Batch, aligned_zeros
+from downslope.engine.runtime.passes import Sweep
+from downslope.engine.runtime.plan import Plan
 from downslope.nn.activations import Softmax
 from downslope.nn.layers import SoftmaxLayer, activation_layers
 from downslope.nn.losses import CrossEntropy, Loss

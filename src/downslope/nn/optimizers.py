@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from downslope import checks
-from downslope.engine.fingerprint import is_ours
-from downslope.engine.language import Real
+from downslope.engine.compiler.fingerprint import is_ours
+from downslope.engine.language.words import Real
 from downslope.errors import InputError
 from downslope.nn.rules import Rule
 

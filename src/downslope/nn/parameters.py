@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from downslope.engine.buffers import Array, Matrix, aligned_zeros, storage_for
+from downslope.engine import Array
+from downslope.engine.runtime.buffers import Matrix, aligned_zeros, storage_for
 from downslope.memory import require_memory
 from downslope.nn.initializers import Constant, Initializer
 

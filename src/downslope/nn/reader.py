@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from downslope.engine.buffers import Batch
-from downslope.engine.language import Part, View, simd
-from downslope.engine.plan import Plan
+from downslope.engine.language.words import Part, View, simd
+from downslope.engine.runtime.buffers import Batch
+from downslope.engine.runtime.plan import Plan
 from downslope.nn.activations import Identity
 from downslope.nn.layers import Dense
 from downslope.nn.layouts import Layout, Sparse

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from numpy.typing import ArrayLike
 
 from downslope import checks
-from downslope.engine.arguments import Slot
-from downslope.engine.plan import Plan
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.plan import Plan
 from downslope.errors import InputError
 from downslope.nn.losses import Loss
 from downslope.nn.optimizers import Optimizer

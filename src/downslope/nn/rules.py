@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, ClassVar, Self
 
-from downslope.engine.arguments import Settings
-from downslope.engine.fingerprint import is_ours
+from downslope.engine.compiler.fingerprint import is_ours
+from downslope.engine.runtime.arguments import Settings
 from downslope.errors import InputError, ModelFileError, suggestion
 
 Rules = Iterable[Any] | Mapping[str, Any]

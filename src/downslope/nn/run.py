@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from downslope import checks
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.nn.history import History
 from downslope.nn.loop import Progress
 from downslope.nn.model_file import ModelFile

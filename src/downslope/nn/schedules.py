@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from downslope import checks
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError
 
 ScheduleFunction = Callable[[float], float]

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from downslope import checks
-from downslope.engine.arguments import Slot
-from downslope.engine.buffers import Array
-from downslope.engine.plan import Plan
-from downslope.engine.transfer import Rows, gather
+from downslope.engine import Array
+from downslope.engine.kernels.transfer import Rows, gather
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.plan import Plan
 from downslope.errors import InputError
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from downslope.engine import elementwise
-from downslope.engine.batch_sums import row_sum
-from downslope.engine.buffers import Batch, aligned_zeros
-from downslope.engine.language import LANES, Part, View, simd
-from downslope.engine.plan import Job
+from downslope.engine.kernels import elementwise
+from downslope.engine.language.words import LANES, Part, View, simd
+from downslope.engine.products.batch_sums import row_sum
+from downslope.engine.runtime.buffers import Batch, aligned_zeros
+from downslope.engine.runtime.plan import Job
 from downslope.nn.layers import Dense
 from downslope.nn.layouts import SparseBatch
 from downslope.nn.parameters import Tensors

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from downslope import checks
-from downslope.engine.arguments import Slot
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.engine.cpu import VECTOR_BYTES
-from downslope.engine.plan import Plan
-from downslope.engine.sweep import Sweep
-from downslope.engine.transfer import gather, scatter
+from downslope.engine.kernels.transfer import gather, scatter
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.passes import Sweep
+from downslope.engine.runtime.plan import Plan
 from downslope.errors import InputError
 from downslope.memory import require_memory
 from downslope.nn.activations import Activation, Softmax

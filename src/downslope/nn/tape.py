@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from numpy.typing import DTypeLike
 
-from downslope.engine.buffers import Batch
-from downslope.engine.plan import Job, Plan
-from downslope.engine.slabs import row_wise_pays
+from downslope.engine.runtime.buffers import Batch
+from downslope.engine.runtime.plan import Job, Plan
+from downslope.engine.runtime.slabs import row_wise_pays
 from downslope.nn.parameters import Parameter, Tensors
 
 

@@ -6,10 +6,10 @@ from time import perf_counter
 
 import numpy as np
 
-from downslope.engine.arguments import Slot
-from downslope.engine.buffers import Array
-from downslope.engine.plan import Plan
-from downslope.engine.team import Pacer
+from downslope.engine import Array
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.plan import Plan
+from downslope.engine.runtime.team import Pacer
 from downslope.errors import DivergedError, InputError
 from downslope.memory import require_memory
 from downslope.nn import loop, schedules

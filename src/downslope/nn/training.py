@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from downslope import checks
-from downslope.engine.linker import on_compile
+from downslope.engine.compiler.linker import on_compile
 from downslope.errors import DivergedError, InputError
 from downslope.nn.history import History
 from downslope.nn.losses import Loss, loss_for

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.engine.buffers import Array, aligned_zeros
-from downslope.engine.fingerprint import is_ours
-from downslope.engine.language import Block, Part, Real, View, add_up, read, real, scaled, simd, write
-from downslope.engine.plan import Job, Plan
+from downslope.engine import Array
+from downslope.engine.compiler.fingerprint import is_ours
+from downslope.engine.language.words import Block, Part, Real, View, add_up, read, real, scaled, simd, write
+from downslope.engine.runtime.buffers import aligned_zeros
+from downslope.engine.runtime.plan import Job, Plan
 from downslope.nn.optimizers import Optimizer
 from downslope.nn.parameters import Tensors
 

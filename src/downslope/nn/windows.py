@@ -10,7 +10,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError
 from downslope.nn.losses import Loss
 from downslope.nn.objective import mean_loss

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
-from downslope.engine.linker import on_compile
+from downslope.engine.compiler.linker import on_compile
 from downslope.errors import DownslopeError, InputError
 from downslope.playground import wire
 from downslope.playground.controls import Choice

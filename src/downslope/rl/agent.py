@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from downslope import checks
-from downslope.engine.buffers import Array
-from downslope.engine.plan import Plan
+from downslope.engine import Array
+from downslope.engine.runtime.plan import Plan
 from downslope.errors import DivergedError, InputError
 from downslope.files import PathLike
 from downslope.nn.model_file import FORMAT_VERSION, ModelFile, write_model

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from downslope import checks
-from downslope.engine.buffers import Array
-from downslope.engine.language import Block
+from downslope.engine import Array
+from downslope.engine.language.words import Block
 from downslope.errors import InputError
 from downslope.nn.model_file import ModelFile
 from downslope.nn.parameters import Tensors

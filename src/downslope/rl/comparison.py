@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from downslope import checks
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import DivergedError, InputError
 from downslope.rl.agent import DQN
 from downslope.rl.parallel import checked_seeds, run_all

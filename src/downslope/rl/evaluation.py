@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from downslope.engine.buffers import Array
-from downslope.engine.executor import replay
-from downslope.engine.language import Control, Part, View
-from downslope.engine.plan import Plan
+from downslope.engine import Array
+from downslope.engine.language.words import Control, Part, View
+from downslope.engine.runtime.executor import replay
+from downslope.engine.runtime.plan import Plan
 from downslope.nn.parameters import Tensors
 from downslope.rl import turns
 from downslope.rl.qnetwork import QNetwork

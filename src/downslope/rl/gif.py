@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError, OutputError
 from downslope.files import PathLike, check_writable, replacing
 from downslope.rl.sources import name_of

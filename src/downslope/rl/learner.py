@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from downslope.engine.buffers import Array
-from downslope.engine.plan import Plan
+from downslope.engine import Array
+from downslope.engine.runtime.plan import Plan
 from downslope.nn.parameters import Tensors
 from downslope.nn.tape import training_plan
 from downslope.nn.update import Updater

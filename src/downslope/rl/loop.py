@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.engine.executor import replay
-from downslope.engine.language import Block, Control, Part, View
-from downslope.engine.random import below, random_key
+from downslope.engine.language.random import below, random_key
+from downslope.engine.language.words import Block, Control, Part, View
+from downslope.engine.runtime.executor import replay
 from downslope.nn.objective import take_total
 from downslope.rl import turns
 from downslope.rl.replay import NO_TRANSITION, TERMINAL, Memory, advance, put_observation, put_step

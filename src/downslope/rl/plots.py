@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

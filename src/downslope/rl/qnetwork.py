@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from downslope.engine import elementwise
-from downslope.engine.batch_sums import row_sum
-from downslope.engine.buffers import Array, Batch
-from downslope.engine.language import Part, View, simd
-from downslope.engine.plan import Job, Plan
-from downslope.engine.transfer import gather
+from downslope.engine import Array
+from downslope.engine.kernels import elementwise
+from downslope.engine.kernels.transfer import gather
+from downslope.engine.language.words import Part, View, simd
+from downslope.engine.products.batch_sums import row_sum
+from downslope.engine.runtime.buffers import Batch
+from downslope.engine.runtime.plan import Job, Plan
 from downslope.nn.architecture import Architecture
 from downslope.nn.initializers import Constant, Glorot
 from downslope.nn.layers import Dense

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TextIO
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.files import PathLike, check_writable
 from downslope.rl import loop, turns
 from downslope.rl.evaluation import Score

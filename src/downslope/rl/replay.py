@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.engine.language import Block, Part, View
-from downslope.engine.random import below, random_key
+from downslope.engine.language.random import below, random_key
+from downslope.engine.language.words import Block, Part, View
 from downslope.memory import require_memory
 
 TERMINAL, NO_TRANSITION = 0, -1  # spans that lead nowhere

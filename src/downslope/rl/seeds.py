@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import DivergedError, InputError
 from downslope.files import PathLike, check_writable
 from downslope.rl.agent import DQN

@@ -4,11 +4,11 @@ Between two copies the target network does not change, and a small memory is dra
 values up then saves a quarter of an update's arithmetic.
 """
 
-from downslope.engine.buffers import Batch
-from downslope.engine.executor import replay
-from downslope.engine.language import Control, Part
-from downslope.engine.plan import Plan
-from downslope.engine.transfer import gather, scatter
+from downslope.engine.kernels.transfer import gather, scatter
+from downslope.engine.language.words import Control, Part
+from downslope.engine.runtime.buffers import Batch
+from downslope.engine.runtime.executor import replay
+from downslope.engine.runtime.plan import Plan
 from downslope.nn.parameters import Tensors
 from downslope.nn.tape import Tape
 from downslope.rl.qnetwork import QNetwork

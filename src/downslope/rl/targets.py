@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from downslope.engine.buffers import Array, aligned_zeros
-from downslope.engine.language import Part, View, simd
-from downslope.engine.plan import Plan
+from downslope.engine import Array
+from downslope.engine.language.words import Part, View, simd
+from downslope.engine.runtime.buffers import aligned_zeros
+from downslope.engine.runtime.plan import Plan
 from downslope.nn.parameters import Tensors
 from downslope.nn.tape import Tape
 from downslope.nn.update import Updater

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from downslope.engine.arguments import Slot
-from downslope.engine.language import Block, View
+from downslope.engine.language.words import Block, View
+from downslope.engine.runtime.arguments import Slot
 from downslope.rl.spaces import Observations
 
 FINE, BAD_REWARD, BAD_OBSERVATION, NO_ACTION, DIVERGED = range(5)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from downslope.engine.executor import replay
-from downslope.engine.language import Control, Part, as_array
-from downslope.engine.plan import Plan
-from downslope.engine.random import below, random_key
-from downslope.engine.team import BURST_SECONDS
+from downslope.engine.language.random import below, random_key
+from downslope.engine.language.words import Control, Part, as_array
+from downslope.engine.runtime.executor import replay
+from downslope.engine.runtime.plan import Plan
+from downslope.engine.runtime.team import BURST_SECONDS
 from downslope.errors import InputError, RuleError
 from downslope.rl import turns
 from downslope.rl.envs.environment import Environment

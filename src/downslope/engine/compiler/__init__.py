@@ -1,1 +1,1 @@
-"""Everything that imports Numba. A process that finds its kernels in the disk cache never loads this package."""
+"""From a kernel to machine code. Only `linker`, `cache` and `fingerprint` are imported before Numba is needed."""

@@ -15,13 +15,12 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import intrinsic
 
-from downslope.engine.arguments import Kind
-from downslope.engine.cache import ObjectCode
+from downslope.engine.compiler.cache import ObjectCode
+from downslope.engine.compiler.fingerprint import users_functions
 from downslope.engine.compiler.intrinsics import block_type
 from downslope.engine.compiler.pipeline import compiled
 from downslope.engine.compiler.views import I64, ViewType, make_view
-from downslope.engine.language import Control, Mode, Part
-from downslope.engine.linker import users_functions
+from downslope.engine.language.words import Control, Kind, Mode, Part
 from downslope.errors import RuleError
 
 _ENTRY = (types.int64,) * 4 + (block_type(Control),)

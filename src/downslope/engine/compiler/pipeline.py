@@ -21,14 +21,14 @@ from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.utils import BINOPS_TO_OPERATORS, INPLACE_BINOPS_TO_OPERATORS
 
-from downslope.engine import language
 from downslope.engine.compiler import tiles
+from downslope.engine.compiler.fingerprint import fingerprint, is_built_into_numba, is_ours
 from downslope.engine.compiler.intrinsics import IMPLEMENTATIONS, BlockClass
 from downslope.engine.compiler.views import Node, access_group
 from downslope.engine.cpu import VECTOR_BYTES
-from downslope.engine.fingerprint import fingerprint, is_built_into_numba, is_ours
-from downslope.engine.language import Mode
-from downslope.engine.vector_math import VECTOR_FORMS
+from downslope.engine.language import words
+from downslope.engine.language.vector_math import VECTOR_FORMS
+from downslope.engine.language.words import Mode
 
 _ARITHMETIC = {*BINOPS_TO_OPERATORS.values(), *INPLACE_BINOPS_TO_OPERATORS.values(), min, max}
 _ARITHMETIC |= {math.copysign, np.maximum, np.minimum}
@@ -108,13 +108,13 @@ class _BlockName:
 
 def _substitute(value: Any, n_arguments: int | None, mode: Mode) -> Any:
     """What a name stands for in a kernel. It has a number of arguments if it is called, without keywords."""
-    if isinstance(value, language.Lanes):
+    if isinstance(value, words.Lanes):
         return 1 if mode.is_row_wise else VECTOR_BYTES // np.dtype(mode.precision).itemsize
-    if value is language.real or (value is float and n_arguments == 1):
+    if value is words.real or (value is float and n_arguments == 1):
         return np.dtype(mode.precision).type
     if (id(value), n_arguments) in _SCALAR_FORMS:
         return _scalar_form(value, n_arguments, mode)
-    if isinstance(value, type) and issubclass(value, language.Block):
+    if isinstance(value, type) and issubclass(value, words.Block):
         return _BlockName(value)
     if isinstance(value, FunctionType):
         if hasattr(value, "is_primitive"):
@@ -196,7 +196,7 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
             source = ir_utils.guard(ir_utils.get_definition, self.func_ir, iterator.value)
             if getattr(source, "op", None) == "call":
                 dispatcher = getattr(self.typeof(source.func.name), "dispatcher", None)
-                return getattr(dispatcher, "py_func", None) is language.simd
+                return getattr(dispatcher, "py_func", None) is words.simd
         return False
 
     def _hints(self, is_simd: bool) -> Node:

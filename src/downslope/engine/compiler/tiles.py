@@ -10,10 +10,10 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from downslope.engine import tile_shapes
 from downslope.engine.compiler.intrinsics import BYTES, I32, call_llvm, emit_prefetch, implements
 from downslope.engine.compiler.views import I64, Node
 from downslope.engine.cpu import VECTOR_BYTES
+from downslope.engine.language import tile_shapes
 
 
 def loop_hints(module: Any, hints: list[list[Any]]) -> Node:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.rl.envs.canvas import BLUE, GREY, INK, ORANGE, Canvas
 from downslope.rl.envs.environment import Environment
 

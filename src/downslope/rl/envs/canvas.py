@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 
 INK, GREY, BLUE, ORANGE, GREEN = "#30343b", "#c4c8ce", "#0072b2", "#e69f00", "#009e73"
 _FINE = 2  # Drawing this many times larger, and shrinking, smooths the edges.

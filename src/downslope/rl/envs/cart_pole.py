@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from downslope import checks
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.rl.envs.canvas import BLUE, INK, ORANGE, Canvas
 from downslope.rl.envs.environment import Environment
 

@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium import spaces
 
 from downslope import checks
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError
 
 Function = Callable[..., Any]

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from downslope import checks
-from downslope.engine.buffers import Array
+from downslope.engine import Array
 from downslope.errors import InputError
 from downslope.files import PathLike
 from downslope.rl.envs.canvas import BLUE, GREEN, GREY, INK, Canvas

@@ -1,9 +1,9 @@
 """Replays one plan over all the rows of a data set, a batch at a time."""
 
-from downslope.engine.executor import replay
-from downslope.engine.language import Block, Control, Part
-from downslope.engine.plan import Plan
-from downslope.engine.team import Pacer
+from downslope.engine.language.words import Block, Control, Part
+from downslope.engine.runtime.executor import replay
+from downslope.engine.runtime.plan import Plan
+from downslope.engine.runtime.team import Pacer
 
 
 class _Span(Block):

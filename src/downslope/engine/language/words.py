@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar, 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 Real = float
+Kind = tuple[Any, ...]
+"""What sort of argument a kernel gets. `runtime/arguments.py` lists the kinds."""
 
 
 def primitive(function: F) -> F:

@@ -2,15 +2,14 @@
 
 import ctypes
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from downslope.engine import Array
 from downslope.engine.cpu import CACHE_LINE
 from downslope.memory import require_memory
-
-Array = NDArray[Any]
 
 
 def round_up(n: int, multiple: int) -> int:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from downslope.engine.language import Real, real
-from downslope.engine.machine import hash32
+from downslope.engine.language.machine import hash32
+from downslope.engine.language.words import Real, real
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)

@@ -5,7 +5,7 @@
 
 from typing import Any, TypeVar
 
-from downslope.engine.language import Block, Control, Real, View, primitive
+from downslope.engine.language.words import Block, Control, Real, View, primitive
 
 B = TypeVar("B", bound=Block)
 

@@ -1,12 +1,13 @@
 """The products of a row-wise plan, where a batch is an ordinary (rows, units) matrix with the units in the lanes."""
 
-from downslope.engine.buffers import Array, Batch, Matrix
-from downslope.engine.jobs import Job
-from downslope.engine.operands import BLOCK_BYTES, even_block, flat, for_dots, no_finish, strips, task_block
-from downslope.engine.plan import Plan
-from downslope.engine.product_kernels import PART, ROWS, Axes, Scalars, dots, product
-from downslope.engine.slabs import SLAB_BYTES
-from downslope.engine.tile_shapes import FLAT_DOT_COLUMNS, TILE_ROWS
+from downslope.engine import Array
+from downslope.engine.language.tile_shapes import FLAT_DOT_COLUMNS, TILE_ROWS
+from downslope.engine.products.loops import PART, ROWS, Axes, Scalars, dots, product
+from downslope.engine.products.operands import BLOCK_BYTES, even_block, flat, for_dots, no_finish, strips, task_block
+from downslope.engine.runtime.buffers import Batch, Matrix
+from downslope.engine.runtime.jobs import Job
+from downslope.engine.runtime.plan import Plan
+from downslope.engine.runtime.slabs import SLAB_BYTES
 
 
 def matmul(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> Job:

@@ -5,13 +5,11 @@ order of its sums from the shapes alone.
 import math
 from typing import Any
 
-from downslope.engine import elementwise, row_products, transfer
-from downslope.engine.buffers import Batch, Matrix, aligned_zeros, line_length, round_up
 from downslope.engine.cpu import CACHE_LINE
-from downslope.engine.jobs import Job
-from downslope.engine.operands import BLOCK_BYTES, even_block, flat, no_finish, slabs, strips, task_block, weights_stay
-from downslope.engine.plan import Plan
-from downslope.engine.product_kernels import (
+from downslope.engine.kernels import elementwise, transfer
+from downslope.engine.language.tile_shapes import TILE_ROWS
+from downslope.engine.products import row_wise
+from downslope.engine.products.loops import (
     PART,
     ROWS,
     Axes,
@@ -20,7 +18,19 @@ from downslope.engine.product_kernels import (
     small_product,
     transpose,
 )
-from downslope.engine.tile_shapes import TILE_ROWS
+from downslope.engine.products.operands import (
+    BLOCK_BYTES,
+    even_block,
+    flat,
+    no_finish,
+    slabs,
+    strips,
+    task_block,
+    weights_stay,
+)
+from downslope.engine.runtime.buffers import Batch, Matrix, aligned_zeros, line_length, round_up
+from downslope.engine.runtime.jobs import Job
+from downslope.engine.runtime.plan import Plan
 
 
 def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
@@ -34,11 +44,11 @@ def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
     if matrix.transposed and weights_stay(plan, matrix):
         _in_halves(plan, matrix, x, out)
     elif plan.mode.is_row_wise:
-        plan.add(row_products.matmul(plan, matrix, x, out))
+        plan.add(row_wise.matmul(plan, matrix, x, out))
     elif matrix.transposed and 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype):
         # Most lanes would be empty, so the matrix goes in the lanes. A row's result has the same bits as in bulk.
         rows = aligned_zeros((plan.capacity, matrix.storage.shape[1]), plan.dtype)
-        plan.add(row_products.combine(plan, matrix, x, range(n_inputs), rows))
+        plan.add(row_wise.combine(plan, matrix, x, range(n_inputs), rows))
         plan.call(transpose, PART, n_outputs, plan.width, strips(rows, 0), slabs(out), cycles=3 * n_outputs)
     elif _is_better_by_units(plan, matrix):
         block = task_block(n_outputs, _cycles(plan, n_outputs, n_inputs), 2 * TILE_ROWS)
@@ -59,7 +69,7 @@ def _in_halves(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> None:
     other, middle = plan.batch(n_outputs), round_up(n_inputs // 2, line_length(plan.dtype))
     halves = (range(middle), out), (range(middle, n_inputs), other)
     if plan.mode.is_row_wise:
-        plan.add(*(row_products.combine(plan, matrix, x, inputs, sums.padded[..., 0]) for inputs, sums in halves))
+        plan.add(*(row_wise.combine(plan, matrix, x, inputs, sums.padded[..., 0]) for inputs, sums in halves))
     else:
         if plan.threads > 1:
             transfer.gather_by_columns(plan, x, middle)

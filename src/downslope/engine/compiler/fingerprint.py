@@ -13,6 +13,13 @@ def is_ours(function: Callable[..., Any]) -> bool:
     return str(function.__module__).startswith("downslope.")
 
 
+def users_functions(kind: Any) -> list[FunctionType]:
+    """The functions in a kind, however deep, that are not this package's."""
+    if isinstance(kind, tuple):
+        return [function for item in kind for function in users_functions(item)]
+    return [kind] if isinstance(kind, FunctionType) and not is_ours(kind) else []
+
+
 def is_built_into_numba(function: FunctionType) -> bool:
     """Whether Numba brings its own implementation of a function, and never looks at this one."""
     return str(function.__module__).partition(".")[0] in ("numpy", "numba", "random", "heapq")

@@ -8,17 +8,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
-from downslope.engine import cache as disk
-from downslope.engine.arguments import Kind
+from downslope.engine.compiler import cache as disk
+from downslope.engine.compiler.fingerprint import fingerprint, users_functions
 from downslope.engine.cpu import TARGET
-from downslope.engine.fingerprint import fingerprint, is_ours
-from downslope.engine.language import Mode
+from downslope.engine.language.words import Kind, Mode
 
 _addresses: dict[tuple[Any, ...], int] = {}
 _loaded: list[Any] = []  # owns the machine code
@@ -37,13 +35,6 @@ def on_compile(listener: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
-
-
-def users_functions(kind: Any) -> list[FunctionType]:
-    """The functions in a kind, however deep, that are not this package's."""
-    if isinstance(kind, tuple):
-        return [function for item in kind for function in users_functions(item)]
-    return [kind] if isinstance(kind, FunctionType) and not is_ours(kind) else []
 
 
 def address_of(kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]) -> int:
@@ -103,6 +94,6 @@ def _digest(key: tuple[Any, ...]) -> str:
 def _toolchain() -> str:
     """A digest of what shapes a kernel besides its own functions: the CPU, LLVM and the engine's source."""
     digest = hashlib.sha256(repr((TARGET, llvmlite.__version__)).encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()

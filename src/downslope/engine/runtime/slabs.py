@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from downslope.engine.buffers import line_length, round_up
 from downslope.engine.cpu import VECTOR_BYTES
+from downslope.engine.runtime.buffers import line_length, round_up
 
 SLAB_BYTES = 256  # the most that one unit takes in a slab
 _GROUP_ROWS = 256

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from downslope.engine import executor
-from downslope.engine.arguments import Table
-from downslope.engine.buffers import Batch
-from downslope.engine.calling import callable_kernel
+from downslope.engine.compiler.fingerprint import fingerprint, users_functions
+from downslope.engine.compiler.linker import address_of
 from downslope.engine.cpu import VECTOR_BYTES, default_threads
-from downslope.engine.fingerprint import fingerprint
-from downslope.engine.jobs import SHARED_CYCLES, Call, Kernel, is_shared, n_tasks, tasks_of
-from downslope.engine.jobs import Job as Job
-from downslope.engine.language import Control, Mode
-from downslope.engine.linker import address_of, users_functions
-from downslope.engine.slabs import cut
-from downslope.engine.team import Team
+from downslope.engine.language.words import Control, Mode
+from downslope.engine.runtime import executor
+from downslope.engine.runtime.arguments import Table
+from downslope.engine.runtime.buffers import Batch
+from downslope.engine.runtime.calling import callable_kernel
+from downslope.engine.runtime.jobs import SHARED_CYCLES, Call, Kernel, is_shared, n_tasks, tasks_of
+from downslope.engine.runtime.jobs import Job as Job
+from downslope.engine.runtime.slabs import cut
+from downslope.engine.runtime.team import Team
 from downslope.memory import require_memory
 
 

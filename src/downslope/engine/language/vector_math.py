@@ -8,8 +8,8 @@ Each is within a few units in the last place. `exp` flushes results below about 
 import math
 from math import factorial
 
-from downslope.engine.language import Real
-from downslope.engine.machine import by_precision, negate_if_odd, polynomial, power_of_two, split_exponent
+from downslope.engine.language.machine import by_precision, negate_if_odd, polynomial, power_of_two, split_exponent
+from downslope.engine.language.words import Real
 
 # Taylor coefficients, for float32 and for float64, of (eʳ − 1) / r in r, of 2 atanh(s) / s in s², of sin(r) / r in r²
 # and of erf(x) / x in x².

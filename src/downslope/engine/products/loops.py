@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from downslope.engine.language import LANES, Part, View, simd
-from downslope.engine.machine import dot_tiles, product_tile, transpose_tile
-from downslope.engine.tile_shapes import (
+from downslope.engine.language.machine import dot_tiles, product_tile, transpose_tile
+from downslope.engine.language.tile_shapes import (
     CONTINUE,
     DOT_COLUMNS,
     DOT_ROWS,
@@ -12,6 +11,7 @@ from downslope.engine.tile_shapes import (
     TILE_ROWS,
     TILE_VECTORS,
 )
+from downslope.engine.language.words import LANES, Part, View, simd
 
 # An axis is a fixed length, or one of these:
 PART = -1  # the call's range of work

@@ -1,10 +1,11 @@
 """Steps on each number of a batch, in place. Right after a product they cost next to nothing, as they join its tile."""
 
-from downslope.engine.buffers import Array, Batch, Matrix
-from downslope.engine.language import Part, View, simd
-from downslope.engine.plan import Plan
-from downslope.engine.product_kernels import product, small_product
-from downslope.engine.tile_shapes import ADD_BIAS, GATE, MULTIPLY, RECTIFY
+from downslope.engine import Array
+from downslope.engine.language.tile_shapes import ADD_BIAS, GATE, MULTIPLY, RECTIFY
+from downslope.engine.language.words import Part, View, simd
+from downslope.engine.products.loops import product, small_product
+from downslope.engine.runtime.buffers import Batch, Matrix
+from downslope.engine.runtime.plan import Plan
 
 
 def add_bias(plan: Plan, x: Batch, bias: Matrix) -> None:

@@ -5,8 +5,8 @@ import pickle
 from collections.abc import Callable
 from functools import cache
 
-from downslope.engine.language import Mode
-from downslope.engine.linker import address_of
+from downslope.engine.compiler.linker import address_of
+from downslope.engine.language.words import Mode
 
 
 class _Exception(ctypes.Structure):

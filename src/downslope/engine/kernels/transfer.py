@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from downslope.engine.arguments import Slot
-from downslope.engine.buffers import Array, Batch, aligned_zeros
-from downslope.engine.language import LANES, Part, View, simd
-from downslope.engine.machine import prefetch, transpose_tile
-from downslope.engine.plan import Job, Plan
+from downslope.engine import Array
+from downslope.engine.language.machine import prefetch, transpose_tile
+from downslope.engine.language.words import LANES, Part, View, simd
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.buffers import Batch, aligned_zeros
+from downslope.engine.runtime.plan import Job, Plan
 
 Rows = Array | Slot
 

@@ -26,10 +26,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from downslope.engine.buffers import Array, Batch, start_of
-from downslope.engine.language import Block
-
-Kind = tuple[Any, ...]
+from downslope.engine import Array
+from downslope.engine.language.words import Block, Kind
+from downslope.engine.runtime.buffers import Batch, start_of
 
 
 class Settings:

@@ -7,23 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from downslope.engine import row_products
-from downslope.engine.buffers import Batch, Matrix, aligned_zeros, line_length, round_up
 from downslope.engine.cpu import CACHE_LINE
-from downslope.engine.jobs import SHARED_CYCLES, Call, Job, Kernel
-from downslope.engine.operands import (
-    BLOCK_BYTES,
-    even_block,
-    flat,
-    for_dots,
-    no_finish,
-    slabs,
-    strips,
-    task_block,
-    weights_stay,
-)
-from downslope.engine.plan import Plan
-from downslope.engine.product_kernels import (
+from downslope.engine.language.tile_shapes import DOT_COLUMNS, DOT_ROWS, FLAT_DOT_COLUMNS, TILE_ROWS
+from downslope.engine.products import row_wise
+from downslope.engine.products.loops import (
     PART,
     ROWS,
     Axes,
@@ -34,8 +21,21 @@ from downslope.engine.product_kernels import (
     product,
     transpose,
 )
-from downslope.engine.slabs import SLAB_BYTES
-from downslope.engine.tile_shapes import DOT_COLUMNS, DOT_ROWS, FLAT_DOT_COLUMNS, TILE_ROWS
+from downslope.engine.products.operands import (
+    BLOCK_BYTES,
+    even_block,
+    flat,
+    for_dots,
+    no_finish,
+    slabs,
+    strips,
+    task_block,
+    weights_stay,
+)
+from downslope.engine.runtime.buffers import Batch, Matrix, aligned_zeros, line_length, round_up
+from downslope.engine.runtime.jobs import SHARED_CYCLES, Call, Job, Kernel
+from downslope.engine.runtime.plan import Plan
+from downslope.engine.runtime.slabs import SLAB_BYTES
 
 _CROSSING_CYCLES = 24  # for a cache line that another core has written
 
@@ -51,7 +51,7 @@ def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
         raise TypeError(f"Cannot put {x.n_units} by {y.n_units} sums in a {out.storage.dtype} {out.shape} matrix.")
     if out.transposed:
         x, y = y, x
-    job = (row_products.outer_sum if plan.mode.is_row_wise else _outer_sum)(plan, x, y, out)
+    job = (row_wise.outer_sum if plan.mode.is_row_wise else _outer_sum)(plan, x, y, out)
     job.is_spread = weights_stay(plan, out)
     return job
 
@@ -83,7 +83,7 @@ def row_sum(plan: Plan, y: Batch, out: Matrix) -> Job:
     if out.shape != (1, y.n_units) or out.transposed or out.storage.dtype != plan.dtype:
         raise TypeError(f"Cannot put {y.n_units} sums in a {out.storage.dtype} {out.shape} matrix.")
     if plan.mode.is_row_wise:
-        return row_products.outer_sum(plan, plan.ones(), y, out)
+        return row_wise.outer_sum(plan, plan.ones(), y, out)
     ones = aligned_zeros((plan.width,), plan.dtype)
     ones[:] = 1
     cycles = round_up(y.n_units, FLAT_DOT_COLUMNS) * (plan.capacity // plan.lanes + 2)

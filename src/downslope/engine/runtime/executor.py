@@ -5,8 +5,7 @@ work. Which thread does a task changes no bit of its result. So the leader deals
 whoever runs dry takes tasks from the others: nobody waits for a thread that is slow, asleep or has never started.
 """
 
-from downslope.engine.language import Block, Control, Part
-from downslope.engine.machine import (
+from downslope.engine.language.machine import (
     atomic_add,
     block_at,
     call_c,
@@ -19,6 +18,7 @@ from downslope.engine.machine import (
     set_float_mode,
     store,
 )
+from downslope.engine.language.words import Block, Control, Part
 
 
 class Stage(Block):

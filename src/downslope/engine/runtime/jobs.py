@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from downslope.engine.executor import WHOLE
-from downslope.engine.language import Mode
+from downslope.engine.language.words import Mode
+from downslope.engine.runtime.executor import WHOLE
 
 Kernel = Callable[..., None]
 

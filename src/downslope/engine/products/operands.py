@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from downslope.engine.buffers import Array, Batch, Matrix, round_up
-from downslope.engine.plan import Plan
-from downslope.engine.product_kernels import ROWS, Axes, Finish, Side, Vectors
-from downslope.engine.tile_shapes import FLAT_DOT_COLUMNS
+from downslope.engine import Array
+from downslope.engine.language.tile_shapes import FLAT_DOT_COLUMNS
+from downslope.engine.products.loops import ROWS, Axes, Finish, Side, Vectors
+from downslope.engine.runtime.buffers import Batch, Matrix, round_up
+from downslope.engine.runtime.plan import Plan
 
 BLOCK_BYTES = 32 * 1024  # the block of the vector operand that is used again and again, and so should stay in L1
 TASK_CYCLES = 1500  # Smaller blocks of a job would spend too much of their time being handed out.

@@ -13,9 +13,9 @@ from typing import Self
 
 import numpy as np
 
-from downslope.engine import executor
-from downslope.engine.buffers import aligned_zeros, start_of
-from downslope.engine.calling import callable_kernel
+from downslope.engine.runtime import executor
+from downslope.engine.runtime.buffers import aligned_zeros, start_of
+from downslope.engine.runtime.calling import callable_kernel
 
 BURST_SECONDS = 0.05
 _TRIAL_SECONDS = 0.002

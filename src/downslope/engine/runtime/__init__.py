@@ -1,0 +1,1 @@
+"""Plans, the memory that they work on, and the threads that replay them."""
