@@ -5,7 +5,7 @@ Each public name is imported on first use, so that `import downslope` loads noth
 
 import lazy_loader
 
-from downslope.rl.registration import register_environments
+from downslope.rl.envs.registration import register_environments
 
 __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -14,7 +14,7 @@ from downslope.files import check_writable, replacing
 
 if TYPE_CHECKING:
     from downslope.rl.agent import DQN
-    from downslope.rl.seeds import Seeds
+    from downslope.rl.runs.seeds import Seeds
 
 
 def _file(help: str) -> Any:
@@ -41,7 +41,7 @@ def dqn(
 ) -> None:
     """Learn a task by deep Q-learning, until it is solved or the budget is spent, and save the agent."""
     from downslope.rl.agent import DQN
-    from downslope.rl.seeds import Seeds, learn_seeds
+    from downslope.rl.runs.seeds import Seeds, learn_seeds
 
     if env is None and resume is None:
         raise InputError("Name an environment, as in: downslope dqn CartPole-v1")

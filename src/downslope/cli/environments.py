@@ -16,7 +16,7 @@ from downslope.errors import DownslopeError, InputError, suggestion
 
 if TYPE_CHECKING:
     from downslope.rl.agent import DQN
-    from downslope.rl.sources import EnvLike
+    from downslope.rl.envs.sources import EnvLike
 
 HELP = "A Gymnasium id, a text file with a maze, or module:function for a function that makes an environment."
 _GYMNASIUMS_MARKUP = re.compile(r"\x1b\[\d+m(WARN: )?")

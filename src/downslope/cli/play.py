@@ -19,7 +19,7 @@ def play(
 ) -> None:
     """Score an agent on fresh episodes, and record one as a GIF."""
     if gif:
-        from downslope.rl.gif import check_gif_path
+        from downslope.rl.runs.gif import check_gif_path
 
         check_gif_path(gif, [agent, *([env] if env else [])])
     player = environments.load_agent(agent)

@@ -16,18 +16,19 @@ from downslope.nn.model_file import FORMAT_VERSION, ModelFile, write_model
 from downslope.nn.network import Network
 from downslope.nn.rules import Rules
 from downslope.rl import checkpoint as checkpoints
-from downslope.rl import loop, sources, turns
-from downslope.rl.coach import Arena, Coach
+from downslope.rl import loop, turns
+from downslope.rl.envs import sources
+from downslope.rl.envs.sources import EnvLike
+from downslope.rl.envs.spaces import Actions, Observations, describe
+from downslope.rl.envs.worlds import CompiledWorld, Env
 from downslope.rl.evaluation import Candidate, Score
-from downslope.rl.gif import write_gif
 from downslope.rl.learner import Learner
 from downslope.rl.qnetwork import QNetwork
 from downslope.rl.records import Episodes, Evaluation, Result
-from downslope.rl.reporting import Callback, Reporter
+from downslope.rl.runs.coach import Arena, Coach
+from downslope.rl.runs.gif import write_gif
+from downslope.rl.runs.reporting import Callback, Reporter
 from downslope.rl.settings import PRESETS, DQNSettings, count
-from downslope.rl.sources import EnvLike
-from downslope.rl.spaces import Actions, Observations, describe
-from downslope.rl.worlds import CompiledWorld, Env
 
 
 class DQN:

@@ -11,11 +11,11 @@ from downslope.engine.language.words import Block
 from downslope.errors import InputError
 from downslope.nn.model_file import ModelFile
 from downslope.nn.parameters import Tensors
-from downslope.rl.coach import Coach
 from downslope.rl.evaluation import Candidate, Score
 from downslope.rl.learner import Learner
 from downslope.rl.records import Evaluation
 from downslope.rl.replay import NO_TRANSITION, Memory
+from downslope.rl.runs.coach import Coach
 
 
 def _blocks(learner: Learner) -> dict[str, Block]:

@@ -12,11 +12,11 @@ from downslope.engine.runtime.executor import replay
 from downslope.engine.runtime.plan import Plan
 from downslope.nn.parameters import Tensors
 from downslope.rl import turns
+from downslope.rl.envs.sources import has_time_limit
+from downslope.rl.envs.spaces import Actions
+from downslope.rl.envs.worlds import Env, world_for
 from downslope.rl.qnetwork import QNetwork
-from downslope.rl.sources import has_time_limit
-from downslope.rl.spaces import Actions
 from downslope.rl.turns import NO_LIMIT, Exchange
-from downslope.rl.worlds import Env, world_for
 
 _MOST_CAPPED = 5  # An evaluation during learning ends after this many capped episodes, as each is so long.
 SURE = 3  # standard errors by which a score must pass the goal, so that fresh episodes are likely to reach it too

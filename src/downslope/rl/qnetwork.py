@@ -19,8 +19,8 @@ from downslope.nn.layers import Dense
 from downslope.nn.network import Network
 from downslope.nn.parameters import Parameter, Tensors
 from downslope.nn.tape import Layer, Tape
+from downslope.rl.envs.spaces import Observations
 from downslope.rl.settings import DQNSettings
-from downslope.rl.spaces import Observations
 
 CENTRE, GAIN, TABLE = "inputs.centre", "inputs.gain", "inputs.table"
 

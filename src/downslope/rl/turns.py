@@ -11,7 +11,7 @@ import numpy as np
 
 from downslope.engine.language.words import Block, View
 from downslope.engine.runtime.arguments import Slot
-from downslope.rl.spaces import Observations
+from downslope.rl.envs.spaces import Observations
 
 FINE, BAD_REWARD, BAD_OBSERVATION, NO_ACTION, DIVERGED = range(5)
 END_STEP, RETURN, LENGTH, LOSS, WAS_CAPPED = range(5)  # the columns of the log of episodes

@@ -4,7 +4,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import downslope as ds
-from downslope.rl.sources import BUILT_IN
+from downslope.rl.envs.sources import BUILT_IN
 
 TWINS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"]
 REACH = {"CartPole-v1": [2.5, 3, 0.22, 3], "Acrobot-v1": [np.pi, np.pi, 12, 28], "MountainCar-v0": [1.2, 0.07]}

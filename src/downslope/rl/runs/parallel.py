@@ -12,9 +12,9 @@ from downslope import checks
 from downslope.engine.cpu import default_threads
 from downslope.errors import InputError
 from downslope.nn.training import live_bar
-from downslope.rl import sources
-from downslope.rl.sources import EnvLike
-from downslope.rl.worlds import is_compiled
+from downslope.rl.envs import sources
+from downslope.rl.envs.sources import EnvLike
+from downslope.rl.envs.worlds import is_compiled
 from downslope.workers import Scheduler, workers_for
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from downslope.engine.runtime.team import BURST_SECONDS
 from downslope.errors import InputError, RuleError
 from downslope.rl import turns
 from downslope.rl.envs.environment import Environment
-from downslope.rl.spaces import Actions, Observations
+from downslope.rl.envs.spaces import Actions, Observations
 from downslope.rl.turns import Exchange, Limits, Turn
 
 Env = gymnasium.Env[Any, Any]

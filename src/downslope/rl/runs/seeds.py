@@ -11,10 +11,10 @@ from downslope.engine import Array
 from downslope.errors import DivergedError, InputError
 from downslope.files import PathLike, check_writable
 from downslope.rl.agent import DQN
-from downslope.rl.parallel import checked_seeds, run_all
-from downslope.rl.plots import draw_band, new_axes
+from downslope.rl.envs.sources import EnvLike
 from downslope.rl.records import Result, csv_log
-from downslope.rl.sources import EnvLike
+from downslope.rl.runs.parallel import checked_seeds, run_all
+from downslope.rl.runs.plots import draw_band, new_axes
 from downslope.workers import Scheduler
 
 if TYPE_CHECKING:

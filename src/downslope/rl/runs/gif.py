@@ -11,8 +11,8 @@ import numpy as np
 from downslope.engine import Array
 from downslope.errors import InputError, OutputError
 from downslope.files import PathLike, check_writable, replacing
-from downslope.rl.sources import name_of
-from downslope.rl.worlds import Env
+from downslope.rl.envs.sources import name_of
+from downslope.rl.envs.worlds import Env
 
 MOST_FRAMES = 1000
 _LEAST_MS = 20  # Browsers slow anything quicker down to 100 ms.

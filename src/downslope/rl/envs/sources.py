@@ -15,7 +15,7 @@ from downslope.rl.envs.cart_pole import CartPole, CartPoleV1
 from downslope.rl.envs.environment import Environment
 from downslope.rl.envs.maze import Maze
 from downslope.rl.envs.mountain_car import MountainCar
-from downslope.rl.worlds import Env, is_compiled
+from downslope.rl.envs.worlds import Env, is_compiled
 
 EnvLike = str | Env | Callable[[], Env]
 BUILT_IN: dict[str, Callable[..., Environment]] = {

@@ -8,14 +8,15 @@ import numpy as np
 
 from downslope.errors import DivergedError, InputError
 from downslope.nn.parameters import Tensors
-from downslope.rl import sources, turns
+from downslope.rl import turns
+from downslope.rl.envs import sources
 from downslope.rl.envs.environment import Environment
+from downslope.rl.envs.spaces import Actions, describe
+from downslope.rl.envs.worlds import CompiledWorld, Env, derived_seed, is_compiled, world_for
 from downslope.rl.evaluation import SURE, Candidate, Goal, Score, Scorer, challenge, rescored
 from downslope.rl.learner import Learner
 from downslope.rl.records import Evaluation, Result
 from downslope.rl.settings import DQNSettings
-from downslope.rl.spaces import Actions, describe
-from downslope.rl.worlds import CompiledWorld, Env, derived_seed, is_compiled, world_for
 
 _TRAINING, _SELECTION, _FRESH, _ON_REQUEST = range(4)  # Each has episodes of its own.
 

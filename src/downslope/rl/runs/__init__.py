@@ -1,0 +1,1 @@
+"""What serves every algorithm: evaluation, the best policy, seeds, comparisons, logs, checkpoints and pictures."""
