@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.ndimage import label
 from scipy.sparse.csgraph import shortest_path
 
 import downslope as ds
@@ -27,6 +30,19 @@ def test_the_greedy_policy_takes_a_shortest_path(seed):
     for _ in range(int(shortest)):
         cell = maze.step(agent.act(cell))[0]
     assert (maze.cell, maze.shortest, agent.result.solved) == ((6, 5), shortest, True)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(1, 9), st.integers(2, 9), st.floats(0, 1), st.integers(0, 99))
+def test_a_random_maze_takes_each_wall_that_leaves_a_way(height, width, walls, seed):
+    is_free = np.ones((height, width), bool)
+    for cell in 1 + np.random.default_rng(seed).permutation(is_free.size - 2):
+        if (~is_free).sum() < round(walls * is_free.size):
+            is_free.flat[cell] = False
+            regions, _ = label(is_free)
+            is_free.flat[cell] = regions[0, 0] != regions[-1, -1]
+    maze = ds.Maze.random(height, width, walls=walls, seed=seed)
+    assert [[mark != "#" for mark in row] for row in maze.rows] == is_free.tolist()
 
 
 def test_a_detour_earns_the_threshold_but_does_not_count_as_solved(small):

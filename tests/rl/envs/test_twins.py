@@ -33,11 +33,23 @@ def test_a_twin_matches_from_any_state(name):
     assert endings == {False, True}
 
 
+@pytest.mark.parametrize("options", [None, {"low": 0.1, "high": 0.2}, {"low": -0.4}, {"high": "0.3"}, {"other": 1}])
 @pytest.mark.parametrize("name", TWINS)
-def test_a_twin_starts_where_the_original_does(name):
+def test_a_twin_starts_where_the_original_does(name, options):
     twin, original = BUILT_IN[name](), gymnasium.make(name)
     for seed in range(5):
-        assert twin.reset(seed=seed)[0] == pytest.approx(original.reset(seed=seed)[0], abs=1e-7)
+        ours, theirs = (env.reset(seed=seed, options=options)[0] for env in (twin, original))
+        assert ours == pytest.approx(theirs, abs=1e-7)
+
+
+def test_the_hook_that_registers_the_ids_leaves_when_it_has(run_python):
+    code = """
+        import sys
+        before = list(sys.meta_path)
+        import downslope, gymnasium
+        print("downslope/Maze-v0" in gymnasium.registry, [one for one in sys.meta_path if one not in before])
+    """
+    assert run_python(code) == "True []"
 
 
 @pytest.mark.parametrize("name", TWINS)

@@ -1,1 +1,1 @@
-"""Environments that are written as plain functions, and so can be compiled into the learner's loop."""
+"""Environments: the built-in ones, which compile into the learner's loop, and how any other is made and stepped."""

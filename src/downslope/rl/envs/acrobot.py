@@ -71,6 +71,7 @@ class Acrobot(Environment):
     """Gymnasium's Acrobot-v1. The state is (θ₁, θ₂, θ̇₁, θ̇₂), and the actions are torques of −1, 0 and 1."""
 
     name = "Acrobot-v1"
+    _start_range = -0.1, 0.1
     _gymnasium_names = (
         *("LINK_LENGTH_1", "LINK_LENGTH_2", "LINK_MASS_1", "LINK_MASS_2", "LINK_COM_POS_1", "LINK_COM_POS_2"),
         *("LINK_MOI", "MAX_VEL_1", "MAX_VEL_2", "AVAIL_TORQUE", "torque_noise_max", "dt", "book_or_nips", "SCREEN_DIM"),

@@ -50,6 +50,7 @@ class CartPole(Environment):
     """
 
     name = "downslope/CartPole-v0"
+    _start_range = -0.05, 0.05
     _gymnasium_names = (
         *("gravity", "masscart", "masspole", "total_mass", "length", "polemass_length", "force_mag", "tau"),
         *("kinematics_integrator", "x_threshold", "theta_threshold_radians", "screen_width", "screen_height"),

@@ -2,6 +2,7 @@
 
 import dis
 import random
+import threading
 from collections import namedtuple
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -20,6 +21,8 @@ from downslope.errors import InputError
 
 Function = Callable[..., Any]
 _GENERATORS = random.Random, np.random.RandomState, np.random.Generator
+# Threads never see half a step. One lock serves all, as these calls hold the interpreter and a lock cannot be copied.
+_ONE_CALL = threading.RLock()
 
 
 class Environment(gymnasium.Env[Any, Any]):
@@ -49,6 +52,8 @@ class Environment(gymnasium.Env[Any, Any]):
     """If set, the task counts as solved only when no episode is longer."""
     _gymnasium_names: tuple[str, ...] = ()
     """For a twin, the attributes by which Gymnasium's own environment is changed."""
+    _start_range: tuple[float, float] | None = None
+    """For a twin, where its first `n_noise` numbers start, unless the options "low" and "high" of `reset` say else."""
 
     def __init__(
         self,
@@ -120,28 +125,41 @@ class Environment(gymnasium.Env[Any, Any]):
         return {"max_steps": self.max_steps, "reward_threshold": self.reward_threshold}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        super().reset(seed=seed)
-        self.state[:], self._length = 0, 0
-        noise = self.np_random.random(self.n_noise)
-        _check_filled("reset", "state", self.state, self.reset_rule(self.state, noise, self.settings))
-        return self.observation(), self._info()
+        with _ONE_CALL:
+            bounds = self._start_bounds(options)
+            super().reset(seed=seed)
+            self.state[:], self._length = 0, 0
+            noise = self.np_random.random(self.n_noise)
+            _check_filled("reset", "state", self.state, self.reset_rule(self.state, noise, self.settings))
+            if bounds:
+                self.state[: self.n_noise] = bounds[0] + (bounds[1] - bounds[0]) * noise
+            return self.observation(), self._info()
+
+    def _start_bounds(self, options: dict[str, Any] | None) -> tuple[float, float] | None:
+        if not (options and self._start_range):
+            return None
+        from gymnasium.envs.classic_control.utils import maybe_parse_reset_bounds
+
+        return maybe_parse_reset_bounds(options, *self._start_range)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.action_space.contains(action):
             raise InputError(f"The action must be a whole number from 0 to {self.n_actions - 1}, not {action!r}.")
-        answer = self.step_rule(self.state, int(action), self.np_random.random(self.n_noise), self.settings)
-        if not (isinstance(answer, tuple) and [np.shape(item) for item in answer] == [(), ()]):
-            raise InputError(f"{self.step_rule.__name__} must return (reward, terminated), not {answer!r}.")
-        reward, terminated = answer
-        self._length += 1
-        truncated = self.max_steps is not None and self._length >= self.max_steps
-        return self.observation(), float(reward), bool(terminated), truncated, self._info()
+        with _ONE_CALL:
+            answer = self.step_rule(self.state, int(action), self.np_random.random(self.n_noise), self.settings)
+            if not (isinstance(answer, tuple) and [np.shape(item) for item in answer] == [(), ()]):
+                raise InputError(f"{self.step_rule.__name__} must return (reward, terminated), not {answer!r}.")
+            reward, terminated = answer
+            self._length += 1
+            truncated = self.max_steps is not None and self._length >= self.max_steps
+            return self.observation(), float(reward), bool(terminated), truncated, self._info()
 
     def observation(self) -> Any:
         """What the agent sees of the present state."""
         space = self.observation_space
         values = np.zeros(int(np.prod(space.shape or ())), np.float32)
-        _check_filled("observe", "observation", values, self.observe_rule(self.state, values, self.settings))
+        with _ONE_CALL:
+            _check_filled("observe", "observation", values, self.observe_rule(self.state, values, self.settings))
         return int(values[0]) if isinstance(space, spaces.Discrete) else values.reshape(space.shape).astype(space.dtype)
 
     def render(self) -> Any:

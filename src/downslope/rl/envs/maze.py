@@ -1,6 +1,8 @@
 """A maze on a grid, read from a text map."""
 
 from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, Self
 
@@ -112,15 +114,9 @@ class Maze(Environment):
         """From the top left to the bottom right, with walls in up to this share of the cells, and always a way."""
         grid = np.full((checks.whole("height", height), checks.whole("width", width, least=2)), ".")
         grid[0, 0], grid[-1, -1] = "S", "G"
-        n_left = round(checks.number("walls", walls, least=0, most=1) * grid.size)
-        for cell in 1 + np.random.default_rng(checks.whole("seed", seed, least=0)).permutation(grid.size - 2):
-            if n_left == 0:
-                break
-            grid.flat[cell] = "#"
-            if _distances(grid)[0, 0] < 0:
-                grid.flat[cell] = "."
-            else:
-                n_left -= 1
+        n_walls = round(checks.number("walls", walls, least=0, most=1) * grid.size)
+        cells = 1 + np.random.default_rng(checks.whole("seed", seed, least=0)).permutation(grid.size - 2)
+        grid.flat[list(islice(_harmless_walls(cells.tolist(), height, width), n_walls))] = "#"
         return cls("\n".join(map("".join, grid)), **options)
 
     @property
@@ -130,6 +126,26 @@ class Maze(Environment):
 
     def arguments(self) -> dict[str, Any]:
         return {"text": "\n".join(self.rows), "max_steps": self.max_steps}
+
+
+def _harmless_walls(cells: Iterable[int], height: int, width: int) -> Iterator[int]:
+    """Those of the cells that can become walls, in turn, and leave a way from the top left to the bottom right.
+
+    The way is cut just when a chain of walls, which may touch at corners, joins the top or right edge to the bottom or
+    left one.
+    """
+    from scipy.cluster.hierarchy import DisjointSet
+
+    chains = DisjointSet(["top right", "bottom left"])
+    for cell in cells:
+        row, column = divmod(cell, width)
+        near: list[Any] = [at for at in product(range(row - 1, row + 2), range(column - 1, column + 2)) if at in chains]
+        near += ["top right"] * (row == 0 or column == width - 1) + ["bottom left"] * (row == height - 1 or column == 0)
+        if not {chains["top right"], chains["bottom left"]} <= {chains[one] for one in near}:
+            chains.add((row, column))
+            for one in near:
+                chains.merge((row, column), one)
+            yield cell
 
 
 def _parse(text: str) -> Array:

@@ -47,6 +47,7 @@ class MountainCar(Environment):
     """Gymnasium's MountainCar-v0. The state is (position, velocity); the actions push left, coast and push right."""
 
     name = "MountainCar-v0"
+    _start_range = -0.6, -0.4
     _gymnasium_names = (
         *("force", "gravity", "max_speed", "min_position", "max_position", "goal_position", "goal_velocity"),
         *("low", "high", "screen_width", "screen_height"),

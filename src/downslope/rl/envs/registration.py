@@ -1,6 +1,6 @@
 """Makes `gymnasium.make` know our environments, without importing Gymnasium, which takes a quarter of a second.
 
-Gymnasium has no plug-in mechanism. So if it has not been imported yet, we wait until it is.
+Gymnasium has no plug-in mechanism. So if it has not been imported yet, a hook waits until it is, and then leaves.
 """
 
 import sys
@@ -57,3 +57,5 @@ class _Loader:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         _register(module)
+        # A new list, as another thread may be going through the old one.
+        sys.meta_path = [finder for finder in sys.meta_path if not isinstance(finder, _AfterImport)]
