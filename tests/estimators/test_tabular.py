@@ -222,7 +222,7 @@ def test_a_number_among_texts_with_decimal_commas_keeps_its_value():
 @pytest.mark.parametrize("names", [[2019, 2020], [0, 1], [1, 0]])
 def test_columns_named_by_numbers_are_found_by_name(names):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=names)
-    model = ds.TabularRegressor(effort="fast", **QUICK).fit(X, X[names[0]])
+    model = ds.TabularRegressor(effort="fast", **QUICK).fit(X, 2 * X[names[0]])
     for same in (X[names[::-1]], X.to_numpy()):
         np.testing.assert_array_equal(model.predict(same), model.predict(X))
 

@@ -63,8 +63,7 @@ def fit(
     settings = Settings(
         effort, time_limit, holdout, fitting.parsed_threshold(threshold), positive, *network, seed, threads
     )
-    kinds = tuple(drop or ()), tuple(numeric or ()), tuple(categorical or ()), tuple(date or ())
-    roles = Roles(tuple(target), task, *kinds, weight, group, time)
+    roles = Roles.of(target, task, drop, numeric, categorical, date, weight=weight, group=group, time=time)
     fitting.check_outputs(data, out, report, holdout)
     options = shared.read_options(separator, no_header, encoding, sheet, decimal, dates, missing)
     dataset, name = fitting.read(data, roles, options, quiet=json)

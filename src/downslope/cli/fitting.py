@@ -60,22 +60,21 @@ def check_outputs(data: str, out: Path, report: Path | None, holdout: float) -> 
 
 def read(data: str, roles: "Roles", options: "ReadOptions", quiet: bool) -> tuple["Dataset", str]:
     """The rows and the table's name. Notices are given, and unless `quiet` the columns are shown."""
-    from downslope.tables.dataset import read_dataset
-    from downslope.tables.reading.files import open_table
-    from downslope.tables.report.screening import screen
+    from downslope.tables.sources import file_dataset
 
-    with open_table(data, roles.targets, options) as table:
-        dataset = read_dataset(table, roles)
-    dataset.notices += screen(dataset)
+    dataset, name = file_dataset(data, roles, options)
     if not quiet:
-        _show_columns(dataset, table.name, was_asked=roles.task is not None)
+        _show_columns(dataset, name, was_asked=roles.task is not None)
     for text in dataset.notices:
         notice(text)
-    return dataset, table.name
+    return dataset, name
 
 
 def save(dataset: "Dataset", name: str, result: "Fit", out: Path, report: Path | None) -> None:
     result.model.save(out)
+    for text in result.notices:
+        notice(text)
+    dataset.notices += result.notices
     if report and result.evaluation:
         from downslope.tables.report.page import write_report
 

@@ -1,33 +1,35 @@
 """`TabularClassifier` and `TabularRegressor`: `downslope fit` for data frames, as scikit-learn estimators."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from downslope.errors import DataWarning, InputError
+from downslope import checks
+from downslope.engine.cpu import default_threads
+from downslope.errors import InputError
 from downslope.files import PathLike
 from downslope.nn.activations import Activation
 from downslope.nn.optimizers import Optimizer
-from downslope.tables.dataset import Dataset, Roles, read_dataset
+from downslope.options import only, spelling
+from downslope.tables.dataset import Roles
 from downslope.tables.fit.fitting import fit_dataset
 from downslope.tables.fit.model import TabularModel
-from downslope.tables.reading.frames import categorical_names, cells_of, columns_of, positional_names, table_of
-from downslope.tables.reading.table import Cells, DateOrder, Decimal, ReadOptions, as_strings, as_text, unused_name
+from downslope.tables.reading.frames import cells_of
+from downslope.tables.reading.table import DateOrder, Decimal, ReadOptions, as_strings
 from downslope.tables.report.explanations import effects
-from downslope.tables.report.screening import screen
 from downslope.tables.report.summary import column_rows
 from downslope.tables.schema.columns import Floats
 from downslope.tables.settings import Effort, Settings, Task
+from downslope.tables.sources import frame_dataset, is_one_column, warn_of
+
+_ARGUMENTS_OF_FIT = {"weight": "sample_weight", "group": "groups", "time": "times"}
 
 
 class TabularEstimator(BaseEstimator):  # type: ignore[misc]
@@ -45,7 +47,7 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
         hidden, activation, optimizer: Any of these asks for plain networks in place of the built-in designs.
         epochs, batch_size, dropout: For each network.
         random_state: The seed.
-        n_jobs: The most threads to use; all cores for None or -1. It changes no result.
+        n_jobs: The most threads to use; all cores for None or -1, all but one for -2. It changes no result.
     """
 
     _task: ClassVar[Task]
@@ -86,15 +88,24 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
         """Rows with a blank y are left out. `groups` or `times`, one for each row, decide how rows are split."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        dataset = self._read(X, self._targets(y), {"weight": sample_weight, "group": groups, "time": times})
-        dataset.notices += screen(dataset)
-        for notice in dataset.notices:
-            warnings.warn(notice, DataWarning, stacklevel=2)
-        result = fit_dataset(self._labelled(dataset), self._settings())
-        self.model_ = result.model
-        self.columns_ = {row[0]: row[1] for row in column_rows(dataset.schema)}
+        settings, y = self._settings(), self._checked(y)
+        with spelling(only({name: name for name in self.get_params(deep=False)} | _ARGUMENTS_OF_FIT)):
+            roles = Roles.of((), self._task, self.drop, self.numeric, self.categorical, self.date)
+            options = ReadOptions(decimal=self.decimal, dates=self.dates, missing=as_strings(self.missing))
+            dataset, names = frame_dataset(X, roles, options, y, weight=sample_weight, group=groups, time=times)
+            warn_of(dataset.notices)
+            result = fit_dataset(dataset, settings)
+        warn_of(result.notices)
         self.metrics_ = result.evaluation and result.evaluation.metrics
         self.baseline_ = result.evaluation and result.evaluation.baseline
+        self.model_, self._is_flat = result.model, is_one_column(y)
+        self.columns_ = {row[0]: row[1] for row in column_rows(dataset.schema)}
+        self.n_features_in_ = len(dataset.schema.inputs)
+        self.__dict__.pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        if dataset.labels is not None:
+            self.classes_ = dataset.labels
         return self
 
     def fitted_model(self) -> TabularModel:
@@ -109,35 +120,8 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
         """Write a file for `downslope.load` and the command line."""
         self.fitted_model().save(path)
 
-    def _targets(self, y: Any) -> list[tuple[str, Cells]]:
-        raise NotImplementedError
-
-    def _labelled(self, dataset: Dataset) -> Dataset:
-        return dataset
-
-    def _read(self, X: Any, targets: list[tuple[str, Cells]], extras: dict[str, Any]) -> Dataset:
-        """Join the features, the targets and the rest into one table, and read it as a file is read."""
-        names, columns = columns_of(X)
-        if not columns:
-            raise InputError(f"Found 0 feature(s) (shape={np.shape(X)}) while a minimum of 1 is required.")
-        self.n_features_in_ = len(columns)
-        if names is not None:
-            self.feature_names_in_ = np.array(names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        features = names or positional_names(len(columns))
-        given = {role: cells_of(column) for role, column in extras.items() if column is not None}
-        names = list(features)
-        for name, cells in [*targets, *given.items()]:
-            names.append(unused_name(name, names))
-            columns.append(cells)
-        added = names[len(features) :]
-        kinds = as_strings(self.drop), as_strings(self.numeric), as_strings(self.categorical), as_strings(self.date)
-        coded = categorical_names(X)
-        extra_names: dict[str, Any] = dict(zip(given, added[len(targets) :], strict=True))
-        roles = Roles(tuple(added[: len(targets)]), self._task, *kinds, **extra_names, beside=tuple(added), coded=coded)
-        options = ReadOptions(decimal=self.decimal, dates=self.dates, missing=as_strings(self.missing))
-        return read_dataset(table_of(names, columns, options), roles)
+    def _checked(self, y: Any) -> Any:
+        return y
 
     def _settings(self) -> Settings:
         seed = self.random_state
@@ -147,8 +131,16 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
             positive=None if self.positive is None else str(self.positive),
             hidden=None if self.hidden is None else tuple(np.atleast_1d(self.hidden).tolist()),
             seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)),
-            threads=None if self.n_jobs == -1 else self.n_jobs,
+            threads=self._threads(),
         )
+
+    def _threads(self) -> int | None:
+        """As joblib counts them: -1 is all cores, -2 all but one."""
+        if self.n_jobs in (None, -1):
+            return None
+        if isinstance(self.n_jobs, Integral) and self.n_jobs < 0:
+            return max(1, default_threads() + 1 + self.n_jobs)
+        return checks.whole("n_jobs, unless it is negative,", self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -174,28 +166,22 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
         """As (rows, classes), in the order of `classes_`."""
         return self.fitted_model().predict_proba(X)
 
-    def _targets(self, y: Any) -> list[tuple[str, Cells]]:
-        """Labels go in as their positions in `classes_`, so that they come back exactly as given."""
-        name, series = _name_of(y), nw.from_native(y, series_only=True, pass_through=True)
-        if isinstance(series, nw.Series) and series.dtype.is_integer() and series.null_count():
-            y = series.to_list()  # NumPy would make floats of them.
-        labels = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list) else None), warn=True)
-        blanks = {"", *as_strings(self.missing)}
-        is_known = np.array([text.strip() not in blanks for text in as_text(cells_of(labels))], dtype=bool)
-        known = np.array(labels[is_known].tolist()) if labels.dtype == object else labels[is_known]
-        check_classification_targets(known)
-        self.classes_, codes = np.unique(known, return_inverse=True)
-        if self.classes_.dtype.kind == "U" and labels.dtype == object and not isinstance(y, list):
-            self.classes_ = self.classes_.astype(object)
-        cells = np.full(len(labels), "", dtype=object)
-        cells[is_known] = np.array([f"class {code:04}" for code in range(len(self.classes_))], dtype=object)[codes]
-        return [(name, cells)]
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. Labels are read as in `fit`, so a row with a blank one does not count."""
+        model = self.fitted_model()
+        codes, is_new = model.schema.targets[0].read(cells_of(self._checked(y)))
+        predicted = model.class_head("Labels").decide(model.predict_proba(X))
+        check_consistent_length(codes, predicted, sample_weight)
+        is_labelled = is_new | ~np.isnan(codes)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[is_labelled]
+        return float(np.average((predicted == codes)[is_labelled], weights=weights))
 
-    def _labelled(self, dataset: Dataset) -> Dataset:
-        texts = tuple(as_text(cells_of(self.classes_)))
-        target = replace(dataset.schema.targets[0], categories=texts, missing=as_strings(self.missing))
-        labels = tuple(self.classes_.tolist()) if self.classes_.dtype.kind in "biuf" else None
-        return replace(dataset, schema=replace(dataset.schema, targets=(target,)), labels=labels)
+    def _checked(self, y: Any) -> Any:
+        """One column, and no fractions, which are seldom meant as classes."""
+        y = y if is_one_column(y) else column_or_1d(y, warn=True)
+        if (cells := cells_of(y)).dtype.kind == "f":
+            check_classification_targets(cells[~np.isnan(cells)])
+        return y
 
 
 class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
@@ -215,17 +201,5 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
         """∂target/∂column in their own units, as (rows, targets, features), over `model_.features`."""
         return self.fitted_model().jacobian(X)
 
-    def _targets(self, y: Any) -> list[tuple[str, Cells]]:
-        self._is_flat = not isinstance(y, dict) and np.asarray(y).ndim == 1
-        if self._is_flat:
-            return [(_name_of(y), cells_of(y))]
-        names, columns = columns_of(y)
-        return list(zip(names or [f"y{i}" for i in range(len(columns))], columns, strict=True))
-
     def _shaped(self, numbers: Floats) -> Floats:
         return numbers[:, None] if numbers.ndim == 1 and not self._is_flat else numbers
-
-
-def _name_of(y: Any) -> str:
-    name = getattr(y, "name", None)
-    return name if isinstance(name, str) and name else "y"

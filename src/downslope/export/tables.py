@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.export.graph import Graph, Value
 from downslope.export.networks import through
+from downslope.tables.dataset import Schema
 from downslope.tables.fit.encoding import CALENDAR_DAYS, CLIP, Indicator, Lookup, Scaled, calendar
 from downslope.tables.fit.heads import ClassHead
 from downslope.tables.fit.model import TabularModel
@@ -21,7 +22,10 @@ def write_estimator(graph: Graph, estimator: Any) -> None:
 def write_table_model(graph: Graph, model: TabularModel) -> None:
     features = model.schema.features
     inputs = [graph.input(column.name, object if column.kind == "category" else np.float64) for column in features]
-    values = [_centred(column, cells) for column, cells in zip(features, inputs, strict=True)]
+    values = [
+        _coded(column, cells, model.schema) if column.kind == "category" else _centred(column, cells)
+        for column, cells in zip(features, inputs, strict=True)
+    ]
     encoded = [_encoded(one, values[one.position]).cast(np.float32) for one in model.encoder.inputs]
     x = graph.concatenate([column.along("Unsqueeze", [1]) for column in encoded])
     terms = [through(member.stack, x).cast(np.float64) * member.coefficient for member in model.members]
@@ -34,14 +38,21 @@ def write_table_model(graph: Graph, model: TabularModel) -> None:
         graph.output("prediction", numbers, len(head.means))
 
 
+def _coded(column: Column, cells: Value, schema: Schema) -> Value:
+    """As `Column.read`. ONNX can only look text up, so it gets the spellings of training and the likeliest others."""
+    texts = ["", " ", "0", "1", "0.0", "1.0", "True", "False", *column.missing]
+    texts += [text for name, text in schema.spellings if name == column.name]
+    for text in column.categories:
+        texts += [text, f" {text}", f"{text} ", text.lower(), text.upper(), text.title(), f"{text}.0", text.lstrip("0")]
+    distinct = np.array(list(dict.fromkeys(texts)), object)
+    codes, is_new = column.read(distinct)
+    table = {"keys_strings": distinct[~is_new].tolist(), "values_floats": codes[~is_new].tolist()}
+    unknown = float(len(column.categories))
+    return cells.apply("LabelEncoder", dtype=np.float32, domain="ai.onnx.ml", default_float=unknown, **table)
+
+
 def _centred(column: Column, cells: Value) -> Value:
-    """As `Column.read` and `Column.centred`: codes or centred numbers, with NaN for what is missing."""
-    if column.kind == "category":
-        codes = {text: float(code) for code, text in enumerate(column.categories)}
-        codes |= dict.fromkeys(("", *column.missing), np.nan)
-        table = {"keys_strings": list(codes), "values_floats": list(codes.values())}
-        unknown = float(len(column.categories))
-        return cells.apply("LabelEncoder", dtype=np.float32, domain="ai.onnx.ml", default_float=unknown, **table)
+    """As `Column.read` and `Column.centred`, with NaN for what is missing."""
     is_missing = cells.apply("IsNaN", dtype=bool)
     for declared in column.missing_numbers:
         is_missing = is_missing.apply("Or", cells.apply("Equal", declared, dtype=bool))

@@ -15,7 +15,7 @@ from downslope.engine import Array
 from downslope.engine.language.words import Part, Real, View, simd
 from downslope.engine.runtime.buffers import Batch
 from downslope.engine.runtime.plan import Job
-from downslope.nn.initializers import Initializer
+from downslope.nn.initializers import Initializer, SmallRandom
 from downslope.nn.parameters import Parameter, Tensors
 from downslope.nn.tape import Layer, Tape
 
@@ -70,7 +70,8 @@ class Embedding(Layer):
         shape = len(self.ramps), self.ramps.shape[1] * PER_NUMBER
         weights = [Parameter(self.weights, shape, _FirstRampOnly(), **factors)] if len(self.ramps) else []
         sizes = enumerate(self.category_sizes)
-        return weights + [Parameter(self.table(i), (size, PER_CATEGORY), **factors) for i, size in sizes]
+        start = SmallRandom(0.1)  # From zeros, a network of categories alone would get no gradient.
+        return weights + [Parameter(self.table(i), (size, PER_CATEGORY), start, **factors) for i, size in sizes]
 
     def forward(self, tape: Tape, x: Batch) -> tuple[Batch, Batch]:
         if x.n_units != self.n_inputs:

@@ -1,28 +1,25 @@
 """`downslope.sweep`: the command of that name, for a file or a data frame."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from difflib import get_close_matches
 from inspect import signature
 from typing import Any, Literal, get_args
 
-import narwhals as nw
 import numpy as np
 
-from downslope.errors import DataWarning, InputError, require_extra, suggestion
+from downslope.errors import InputError, require_extra, suggestion
 from downslope.files import PathLike
 from downslope.nn.training import live_bar
 from downslope.search.journal import check_journal
 from downslope.search.results import Sweep
 from downslope.search.settings import SweepSettings
-from downslope.tables.dataset import Dataset, Roles, read_dataset
-from downslope.tables.reading.files import open_table
-from downslope.tables.reading.frames import categorical_names, cells_of, columns_of, positional_names, table_of
-from downslope.tables.reading.table import Cells, ReadOptions, as_strings, unused_name
-from downslope.tables.report.screening import screen
+from downslope.tables.dataset import Dataset, Roles
+from downslope.tables.reading.table import ReadOptions, as_strings
 from downslope.tables.settings import Settings, Task
+from downslope.tables.sources import file_dataset, frame_dataset, warn_of
 from downslope.workers import Scheduler
 
 Names = str | Sequence[str]
@@ -87,17 +84,17 @@ def sweep(
     for role, name in (("weight", weight), ("group", group), ("time", time)):
         if not (name is None or (isinstance(name, str) and name)):
             raise InputError(f"{role} must be the name of a column of the data, not {_brief(name)}. {_UNNAMED}")
-    roles = Roles(
-        (), task, as_strings(drop), as_strings(numeric), as_strings(categorical), as_strings(date), weight, group, time
-    )
-    read = _read_file if isinstance(data, str | os.PathLike) else _read_frame
-    dataset = read(data, target, roles, _read_options(reading))
-    for notice in dataset.notices + screen(dataset):
-        warnings.warn(notice, DataWarning, stacklevel=2)
-    if not progress:
-        return sweep_dataset(dataset, settings, search, scheduler, journal)
-    with live_bar() as update:
-        return sweep_dataset(dataset, settings, search, scheduler, journal, lambda share: update(completed=share))
+    roles = Roles.of((), task, drop, numeric, categorical, date, weight=weight, group=group, time=time)
+    dataset = _read(data, target, roles, _read_options(reading))
+    warn_of(dataset.notices)
+    with live_bar() if progress else nullcontext(_no_bar) as update:
+        found = sweep_dataset(dataset, settings, search, scheduler, journal, lambda share: update(completed=share))
+    warn_of(found.fit.notices)
+    return found
+
+
+def _no_bar(completed: float) -> None:
+    pass
 
 
 def _brief(value: Any) -> str:
@@ -125,57 +122,15 @@ def _are_names(target: Any) -> bool:
     return bool(names) and all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
 
 
-def _read_file(path: PathLike, target: Any, roles: Roles, options: ReadOptions) -> Dataset:
-    if not _are_names(target):
-        raise InputError("With a file, target must be the name of a column, or a list of names.")
-    with open_table(path, as_strings(target), options) as table:
-        return read_dataset(table, replace(roles, targets=as_strings(target)))
-
-
-def _read_frame(data: Any, target: Any, roles: Roles, options: ReadOptions) -> Dataset:
-    names, columns = columns_of(data)
-    names = names or positional_names(len(columns))
-    roles = replace(roles, coded=categorical_names(data))
+def _read(data: Any, target: Any, roles: Roles, options: ReadOptions) -> Dataset:
+    is_file = isinstance(data, str | os.PathLike)
     if _are_names(target):
-        dataset = read_dataset(table_of(names, columns, options), replace(roles, targets=as_strings(target)))
-        position = names.index(dataset.schema.targets[0].name)
-        return _labelled(dataset, _column_at(data, position))
-    if np.ndim(target) != 1:
+        roles = replace(roles, targets=as_strings(target))
+        return (file_dataset if is_file else frame_dataset)(data, roles, options)[0]
+    if is_file:
+        raise InputError("With a file, target must be the name of a column, or a list of names.")
+    if target is None or np.isscalar(target):
         raise InputError(
-            f"target must be a column's name, a list of names, or one value for each row, not {_brief(target)}. "
-            f"{_UNNAMED}"
+            f"target must be a column's name, a list of names, or one value for each row, not {target!r}. {_UNNAMED}"
         )
-    cells = cells_of(target)
-    name = unused_name(str(getattr(target, "name", None) or "y"), names)
-    table = table_of([*names, name], [*columns, cells], options)
-    _refuse_a_copy(cells, getattr(target, "name", None), dict(zip(names, columns, strict=True)), roles)
-    return _labelled(read_dataset(table, replace(roles, targets=(name,))), target)
-
-
-def _refuse_a_copy(target: Cells, name: Any, columns: dict[str, Cells], roles: Roles) -> None:
-    """`sweep(frame, frame["y"])` would learn the target from itself."""
-    twin = None if name in roles.drop else columns.get(name)
-    if twin is not None and np.array_equal(twin, target, equal_nan=object not in (twin.dtype, target.dtype)):
-        raise InputError(f'The data still holds the target, "{name}". Pass its name as the target, or drop the column.')
-
-
-def _column_at(data: Any, position: int) -> Any:
-    if isinstance(data, Mapping):
-        return list(data.values())[position]
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    return frame[:, position].to_numpy() if isinstance(frame, nw.DataFrame) else np.asarray(data)[:, position]
-
-
-def _labelled(dataset: Dataset, column: Any) -> Dataset:
-    """Classes that were given as numbers or booleans are predicted as such, and not as their text."""
-    if dataset.schema.task == "regression":
-        return dataset
-    target, values = dataset.schema.targets[0], np.asarray(column)
-    if values.dtype == object:  # as booleans with blanks are
-        is_known = ~np.isnan(target.read(cells_of(column)).values)
-        values = np.array(values[is_known].tolist())
-    if values.dtype.kind not in "biuf":
-        return dataset
-    distinct = np.unique(values)
-    by_code = dict(zip(target.read(cells_of(distinct)).values.tolist(), distinct.tolist(), strict=True))
-    return replace(dataset, labels=tuple(by_code[code] for code in range(len(target.categories))))
+    return frame_dataset(data, roles, options, target)[0]

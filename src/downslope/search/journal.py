@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from downslope.described import restore
 from downslope.errors import OutputError
 from downslope.files import PathLike, check_writable
 from downslope.search.space import Point
@@ -39,10 +40,10 @@ class Journal:
         self._known: dict[str, Outcome] = {}
         if path and Path(path).is_file():
             for line in Path(path).read_bytes().splitlines():
-                with suppress(ValueError, KeyError, TypeError):  # the header, or a line that a crash cut short
+                with suppress(ValueError, KeyError, TypeError):  # the header, or a line that was cut short or spoiled
                     entry = json.loads(line)
                     if entry["digest"] == self._digest:
-                        self._known[json.dumps(entry["settings"])] = Outcome(**entry["outcome"])
+                        self._known[json.dumps(entry["settings"])] = restore(Outcome, entry["outcome"])
 
     def find(self, point: Point) -> Outcome | None:
         return self._known.get(json.dumps(point))
@@ -60,7 +61,7 @@ class Journal:
 
 
 def _digest_of(material: Material) -> str:
-    dataset, (_, folds) = material.dataset, material.stage(0)
+    dataset, (_, folds) = material.holdout.dataset, material.stage(0)
     digest = hashlib.sha256(repr((version("downslope"), material.settings.seed, dataset.schema)).encode())
     for array in (dataset.values, dataset.y, dataset.weights, *folds):
         if array is not None:

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from time import perf_counter
 
 from downslope.engine.cpu import default_threads
@@ -17,10 +18,9 @@ from downslope.search.space import Point, Space
 from downslope.search.trials import Material, Trained, outcome_of, train_on_folds
 from downslope.tables.dataset import Dataset
 from downslope.tables.fit.designs import blueprint_for
-from downslope.tables.fit.evaluation import Evaluation
-from downslope.tables.fit.fitting import Fit, usable_rows
+from downslope.tables.fit.ensemble import Blend
+from downslope.tables.fit.fitting import Holdout
 from downslope.tables.fit.model import TabularModel
-from downslope.tables.fit.splits import splitter_for
 from downslope.tables.settings import Settings
 from downslope.workers import Scheduler, workers_for
 from downslope.workers.threads import Workers
@@ -34,21 +34,16 @@ def sweep_dataset(
     journal: PathLike | None = None,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Sweep:
-    rows, splitter = usable_rows(dataset), splitter_for(dataset)
-    searched, held = splitter.hold_out(rows, settings.holdout, settings.seed) if settings.holdout else (rows, None)
-    material = Material(dataset, splitter, settings, search.folds, (rows,) if held is None else (searched, rows))
+    holdout = Holdout.of(dataset, settings)
+    material = Material(holdout, settings, search.folds)
     n_folds, book = len(material.stage(0)[1]), Journal(journal, material)
     with workers_for(material, settings.threads or default_threads(), scheduler) as workers:
         run = _Run(material, search, workers, book, progress)
         trials = sorted(run.trials(), key=lambda trial: math.inf if trial.outcome.loss is None else trial.outcome.loss)
         best = [trial for trial in trials[: search.ensemble] if trial.outcome.loss is not None]
-        model, evaluation = run.model(best, 0), None
-        if held is not None:
-            weights = None if dataset.weights is None else dataset.weights[held]
-            evaluation = Evaluation(model, dataset.values[held], dataset.y[held], weights)
-            model = run.model(best, 1)
+        fit = holdout.fit(partial(run.blend, best))
     progress(1)
-    return Sweep(Fit(model, evaluation, splitter.description), trials, _shares(model, best), n_folds, run.n_resumed)
+    return Sweep(fit, trials, _shares(fit.model, best), n_folds, run.n_resumed)
 
 
 @dataclass
@@ -89,7 +84,7 @@ class _Run:
         train_on_folds(self.workers, self.material, 0, [points[i] for i in missing], record)
         return [Trial(first + i, point, outcomes[i]) for i, point in enumerate(points)]
 
-    def model(self, best: Sequence[Trial], stage: int) -> TabularModel:
+    def blend(self, best: Sequence[Trial], stage: int) -> Blend:
         """Train these trials' networks on the rows of a stage, and blend them."""
         results: dict[int, list[Trained]] = {}
 
@@ -113,7 +108,7 @@ class _Run:
 
     def _advance(self, n_trials: int) -> None:
         self.n_done += n_trials
-        n_final = min(self.search.ensemble, self.search.trials) * len(self.material.stages)
+        n_final = min(self.search.ensemble, self.search.trials) * len(self.material.holdout.stages)
         self.progress(self.n_done / (self.search.trials + n_final))
 
 

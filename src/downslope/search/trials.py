@@ -5,21 +5,23 @@ from dataclasses import dataclass, field
 from functools import partial
 from threading import Event, Lock
 from time import perf_counter
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
+from downslope.described import NotNegative
 from downslope.errors import DivergedError
 from downslope.search.space import Point, design_of
-from downslope.tables.dataset import Dataset
 from downslope.tables.fit.calibration import best_sharpness
 from downslope.tables.fit.designs import Design
 from downslope.tables.fit.encoding import Matrix
 from downslope.tables.fit.ensemble import Workbench
+from downslope.tables.fit.fitting import Holdout
 from downslope.tables.fit.heads import ClassHead
 from downslope.tables.fit.members import Member
 from downslope.tables.fit.metrics import regression_scores
-from downslope.tables.fit.splits import Rows, Splitter
+from downslope.tables.fit.splits import Rows
 from downslope.tables.settings import Settings
 from downslope.workers.threads import Workers
 
@@ -28,10 +30,10 @@ _building = Lock()
 
 @dataclass(frozen=True)
 class Outcome:
-    loss: float | None
+    loss: NotNegative | None
     """Log loss, or the mean squared error of standardized targets. It is None if a network diverged."""
-    scores: dict[str, float | None]
-    seconds: float
+    scores: dict[Annotated[str, Meta(pattern="^(accuracy|r2|rmse)$")], float | None]
+    seconds: NotNegative
     """Of training, summed over the folds."""
 
 
@@ -47,12 +49,9 @@ class Trained:
 class Material:
     """What every task needs. It travels unencoded, and so only once: each process encodes the rows of a stage."""
 
-    dataset: Dataset
-    splitter: Splitter
+    holdout: Holdout
     settings: Settings
     n_folds: int
-    stages: tuple[Rows, ...]
-    """The rows to search on and then, if some were held out, all rows."""
     _ready: dict[int, tuple[Workbench, list[Rows]]] = field(default_factory=dict)
 
     def stage(self, number: int) -> tuple[Workbench, list[Rows]]:
@@ -60,8 +59,8 @@ class Material:
         with _building:
             if number not in self._ready:
                 self._ready.clear()
-                bench = Workbench(self.dataset, self.stages[number], self.settings)
-                self._ready[number] = bench, bench.folds(self.splitter, self.n_folds)
+                bench = Workbench(self.holdout.dataset, self.holdout.stages[number], self.settings)
+                self._ready[number] = bench, bench.folds(self.holdout.splitter, self.n_folds)
             return self._ready[number]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -123,7 +122,7 @@ def outcome_of(results: Sequence[Trained], bench: Workbench, folds: Sequence[Row
     if len(parts) < len(results):
         return Outcome(None, {}, seconds)
     dataset, rows, outputs = bench.dataset, np.concatenate(folds), np.concatenate(parts).astype(np.float64)
-    y, weights = dataset.y[rows], None if dataset.weights is None else dataset.weights[rows]
+    y, weights = dataset.y[rows], dataset.weights_of(rows)
     if isinstance(bench.head, ClassHead):
         codes = y[:, 0].astype(np.intp)
         accuracy = float(np.average(outputs.argmax(axis=1) == codes, weights=weights))

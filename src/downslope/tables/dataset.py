@@ -1,20 +1,23 @@
 """Reading a table for training: one pass to learn what the columns mean, and one to turn them into numbers."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from downslope.errors import InputError, TooLargeError
-from downslope.tables.reading.table import Cells, Chunk, Table, as_text, counted, tidy
+from downslope.options import advice, option
+from downslope.tables.reading.table import Cells, Chunk, Table, as_strings, as_text, counted, tidy
 from downslope.tables.schema.columns import Column, Floats, Kind, category_key, file_decimal
 from downslope.tables.schema.inference import MOST_LABELS, Inference, LeftOut, is_id_name
 from downslope.tables.schema.tally import Tally, centred_matrix
 from downslope.tables.settings import Task
-from downslope.tables.targets import Classes, Label, choose_task, numeric_target
+from downslope.tables.targets import Classes, blank_labels, choose_task, numeric_target
 
 LEAST_ROWS = 4
 SAMPLE_CELLS = 700_000  # Python keeps most of the memory that their strings took.
+MOST_SPELLINGS = 100_000
 Integers = NDArray[np.int64]
 
 
@@ -35,12 +38,22 @@ class Roles:
     """Columns that came beside the data, as an estimator's arguments do, and so will not come with new rows."""
     coded: tuple[str, ...] = ()
     """Columns that a data frame stores as categories. Unlike `categorical` ones, they may prove to be IDs."""
+    has_nulls: bool = False
+    """Whether the data can hold a blank as such, as Python's can. A label such as "NA" is then a class."""
 
     def __post_init__(self) -> None:
         if self.task == "classification" and len(self.targets) > 1:
             raise InputError("Classification takes one target. Several targets must all be numbers.")
         if self.group and self.time:
             raise InputError("Split by group or by time, not by both.")
+
+    @classmethod
+    def of(
+        cls, targets: Any, task: Task | None, drop: Any, numeric: Any, categorical: Any, date: Any, **single: Any
+    ) -> "Roles":
+        """From a user's arguments, each of which names no column, one or several."""
+        kinds = as_strings(drop), as_strings(numeric), as_strings(categorical), as_strings(date)
+        return cls(as_strings(targets), task, *kinds, **single)
 
     def spelled_as_in(self, table: Table) -> "Roles":
         def many(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -54,8 +67,8 @@ class Roles:
         for name in lists["targets"]:
             if any(name in lists[key] for key in ("drop", "numeric", "categorical", "dates")):
                 raise InputError(
-                    f'Column "{name}" is a target, so it cannot be dropped or read as a feature. '
-                    "Give --task to say whether it holds classes or numbers."
+                    f'Column "{name}" is a target, so it cannot be dropped or read as a feature.'
+                    + advice("Give {} to say whether it holds classes or numbers.", option("task"))
                 )
         return replace(self, **lists, **single)  # type: ignore[arg-type]
 
@@ -74,6 +87,13 @@ class Schema:
     left_out: tuple[LeftOut, ...]
     inputs: tuple[str, ...]
     """The names of all columns but the targets, in order, for data that comes without names."""
+    spellings: tuple[tuple[str, str], ...] = ()
+    """A column's name and a cell, for other ways in which training spelled its categories. Exports cannot parse."""
+
+    def __post_init__(self) -> None:
+        names = [column.name for column in self.features] + [out.name for out in self.left_out]
+        if sorted(names) != sorted(set(self.inputs)):
+            raise InputError("its columns do not fit together")
 
 
 @dataclass
@@ -91,8 +111,11 @@ class Dataset:
     ids: dict[str, Integers] = field(default_factory=dict)
     """For each column that may tie rows together, a number that is equal where the cells are."""
     notices: list[str] = field(default_factory=list)
-    labels: tuple[Label, ...] | None = None
-    """What to predict for each class, where that is not its text."""
+    labels: NDArray[Any] | None = None
+    """Each class as it was given, for data that came from Python."""
+
+    def weights_of(self, rows: NDArray[np.intp]) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
 
 
 def read_dataset(table: Table, roles: Roles) -> Dataset:
@@ -151,6 +174,7 @@ class _Reader:
     def __init__(self, table: Table, roles: Roles, sample: list[Cells], n_rows: int) -> None:
         self.table, self.roles, self.tally = table, roles, Tally()
         self.parts: dict[tuple[str, str], list[np.ndarray]] = {}
+        self.spellings: set[tuple[str, str]] = set()
         inference = Inference(table, file_decimal(cells[:200] for cells in sample), len(sample[0]) == n_rows)
         cells = dict(zip(table.columns, sample, strict=True))
         self._settle_targets(inference, [cells[name] for name in roles.targets])
@@ -175,7 +199,8 @@ class _Reader:
         self.task, self.reason = (task, "as asked") if task else choose_task(inference, names, samples)
         self.classes, self.targets = None, []
         if self.task == "classification":
-            self.classes = Classes.like(names[0], samples[0], self.table.options.missing)
+            marks = () if self.roles.has_nulls else blank_labels(samples[0])
+            self.classes = Classes(names[0], frozenset(("", *marks, *self.table.options.missing)))
         else:
             self.targets = [numeric_target(inference, *pair) for pair in zip(names, samples, strict=True)]
 
@@ -193,8 +218,9 @@ class _Reader:
         self.left_out = [column for column in columns if isinstance(column, LeftOut)]
         if not self.features:
             why = "".join(f' "{out.name}" is {out.reason}.' for out in self.left_out[:5])
-            advice = " Give --numeric or --categorical to use an ID." if any(o.is_id for o in self.left_out) else ""
-            raise InputError(f"{self.table.name} has no column to predict from.{why}{advice}")
+            remedy = advice("Give {} or {} to use an ID.", option("numeric"), option("categorical"))
+            has_ids = any(out.is_id for out in self.left_out)
+            raise InputError(f"{self.table.name} has no column to predict from.{why}{remedy if has_ids else ''}")
 
     def _targets(self, cells: dict[str, Cells], tally: Tally) -> Floats:
         if self.classes:
@@ -219,6 +245,8 @@ class _Reader:
             tally = Tally() if column.kind == "category" else self.tally
             values.append(tally.read(column, cells[column.name]).values)
             self.tally.add(column, "An infinite value", "treated as extreme", cells[column.name], np.isinf(values[-1]))
+            if column.kind == "category" and len(self.spellings) < MOST_SPELLINGS:
+                self.spellings |= _other_spellings(column, cells[column.name], values[-1])
         return centred_matrix(self.features, values)
 
     def finish(self, values: NDArray[np.float32], n_dropped: int) -> Dataset:
@@ -227,14 +255,15 @@ class _Reader:
         if self.classes:
             target, y = self.classes.in_order(y)
             targets = [target]
-        notices = self.table.notices + self.tally.notices()
+        notices = self.table.notices + self.tally.notices() + (self.classes.notices() if self.classes else [])
         if n_dropped:
             notices.append(f"Left out {counted(n_dropped, 'row')} with no value for the target.")
         if not self.classes and _ends_in_total(y):
             notices.append("Left out the last row, whose target is the total of all the others.")
             values, y, whole = values[:-1], y[:-1], {key: part[:-1] for key, part in whole.items()}
         inputs = tuple(name for name in self.table.columns if name not in self.roles.targets + self.roles.beside)
-        schema = Schema(self.task, tuple(targets), tuple(self.features), tuple(self.left_out), inputs)
+        spellings = tuple(sorted(self.spellings))
+        schema = Schema(self.task, tuple(targets), tuple(self.features), tuple(self.left_out), inputs, spellings)
         dataset = Dataset(schema, self.reason, values, y, notices=notices)
         dataset.ids = {name: _numbered(whole["id", name]) for name in self.id_names}
         if self.weight:
@@ -244,6 +273,12 @@ class _Reader:
             if n_blank := int(np.isnan(dataset.times).sum()):
                 raise InputError(f'Cannot split by time: "{self.time.name}" has no time in {counted(n_blank, "row")}.')
         return dataset
+
+
+def _other_spellings(column: Column, cells: Cells, codes: Floats) -> set[tuple[str, str]]:
+    """Of the categories that the column lists, and of blanks."""
+    known = set(as_text(cells[codes != len(column.categories)]))
+    return {(column.name, text) for text in known.difference(column.categories, [""])}
 
 
 def _ends_in_total(y: Floats) -> bool:

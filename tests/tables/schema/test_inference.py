@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from downslope.errors import InputError
-from downslope.tables.report.screening import screen
+from downslope.tables.screening import screen
 
 NAN = np.nan
 
@@ -131,7 +131,7 @@ def test_a_stand_in_for_missing_is_pointed_at_and_can_be_declared(load):
     content = "x;y\n" + "".join(f"{a};{b}\n".replace(".", ",") for a, b in x)
     assert screen(load(content)) == [
         '-200 is frequent and far from the other values in "x", "y". '
-        "If it stands for a missing value, give --missing=-200."
+        "If it stands for a missing value, give missing=-200."
     ]
     declared = load(content, options={"missing": ("-200",)})
     assert (len(declared.y), np.isnan(declared.values).sum(), screen(declared)) == (90, 5, [])

@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
+from downslope.described import Count
 from downslope.tables.fit.splits import Rows
 from downslope.tables.reading.table import fold
-from downslope.tables.schema.columns import Column, Floats
+from downslope.tables.schema.columns import LARGEST, Column, Floats
 
 Matrix = NDArray[np.float32]
 Part = Literal["value", "month", "day", "weekday", "hour"]
+Centred = Annotated[float, Meta(ge=-2 * LARGEST, le=2 * LARGEST)]
 
 CLIP = 3.0
 MOST_INDICATORS = 16
@@ -51,11 +54,11 @@ def part_of(values: Floats, part: Part, origin: float) -> Floats:
 class Scaled:
     """A number less its median, over its interquartile range, clipped smoothly to ±3. A blank becomes 0."""
 
-    position: int
+    position: Count
     part: Part
     origin: float
-    median: float
-    scale: float
+    median: Centred
+    scale: Annotated[float, Meta(ge=1e-50)]
 
     def encode(self, values: Floats) -> Floats:
         z = self._standard(values)
@@ -73,8 +76,8 @@ class Scaled:
 class Indicator:
     """1 where a column has this category or, for a code of None, is blank."""
 
-    position: int
-    code: int | None
+    position: Count
+    code: Count | None
 
     def encode(self, values: Floats) -> NDArray[Any]:
         return np.isnan(values) if self.code is None else np.equal(values, self.code)
@@ -84,8 +87,8 @@ class Indicator:
 class Lookup:
     """A category's row in an embedding table. Rare, new and blank ones share row 0."""
 
-    position: int
-    codes: tuple[int, ...]
+    position: Count
+    codes: tuple[Count, ...]
     """The categories that have rows of their own, from row 1 on, in rising order."""
 
     def encode(self, values: Floats) -> NDArray[Any]:
@@ -96,9 +99,9 @@ class Lookup:
 class Seen:
     """What a column held in training, in centred values."""
 
-    low: float
-    typical: float
-    high: float
+    low: Centred
+    typical: Centred
+    high: Centred
     has_blanks: bool
 
 

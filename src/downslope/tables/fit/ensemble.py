@@ -1,7 +1,7 @@
 """Fitting an ensemble: train each design on several folds, then blend and calibrate on the rows that each left out."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,12 +16,21 @@ from downslope.tables.fit.members import Member
 from downslope.tables.fit.model import TabularModel
 from downslope.tables.fit.splits import Rows, Splitter
 from downslope.tables.fit.training import Problem, Training, train_all
+from downslope.tables.reading.table import quoted
 from downslope.tables.schema.columns import Floats
 from downslope.tables.settings import Settings
+from downslope.tables.targets import Label
 
 _ROWS_FOR_KNOTS = 20_000
 _OUTPUTS_FOR_BLENDING = 400_000
 _BLEND_STEPS = 10
+
+
+@dataclass(frozen=True)
+class Blend:
+    model: TabularModel
+    notices: tuple[str, ...]
+    """What validation has shown."""
 
 
 class Workbench:
@@ -52,26 +61,28 @@ class Workbench:
             self._ramps[n_bins] = ramps_for(self._numbers if n_bins else self._numbers[:, :0], n_bins)
         return Training(self.problem, design, self._ramps[n_bins], self.rows, fold, seed)
 
-    def assemble(self, trained: list[Member], folds: list[Rows], fold_outputs: list[Matrix]) -> TabularModel:
+    def assemble(self, trained: list[Member], folds: list[Rows], fold_outputs: list[Matrix]) -> Blend:
         """Blend and calibrate. The members and their outputs come design by design, and within that fold by fold."""
         dataset, head, unseen = self.dataset, self.head, np.concatenate(folds)
         by_design = np.concatenate(fold_outputs).reshape(len(trained) // len(folds), len(unseen), -1)
         picks = self.generator.permutation(len(unseen))[: _OUTPUTS_FOR_BLENDING // by_design.shape[2]]
         unseen, outputs = unseen[picks], by_design[:, picks].astype(np.float64)
-        weights = None if dataset.weights is None else dataset.weights[unseen]
+        y, weights = dataset.y[unseen], dataset.weights_of(unseen)
         factors = _blend(outputs, self.problem.targets[unseen].astype(np.float64), weights, isinstance(head, ClassHead))
-        head = _calibrated(head, np.tensordot(factors, outputs, 1), dataset.y[unseen], weights, self.settings)
+        answers = head.finish(np.tensordot(factors, outputs, 1))
+        head = _calibrated(head, answers, y, weights, self.settings)
         members = [
             replace(member, coefficient=float(factor) / len(folds))
             for member, factor in zip(trained, np.repeat(factors, len(folds)), strict=True)
             if factor
         ]
-        return TabularModel(dataset.schema, self.encoder, members, head)
+        model = TabularModel(dataset.schema, self.encoder, members, head)
+        return Blend(model, _unlearned(model, answers, y, weights))
 
 
 def fit_ensemble(
     dataset: Dataset, rows: Rows, splitter: Splitter, settings: Settings, progress: Callable[[float], None]
-) -> TabularModel:
+) -> Blend:
     """A model that owes nothing to the rows outside `rows`."""
     bench = Workbench(dataset, rows, settings)
     blueprint = blueprint_for(settings, len(rows), len(bench.encoder.numbers))
@@ -86,7 +97,7 @@ def fit_ensemble(
 
 
 def _first_head(dataset: Dataset, rows: Rows, settings: Settings) -> ClassHead | NumberHead:
-    y, weights = dataset.y[rows], None if dataset.weights is None else dataset.weights[rows]
+    y, weights = dataset.y[rows], dataset.weights_of(rows)
     labels = dataset.schema.targets[0].categories
     if len(labels) != 2 and (settings.threshold is not None or settings.positive is not None):
         raise InputError("A threshold and a positive class are for a target with two classes.")
@@ -101,7 +112,9 @@ def _first_head(dataset: Dataset, rows: Rows, settings: Settings) -> ClassHead |
         positive = int(code)
     elif len(labels) == 2:
         positive = int(dataset.y.mean() <= 0.5)  # the rarer, by all rows, so that each fit of a table has the same
-    return ClassHead(dataset.labels or labels, tuple((counts / counts.sum()).tolist()), positive)
+    given = () if dataset.labels is None else tuple(dataset.labels.tolist())
+    is_storable = given and all(isinstance(label, Label) for label in given)  # as dates are not
+    return ClassHead(given if is_storable else labels, tuple((counts / counts.sum()).tolist()), positive)
 
 
 def _problem(dataset: Dataset, encoder: Encoder, head: ClassHead | NumberHead) -> Problem:
@@ -137,11 +150,27 @@ def _blend(outputs: Floats, targets: Floats, weights: Floats | None, is_classes:
 
 
 def _calibrated(
-    head: ClassHead | NumberHead, outputs: Floats, y: Floats, weights: Floats | None, settings: Settings
+    head: ClassHead | NumberHead, answers: Floats, y: Floats, weights: Floats | None, settings: Settings
 ) -> ClassHead | NumberHead:
-    answers = head.finish(outputs)
     if isinstance(head, NumberHead):
         return replace(head, spreads=tuple(Spread.of(*pair, weights) for pair in zip(y.T, answers.T, strict=True)))
     if settings.threshold == "f1":
         return replace(head, threshold=best_f1_threshold(y[:, 0] == head.positive, answers[:, head.positive], weights))
     return replace(head, threshold=settings.threshold)
+
+
+def _unlearned(model: TabularModel, answers: Floats, y: Floats, weights: Floats | None) -> tuple[str, ...]:
+    """A notice of the targets whose gain over the baseline is small and within two standard errors."""
+    head = model.head
+    by_chance = head.losses(np.broadcast_to(head.baseline, answers.shape), y)
+    gains = by_chance - head.losses(answers, y)
+    shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+    gain = shares @ gains
+    doubt = 2 * np.sqrt(shares**2 @ (gains - gain) ** 2)
+    is_unlearned = gain <= np.minimum(doubt, shares @ by_chance / 5)
+    names = [target.name for target, flag in zip(model.schema.targets, is_unlearned, strict=True) if flag]
+    notice = (
+        f"In validation the model predicts {quoted(names)} no better than a baseline that ignores the other columns. "
+        "They may say little about it, or there may be too few rows."
+    )
+    return (notice,) if names else ()

@@ -1,4 +1,4 @@
-"""The whole fit, for the command line and the estimators alike: test on held-out rows, then fit on all."""
+"""The whole fit, for the command, the estimators and the sweep alike: test on held-out rows, then fit on all."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,10 +8,10 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.dataset import Dataset, check_enough
-from downslope.tables.fit.ensemble import fit_ensemble
+from downslope.tables.fit.ensemble import Blend, fit_ensemble
 from downslope.tables.fit.evaluation import Evaluation
 from downslope.tables.fit.model import TabularModel
-from downslope.tables.fit.splits import Rows, splitter_for
+from downslope.tables.fit.splits import Rows, Splitter, splitter_for
 from downslope.tables.settings import Settings
 
 
@@ -22,29 +22,52 @@ class Fit:
     evaluation: Evaluation | None
     """Of another model, made in the same way without the rows that it is scored on."""
     split: str
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """The rows that each model of a fit may see."""
+
+    dataset: Dataset
+    splitter: Splitter
+    stages: tuple[Rows, ...]
+    """If some rows are held out, the others; and then all rows."""
+    held: Rows | None
+
+    @classmethod
+    def of(cls, dataset: Dataset, settings: Settings) -> "Holdout":
+        rows, splitter = _usable_rows(dataset), splitter_for(dataset)
+        if not settings.holdout:
+            return cls(dataset, splitter, (rows,), None)
+        fitted, held = splitter.hold_out(rows, settings.holdout, settings.seed)
+        return cls(dataset, splitter, (fitted, rows), held)
+
+    def fit(self, fit_stage: Callable[[int], Blend]) -> Fit:
+        """Make a model for each stage, by its number. The first is tested, and the last is kept."""
+        blends = [fit_stage(number) for number in range(len(self.stages))]
+        dataset, held, evaluation = self.dataset, self.held, None
+        if held is not None:  # The held-out rows are copied only now, when training has given its memory back.
+            evaluation = Evaluation(blends[0].model, dataset.values[held], dataset.y[held], dataset.weights_of(held))
+        return Fit(blends[-1].model, evaluation, self.splitter.description, blends[-1].notices)
 
 
 def fit_dataset(dataset: Dataset, settings: Settings, progress: Callable[[float], None] = lambda share: None) -> Fit:
     began = perf_counter()
-    rows, splitter = usable_rows(dataset), splitter_for(dataset)
+    holdout = Holdout.of(dataset, settings)
+    sizes = [len(rows) for rows in holdout.stages]
 
-    def fit(some: np.ndarray, start: float, end: float) -> TabularModel:
-        """One ensemble, as the part of the job from `start` to `end`."""
+    def fit_stage(number: int) -> Blend:
+        """Each stage gets its rows' share of the time, and of the progress."""
+        start, end = sum(sizes[:number]) / sum(sizes), sum(sizes[: number + 1]) / sum(sizes)
         seconds = settings.time_limit and max(settings.time_limit * end - (perf_counter() - began), 0.01)
-        timed = replace(settings, time_limit=seconds)
-        return fit_ensemble(dataset, some, splitter, timed, lambda share: progress(start + share * (end - start)))
+        rows, timed = holdout.stages[number], replace(settings, time_limit=seconds)
+        return fit_ensemble(dataset, rows, holdout.splitter, timed, lambda done: progress(start + done * (end - start)))
 
-    if not settings.holdout:
-        return Fit(fit(rows, 0, 1), None, splitter.description)
-    fitted, held = splitter.hold_out(rows, settings.holdout, settings.seed)
-    midway = len(fitted) / (len(fitted) + len(rows))
-    tested, final = fit(fitted, 0, midway), fit(rows, midway, 1)
-    # The held-out rows are copied only now, when training has given its memory back.
-    weights = None if dataset.weights is None else dataset.weights[held]
-    return Fit(final, Evaluation(tested, dataset.values[held], dataset.y[held], weights), splitter.description)
+    return holdout.fit(fit_stage)
 
 
-def usable_rows(dataset: Dataset) -> Rows:
+def _usable_rows(dataset: Dataset) -> Rows:
     """Those that have a weight, once it is clear that something can be learned from them."""
     rows = np.arange(len(dataset.y)) if dataset.weights is None else np.flatnonzero(dataset.weights)
     check_enough(len(rows))

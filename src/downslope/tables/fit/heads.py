@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.described import Positive, Share
 from downslope.errors import InputError
 from downslope.tables.fit.calibration import Spread, softmax
 from downslope.tables.fit.metrics import Codes
@@ -17,14 +18,15 @@ _UNBOUNDED = sys.float_info.max  # JSON has no infinity.
 @dataclass(frozen=True)
 class ClassHead:
     labels: tuple[Label, ...]
-    shares: tuple[float, ...]
+    shares: tuple[Share, ...]
     """Of each class in training. They are the baseline's probabilities."""
     positive: int | None = None
     """Of two classes, the one that precision, recall and the threshold refer to."""
-    threshold: float | None = None
+    threshold: Share | None = None
 
     def __post_init__(self) -> None:
-        if len(self.labels) != len(self.shares) or self.positive not in (None, 0, 1):
+        positives = (None, 0, 1) if len(self.labels) == 2 else (None,)
+        if len(self.labels) != len(self.shares) or self.positive not in positives:
             raise InputError("the classes do not fit together")
 
     @property
@@ -33,6 +35,10 @@ class ClassHead:
 
     def finish(self, outputs: Floats) -> Floats:
         return softmax(outputs)
+
+    def losses(self, probabilities: Floats, y: Floats) -> Floats:
+        """Each row's log loss, as (rows, 1)."""
+        return -np.log(np.maximum(np.take_along_axis(probabilities, y.astype(np.intp), axis=1), 1e-15))
 
     def decide(self, probabilities: Floats) -> Codes:
         if self.positive is None or self.threshold is None:
@@ -43,10 +49,14 @@ class ClassHead:
 @dataclass(frozen=True)
 class NumberHead:
     means: tuple[float, ...]
-    scales: tuple[float, ...]
+    scales: tuple[Positive, ...]
     floors: tuple[float, ...]
     caps: tuple[float, ...]
     spreads: tuple[Spread, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(len(part) != len(self.means) for part in (self.scales, self.floors, self.caps)):
+            raise InputError("the targets do not fit together")
 
     @classmethod
     def of(cls, y: Floats, weights: Floats | None) -> "NumberHead":
@@ -65,6 +75,10 @@ class NumberHead:
 
     def finish(self, outputs: Floats) -> Floats:
         return np.asarray(np.clip(outputs * self.scales + self.baseline, self.floors, self.caps))
+
+    def losses(self, predictions: Floats, y: Floats) -> Floats:
+        """Squared errors over the variance, as (rows, targets)."""
+        return np.asarray(((predictions - y) / self.scales) ** 2)
 
     def interval(self, predictions: Floats, coverage: float) -> tuple[Floats, Floats]:
         bounds = [spread.interval(one, coverage) for spread, one in zip(self.spreads, predictions.T, strict=True)]

@@ -22,6 +22,8 @@ from downslope.tables.fit.designs import Design
 from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.schema.columns import Floats
 
+_LARGEST = 1e15  # A larger weight could overflow float32.
+
 
 @dataclass(frozen=True)
 class _ScaledDense(Dense):
@@ -77,8 +79,10 @@ class Member:
         file.check_parameters((parameter for layer in layers for parameter in layer.parameters()), np.float32, prefix)
         stack = Stack(embedding.n_inputs, layers, shape.sizes[-1], Identity(), np.float32)
         stack.parameters.assign(file.tensors, prefix)
+        if not all((np.abs(array) < _LARGEST).all() for array in (ramps, *stack.parameters.values())):
+            raise InputError("a network has weights that no training gives")
         curves = file.tensor(f"{prefix}curves", (None, 2), np.float64)
-        coefficient = checks.number("coefficient", description["coefficient"])
+        coefficient = checks.number("coefficient", description["coefficient"], above=-_LARGEST, below=_LARGEST)
         return cls(str(description["design"]), ramps, shape, stack, curves, coefficient)
 
 

@@ -7,19 +7,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.described import restore
 from downslope.errors import DataWarning, InputError
 from downslope.files import PathLike
 from downslope.nn.inspection import jacobian
 from downslope.nn.model_file import ModelFile, write_model
 from downslope.nn.rules import Rules
+from downslope.options import only, spelling
 from downslope.tables.dataset import Schema
-from downslope.tables.fit.calibration import Spread
-from downslope.tables.fit.encoding import Encoder, Indicator, Lookup, Matrix, Scaled, Seen
+from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.heads import ClassHead, NumberHead
 from downslope.tables.fit.members import Member
 from downslope.tables.reading.table import Table
-from downslope.tables.schema.columns import Column, Floats
-from downslope.tables.schema.inference import LeftOut
+from downslope.tables.schema.columns import Floats
 from downslope.tables.schema.new_rows import NewRows
 
 _ROWS_AT_ONCE = 16_384
@@ -85,8 +85,9 @@ class TabularModel:
         """Read data, with a `DataWarning` for each column that holds something unexpected."""
         from downslope.tables.reading.frames import table_for
 
-        rows = self.new_rows(table_for(data, self.schema.inputs))
-        parts = [values for _, values in rows]
+        with spelling(only({})):  # Here nothing can be said about how to read it.
+            rows = self.new_rows(table_for(data, self.schema.inputs))
+            parts = [values for _, values in rows]
         for notice in rows.tally.notices():
             warnings.warn(notice, DataWarning, stacklevel=3)
         return np.concatenate(parts) if parts else np.zeros((0, len(self.schema.features)), np.float32)
@@ -134,29 +135,28 @@ class TabularModel:
     @classmethod
     def from_file(cls, file: ModelFile, rules: Rules = ()) -> Self:
         saved = file.description
-        schema = _restore(Schema, saved["schema"], targets=Column, features=Column, left_out=LeftOut)
-        encoder = _restore(Encoder, saved["encoder"], numbers=Scaled, indicators=Indicator, lookups=Lookup, seen=Seen)
-        head = _restore(ClassHead if schema.task == "classification" else NumberHead, saved["head"], spreads=Spread)
+        schema, encoder = restore(Schema, saved["schema"]), restore(Encoder, saved["encoder"])
+        head = (
+            restore(ClassHead, saved["head"]) if schema.task == "classification" else restore(NumberHead, saved["head"])
+        )
         members = [
             Member.from_file(file, rules, member, f"member{index}.", encoder)
             for index, member in enumerate(saved["members"])
         ]
-        n_features = len(schema.features)
-        reads_columns = len(encoder.seen) == n_features and all(0 <= x.position < n_features for x in encoder.inputs)
-        if not reads_columns or {member.stack.n_outputs for member in members} != {len(head.baseline)}:
-            raise InputError("its networks do not fit its columns")
-        return cls(schema, encoder, members, head)
+        model = cls(schema, encoder, members, head)
+        model._check_parts()
+        return model
 
-
-def _restore(kind: Any, fields: dict[str, Any], **item_kinds: Any) -> Any:
-    """The inverse of `asdict`, for frozen dataclasses that hold tuples."""
-
-    def restored(name: str, value: Any) -> Any:
-        if name in item_kinds:
-            return tuple(_restore(item_kinds[name], item) for item in value)
-        return tuple(value) if isinstance(value, list) else value
-
-    return kind(**{name: restored(name, value) for name, value in fields.items()})
+    def _check_parts(self) -> None:
+        features, targets, encoder, head = self.schema.features, self.schema.targets, self.encoder, self.head
+        if len(encoder.seen) != len(features) or any(one.position >= len(features) for one in encoder.inputs):
+            raise InputError("its encoding does not fit its columns")
+        if isinstance(head, ClassHead):
+            sizes = {len(target.categories) for target in targets}
+        else:
+            sizes = {len(targets), len(head.spreads)}
+        if sizes != {len(head.baseline)} or sizes != {member.stack.n_outputs for member in self.members}:
+            raise InputError("its networks do not fit its targets")
 
 
 def _flat_if_single(numbers: Floats) -> Floats:

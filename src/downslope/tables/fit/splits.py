@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.errors import InputError
+from downslope.options import advice, option
 from downslope.tables.dataset import Dataset, Integers
 from downslope.tables.reading.table import counted, quoted
 from downslope.tables.schema.inference import is_id_name
@@ -26,7 +27,7 @@ class Splitter:
     def folds(self, rows: Rows, n_folds: int, seed: int) -> list[Rows]:
         """Up to `n_folds` parts of about equal size, none of them empty."""
         if self.times is None:
-            labels, group, _ = self._dealt(rows, seed)
+            labels, group = self._dealt(rows, seed)
             fold = (np.argsort(labels) % n_folds)[group]
         else:
             fold = (self._share_before(rows) * n_folds).astype(np.intp)
@@ -35,28 +36,41 @@ class Splitter:
     def hold_out(self, rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
         """The rows to fit on and the rows to test on. A split by time tests on the latest."""
         if self.times is None:
-            order, group, n_groups = self._dealt(rows, seed)
-            steps = np.floor(np.arange(n_groups + 1) * share + 0.5)
-            held = (np.diff(steps) > 0)[np.argsort(order)][group]
+            order, group = self._dealt(rows, seed)
+            held = _taken(np.bincount(group)[order], share)[np.argsort(order)][group]
         else:
             before = self._share_before(rows)
             held = before >= min(1 - share - 1e-9, before.max())
         if held.all() or not held.any():
-            raise InputError(f"There are too few rows to hold out {share:.0%} {self.description}. Change --holdout.")
+            remedy = advice("Give {} to skip the test.", option("holdout", 0))
+            raise InputError(f"There are too few rows to hold out {share:.0%} {self.description}.{remedy}")
         return rows[~held], rows[held]
 
-    def _dealt(self, rows: Rows, seed: int) -> tuple[Rows, Rows, int]:
-        """The groups in order of their target, with ties and near ties shuffled; each row's group; their number."""
+    def _dealt(self, rows: Rows, seed: int) -> tuple[Rows, Rows]:
+        """The groups in order of their target, with ties and near ties shuffled; and each row's group."""
         first, group = np.unique(self.groups[rows], return_inverse=True)
         target = self.target[first]
         distinct, stratum = np.unique(target, return_inverse=True)
         if len(distinct) > len(first) / 10:
             stratum = np.searchsorted(np.sort(target), target) // 10
-        return np.lexsort((np.random.default_rng(seed).random(len(first)), stratum)), group, len(first)
+        return np.lexsort((np.random.default_rng(seed).random(len(first)), stratum)), group
 
     def _share_before(self, rows: Rows) -> NDArray[np.float64]:
         assert self.times is not None
         return np.searchsorted(np.sort(self.times[rows]), self.times[rows]) / len(rows)
+
+
+def _taken(sizes: Rows, share: float) -> NDArray[np.bool_]:
+    """Groups at even steps, with this share of the rows. Smaller groups make up for what the larger ones missed."""
+    taken = np.zeros(len(sizes), bool)
+    bands, owed = np.floor(2 * np.log2(sizes)), 0.0
+    for band in np.unique(bands)[::-1]:
+        groups = np.flatnonzero(bands == band)
+        n_rows = sizes[groups].sum()
+        steps = np.floor(np.arange(len(groups) + 1) * (share + owed / n_rows) + 0.5)
+        taken[groups] = np.diff(steps) > 0
+        owed += share * n_rows - sizes[groups[taken[groups]]].sum()
+    return taken
 
 
 def splitter_for(dataset: Dataset) -> Splitter:
@@ -74,7 +88,8 @@ def splitter_for(dataset: Dataset) -> Splitter:
         ties.append("duplicate rows")
     description = f"keeping {' and '.join(ties)} together" if ties else "at random"
     if crossed:
-        description += f"; values of {quoted(crossed)} are on both sides, which --group can change"
+        description += f"; values of {quoted(crossed)} are on both sides"
+        description += f", which {name} can change" if (name := option("group")) else ""
     return Splitter(groups, target, None, description)
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from downslope.tables.fit.encoding import Matrix
 from downslope.tables.fit.evaluation import Evaluation
 from downslope.tables.fit.heads import ClassHead
-from downslope.tables.fit.metrics import log_loss
 from downslope.tables.fit.model import TabularModel
 from downslope.tables.schema.columns import Floats
 
@@ -50,9 +49,9 @@ def permutation_importance(evaluation: Evaluation) -> Floats:
 
     def loss() -> float:
         answers = model.answers(values)
-        if isinstance(model.head, ClassHead):
-            return log_loss(y[:, 0].astype(np.intp), np.pad(answers, ((0, 0), (0, 1))))
-        return float(np.mean(((answers - y) / model.head.scales) ** 2))
+        if isinstance(model.head, ClassHead):  # A class that is new to the model has no chance.
+            answers = np.pad(answers, ((0, 0), (0, 1)))
+        return float(model.head.losses(answers, y).mean())
 
     intact, rises = loss(), []
     for position in range(values.shape[1]):

@@ -63,7 +63,7 @@ def _class_sections(evaluation: Evaluation, head: ClassHead) -> str:
     else:
         label, is_positive, chances = evaluation.labels[head.positive], y == head.positive, answers[:, head.positive]
         figures = _figure(charts.reliability(chances, is_positive, weights), f'Probability of "{label}"')
-        figures += _figure(charts.thresholds(is_positive, chances, weights), "What each --threshold would give")
+        figures += _figure(charts.thresholds(is_positive, chances, weights), "What each threshold would give")
     counts = confusion(y, head.decide(answers), len(evaluation.labels))
     words = "Each row is a true class, and each column a prediction."
     if len(counts) > _MOST_SHOWN:

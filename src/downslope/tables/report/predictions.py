@@ -9,6 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from downslope import checks
+from downslope.options import option
 from downslope.tables.fit.calibration import check_coverage
 from downslope.tables.fit.encoding import Matrix
 from downslope.tables.fit.heads import ClassHead
@@ -60,7 +61,7 @@ def inert(text: str) -> str:
 
 
 def _check(model: TabularModel, extras: Extras) -> None:
-    checks.whole("--explain", extras.explain, least=0)
+    checks.whole(option("explain"), extras.explain, least=0)
     if extras.probabilities:
         model.class_head("Probabilities")
     if extras.interval is not None:

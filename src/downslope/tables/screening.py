@@ -1,12 +1,14 @@
-"""Signs that a table is not what it seems: stand-ins for missing values, totals, and columns that leak the target."""
+"""What to tell a user before training: columns that are left out or leak the target, and stand-ins for blanks."""
 
 import numpy as np
 
-from downslope.tables.dataset import Dataset
+from downslope.options import advice, option
+from downslope.tables.dataset import Dataset, Roles
 from downslope.tables.reading.table import quoted
 from downslope.tables.schema.columns import Column, Floats, loose_key
 
 _ROWS = 20_000
+_MOST_NAMED = 20
 
 
 def screen(dataset: Dataset) -> list[str]:
@@ -15,7 +17,7 @@ def screen(dataset: Dataset) -> list[str]:
     y = dataset.y[rows]
     ranks = np.stack([np.searchsorted(np.sort(target), target) for target in y.T], axis=1)  # Outliers hide no leak.
     notices = []
-    stand_ins: dict[float, list[str]] = {}
+    stand_ins: dict[int, list[str]] = {}
     for position, column in enumerate((*schema.features, *schema.targets)):
         target = position - len(schema.features)
         values = y[:, target] if target >= 0 else column.uncentred(dataset.values[rows, position])
@@ -23,7 +25,8 @@ def screen(dataset: Dataset) -> list[str]:
             stand_ins.setdefault(value, []).append(column.name)
         if target < 0 and _gives_away(column, values, ranks, schema.task == "classification"):
             notices.append(
-                f'Column "{column.name}" alone gives the target away. If it is not known beforehand, --drop it.'
+                f'Column "{column.name}" alone gives the target away.'
+                + advice("If it is not known beforehand, give {}.", option("drop", column.name))
             )
     spellings: dict[str, str] = {}
     for label in schema.targets[0].categories:
@@ -31,13 +34,27 @@ def screen(dataset: Dataset) -> list[str]:
             notices.append(f'"{other}" and "{label}" count as two classes. If they are one, spell them alike.')
     for value, names in stand_ins.items():
         notices.append(
-            f"{value:g} is frequent and far from the other values in {quoted(names)}. "
-            f"If it stands for a missing value, give --missing={value:g}."
+            f"{value} is frequent and far from the other values in {quoted(names)}."
+            + advice("If it stands for a missing value, give {}.", option("missing", value))
         )
     return notices
 
 
-def _stand_in(values: Floats) -> float | None:
+def left_out_notices(dataset: Dataset, roles: Roles) -> list[str]:
+    """A notice for each reason why columns are left out that the user did not set aside."""
+    reasons: dict[tuple[str, bool], list[str]] = {}
+    for out in dataset.schema.left_out:
+        if out.name not in (*roles.drop, roles.weight, roles.group):
+            reasons.setdefault((out.reason, out.is_id), []).append(out.name)
+    notices = []
+    for (reason, is_id), names in reasons.items():
+        more = f" and {len(names) - _MOST_NAMED:,} more columns" if len(names) > _MOST_NAMED else ""
+        remedy = advice("To use such a column, name it in {} or {}.", option("categorical"), option("numeric"))
+        notices.append(f"Left out as {reason}: {quoted(names[:_MOST_NAMED])}{more}.{remedy if is_id else ''}")
+    return notices
+
+
+def _stand_in(values: Floats) -> int | None:
     """A repeated extreme such as -200 or 9999, apart from everything else."""
     finite = values[np.isfinite(values)]
     if len(finite) < 20:
@@ -52,7 +69,7 @@ def _stand_in(values: Floats) -> float | None:
         if is_usual and len(finite) - len(rest) >= max(3, len(finite) / 200) and len(np.unique(rest)) > 5:
             gaps = np.diff(np.unique(rest))
             if np.abs(rest - extreme).min() > max(rest.std() / 2, 10 * np.median(gaps)):
-                return float(whole)
+                return int(whole)
     return None
 
 
