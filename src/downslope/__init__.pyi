@@ -40,13 +40,16 @@ from .nn.schedules import ConstantRate as ConstantRate
 from .nn.schedules import CosineDecay as CosineDecay
 from .nn.schedules import StepDecay as StepDecay
 from .nn.training import train as train
+from .pickling import unpickle as unpickle
 from .rl.agent import DQN as DQN
 from .rl.envs.acrobot import Acrobot as Acrobot
 from .rl.envs.cart_pole import CartPole as CartPole
 from .rl.envs.environment import Environment as Environment
 from .rl.envs.maze import Maze as Maze
 from .rl.envs.mountain_car import MountainCar as MountainCar
+from .rl.runs.comparison import Comparison as Comparison
 from .rl.runs.comparison import compare as compare
+from .rl.runs.seeds import Seeds as Seeds
 from .rl.runs.seeds import learn_seeds as learn_seeds
 from .rl.settings import DQNSettings as DQNSettings
 from .search.interface import sweep as sweep

@@ -6,7 +6,7 @@ from typing import Any
 
 from downslope.errors import ModelFileError
 from downslope.files import PathLike
-from downslope.nn.model_file import read_model
+from downslope.model_file import read_model
 from downslope.nn.rules import Rules
 
 # Each class has `from_file(file, rules)`. They are named here and imported on demand, never named by the file.

@@ -240,6 +240,24 @@ def maze_agent():
     return agent(ds.Maze("S..#\n.#..\n...G"), tau=0.1, target_every=1)
 
 
+def start(state, noise, settings):
+    state[0] = noise[0]
+
+
+def move(state, action, noise, settings):
+    state[0] += settings.stride if action == 1 else -settings.stride
+    return -abs(state[0]), abs(state[0]) < 0.1
+
+
+def own_environment():
+    return ds.Environment(start, move, n_state=1, n_actions=2, settings={"stride": 0.1}, max_steps=20)
+
+
+def seeds():
+    settings = {name: value for name, value in QUICK.items() if name != "seed"} | {"budget": 150}
+    return ds.learn_seeds("MountainCar-v0", seeds=2, **settings)
+
+
 def of_agent(agent, resume=True):
     def now():
         episodes = {name: getattr(agent.episodes, name) for name in ("returns", "lengths", "steps", "losses")}
@@ -311,6 +329,8 @@ SAMPLES = {
     "agent-plain.pickle": Sample(plain_agent, of_pickled_agent),
     "agent-maze.pickle": Sample(maze_agent, of_pickled_agent),
     "agent-in-python.pickle": Sample(lambda: agent("FrozenLake-v1"), lambda agent: of_agent(agent, resume=False)),
+    "agent-own-environment.pickle": Sample(lambda: agent(own_environment()), lambda agent: of_agent(agent, False)),
+    "seeds.pickle": Sample(seeds, lambda runs: {"rows": runs.rows, "best": of_agent(runs.best, resume=False)}),
     "history.pickle": Sample(lambda: run_with_best_weights().history, of_history),
 }
 

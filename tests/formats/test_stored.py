@@ -63,3 +63,12 @@ def test_models_from_the_command_predict():
     found = {"labels": classes.predict(rows), "probabilities": classes.predict_proba(rows)}
     found |= {"numbers": numbers.predict(rows), "interval": numbers.predict_interval(rows)}
     assert_holds(kept.as_json(found), expected)
+
+
+def test_old_pickles_open_in_a_process_that_has_imported_nothing(run_python):
+    code = f"""
+        import pickle
+        with open({str(kept.FOLDER / "1/table-model.pickle")!r}, "rb") as file:
+            print(pickle.load(file))
+    """
+    assert run_python(code).startswith("TabularModel(regression of cost")

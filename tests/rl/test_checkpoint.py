@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import downslope as ds
-from downslope.nn.model_file import read_model, write_model
+from downslope.model_file import read_model, write_model
 
 CASES = [
     ("CartPole-v1", {"memory": 5000, "warmup": 400, "scale_inputs": True, "epsilon": (1, 0, 500)}),

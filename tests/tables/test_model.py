@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import downslope as ds
-from downslope.nn.model_file import read_model, write_model
+from downslope.model_file import read_model, write_model
 
 STORED = Path(__file__).parents[1] / "formats" / "1"
 

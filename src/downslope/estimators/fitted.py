@@ -1,6 +1,6 @@
 """What an estimator does with its fitted weights: predict, look inside, and survive assignment and pickling."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +14,11 @@ from downslope.engine import Array
 from downslope.errors import InputError
 from downslope.estimators.model import Form, Model, dtype_of, sizes_of
 from downslope.estimators.plain import plain_rows
+from downslope.estimators.stopping import SolverState
+from downslope.model_file import ModelFile
 from downslope.nn.network import Network
+from downslope.nn.run import Run
+from downslope.pickling import ModelData, PickledAsData
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 SPARSE_FORMATS = ["csr", "csc"]
@@ -30,7 +34,7 @@ class Scratch:
     generator: np.random.RandomState | None = None  # Seeding one again is far quicker than making one.
 
 
-class FittedWeights(BaseEstimator):  # type: ignore[misc]
+class FittedWeights(PickledAsData, BaseEstimator):  # type: ignore[misc]
     """`coefs_` and `intercepts_` are plain lists, and whatever they hold is the truth.
 
     After a fit they hold views of a model. If the user puts other arrays there, prediction copies those to a spare
@@ -130,13 +134,26 @@ class FittedWeights(BaseEstimator):  # type: ignore[misc]
         model.assign(self.coefs_, self.intercepts_)
         self.coefs_, self.intercepts_ = model.coefs.copy(), model.intercepts.copy()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_scratch"}
+    def _to_data(self) -> ModelData:
+        description: dict[str, Any] = {"has_sparse_labels": getattr(self, "_has_sparse_labels", False)}
+        tensors: dict[str, Array] = {}
+        if (solver := getattr(self, "_solver_state", None)) is not None:
+            description["solver"] = {"rate_factor": solver.rate_factor, "n_stale": solver.n_stale}
+            if solver.run is not None:
+                description["run"], tensors = solver.run.to_file()
+        return ModelData("mlp", description, tensors, covers=["_has_sparse_labels", "_solver_state", "_scratch"])
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        with suppress(AttributeError, InputError):  # Not fitted; or in a state that its first use will report.
-            self._own_model()
+    def _from_data(self, file: ModelFile, rules: Mapping[str, Any], objects: Mapping[str, Any]) -> None:
+        saved = file.description
+        if saved["has_sparse_labels"]:
+            self._has_sparse_labels = True
+        if "solver" in saved:
+            self._solver_state = SolverState(**saved["solver"])
+        # It may not be fitted, or have assigned weights that its first use will report or that its run does not fit.
+        with suppress(AttributeError, InputError):
+            parameters = self._own_model().stack.parameters
+            if "run" in saved:
+                self._solver_state.run = Run.from_file(saved["run"], file, parameters)
 
 
 def _wider(given: np.dtype[Any], weights: np.dtype[Any]) -> np.dtype[Any]:

@@ -1,6 +1,6 @@
 """`TabularClassifier` and `TabularRegressor`: `downslope fit` for data frames, as scikit-learn estimators."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
@@ -15,9 +15,11 @@ from downslope import checks
 from downslope.engine.cpu import default_threads
 from downslope.errors import InputError
 from downslope.files import PathLike
+from downslope.model_file import ModelFile
 from downslope.nn.activations import Activation
 from downslope.nn.optimizers import Optimizer
 from downslope.options import only, spelling
+from downslope.pickling import ModelData, PickledAsData
 from downslope.tables.dataset import Roles
 from downslope.tables.fit.fitting import fit_dataset
 from downslope.tables.fit.model import TabularModel
@@ -32,7 +34,7 @@ from downslope.tables.sources import frame_dataset, is_one_column, warn_of
 _ARGUMENTS_OF_FIT = {"weight": "sample_weight", "group": "groups", "time": "times"}
 
 
-class TabularEstimator(BaseEstimator):  # type: ignore[misc]
+class TabularEstimator(PickledAsData, BaseEstimator):  # type: ignore[misc]
     """What the two estimators share. Their parameters are the options of `downslope fit`.
 
     Args:
@@ -141,6 +143,13 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
         if isinstance(self.n_jobs, Integral) and self.n_jobs < 0:
             return max(1, default_threads() + 1 + self.n_jobs)
         return checks.whole("n_jobs, unless it is negative,", self.n_jobs)
+
+    def _to_data(self) -> ModelData:
+        return ModelData("tabular", {"is_flat": getattr(self, "_is_flat", None)}, covers=["_is_flat"])
+
+    def _from_data(self, file: ModelFile, rules: Mapping[str, Any], objects: Mapping[str, Any]) -> None:
+        if file.description["is_flat"] is not None:
+            self._is_flat = file.description["is_flat"]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

@@ -58,6 +58,10 @@ class Architecture:
                 layers += [Dropout(self.dropout[i])] if self.dropout[i] else []
         return layers
 
+    @property
+    def rules(self) -> tuple[Activation | Initializer, ...]:
+        return *self.activations, self.output, self.initializer
+
     def describe(self) -> dict[str, Any]:
         return {
             "sizes": self.sizes,

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from downslope.engine import Array
+from downslope.pickling import PubliclyNamed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class History:
+class History(PubliclyNamed):
     loss: Array
     """One value for each epoch: the mean over its batches, with the penalties. An unfinished epoch comes last."""
     validation_loss: Array | None

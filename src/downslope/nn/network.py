@@ -11,6 +11,7 @@ from downslope import checks
 from downslope.engine import Array
 from downslope.errors import InputError
 from downslope.files import PathLike
+from downslope.model_file import ModelFile, write_model
 from downslope.nn import inspection
 from downslope.nn.activations import Activation
 from downslope.nn.architecture import Architecture
@@ -19,13 +20,15 @@ from downslope.nn.history import History
 from downslope.nn.initializers import Initializer
 from downslope.nn.layers import Dense
 from downslope.nn.losses import Loss, loss_for
-from downslope.nn.model_file import ModelFile, write_model
 from downslope.nn.objective import mean_loss
 from downslope.nn.rules import Rules
 from downslope.nn.run import Run
 from downslope.nn.sources import checked_weights
 from downslope.nn.stack import Stack
 from downslope.nn.windows import WindowedExamples, is_large_map, loss_in_windows, predict_in_windows
+from downslope.pickling import ModelData, PickledAsData
+
+_ATTRIBUTES = "architecture", "seed", "run", "n_inputs", "n_outputs", "layers", "output", "dtype", "parameters", "_idle"
 
 
 class LayerArrays(Sequence[Array]):
@@ -68,7 +71,7 @@ class LayerArrays(Sequence[Array]):
         return repr(self._arrays)
 
 
-class Network(Stack):
+class Network(PickledAsData, Stack):
     """A dense network.
 
     Args:
@@ -223,11 +226,20 @@ class Network(Stack):
         """Write a file for `downslope.load`. A checkpoint also holds the last run, so that it can be resumed."""
         if not np.isfinite(self.parameters.flat).all():
             raise InputError("The network's weights are not all finite, so it was not saved.")
+        write_model(path, "network", *self._to_file(checkpoint))
+
+    def _to_file(self, checkpoint: bool) -> tuple[dict[str, Any], dict[str, Array]]:
         description, tensors = self.describe(), dict(self.parameters)
         if checkpoint and self.run is not None:
             description["run"], run_tensors = self.run.to_file()
             tensors |= run_tensors
-        write_model(path, "network", description, tensors)
+        return description, tensors
+
+    def _to_data(self) -> ModelData:
+        return ModelData("network", *self._to_file(checkpoint=True), self.architecture.rules, covers=_ATTRIBUTES)
+
+    def _from_data(self, file: ModelFile, rules: Mapping[str, Any], objects: Mapping[str, Any]) -> None:
+        vars(self).update(vars(Network.from_file(file, rules)))
 
     def describe(self) -> dict[str, Any]:
         """All but the weights, as JSON."""

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from downslope.engine import Array
 from downslope.engine.runtime.buffers import Matrix, aligned_zeros, storage_for
 from downslope.memory import require_memory
+from downslope.model_file import ModelFile
 from downslope.nn.initializers import Constant, Initializer
 
 
@@ -52,6 +53,14 @@ class Tensors(Mapping[str, Array]):
             storage = self.flat[self.starts[name] :][: sizes[name]].reshape(shape)
             matrix = self._matrices[name] = Matrix(storage, (shapes[name][0], shapes[name][1]), transposed)
             self._arrays[name] = matrix.array[0] if len(self.parameters[name].shape) == 1 else matrix.array
+
+    @classmethod
+    def from_file(cls, file: ModelFile, parameters: Iterable[Parameter], dtype: DTypeLike, prefix: str) -> "Tensors":
+        parameters = list(parameters)
+        file.check_parameters(parameters, dtype, prefix)
+        tensors = cls(parameters, dtype)
+        tensors.assign(file.tensors, prefix)
+        return tensors
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]

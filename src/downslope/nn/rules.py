@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 from downslope.engine.compiler.fingerprint import is_ours
 from downslope.engine.runtime.arguments import Settings
 from downslope.errors import InputError, ModelFileError, suggestion
+from downslope.pickling import PubliclyNamed
 
 Rules = Iterable[Any] | Mapping[str, Any]
 """Users' own rules for `load`: classes, instances, or either by the name in the file."""
@@ -24,7 +25,7 @@ class _Frozen:
 
 
 @dataclasses.dataclass(frozen=True)
-class Rule(_Frozen):
+class Rule(_Frozen, PubliclyNamed):
     """A subclass writes its equation as a method on scalars, which is compiled.
 
     In that method `self` holds the numeric attributes and nothing else. It can call plain functions, and `math`.

@@ -1,4 +1,4 @@
-"""The state of a training run apart from the weights: all that resuming needs. It can be pickled and saved."""
+"""The state of a training run apart from the weights: all that resuming needs."""
 
 import math
 from collections.abc import Mapping
@@ -9,9 +9,9 @@ import numpy as np
 
 from downslope import checks
 from downslope.engine import Array
+from downslope.model_file import ModelFile
 from downslope.nn.history import History
 from downslope.nn.loop import Progress
-from downslope.nn.model_file import ModelFile
 from downslope.nn.optimizers import Optimizer
 from downslope.nn.parameters import Tensors
 
@@ -59,10 +59,6 @@ class Run:
             stopped_by=self.stopped_by,
         )
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Copy the logs, which a memory map would leave read-only."""
-        vars(self).update(state, epoch_log=np.array(state["epoch_log"]), update_log=np.array(state["update_log"]))
-
     def to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """A description and tensors for a model file."""
         at = self.progress
@@ -83,7 +79,7 @@ class Run:
         for name in ("epoch", "update", "position"):
             checks.whole(name, getattr(at, name), least=0)
         sets = {
-            prefix: file.parameters(like.parameters.values(), like.dtype, f"run.{prefix}.")
+            prefix: Tensors.from_file(file, like.parameters.values(), like.dtype, f"run.{prefix}.")
             for prefix in dict.fromkeys(description["sets"])
         }
         run = cls(

@@ -12,11 +12,12 @@ import numpy as np
 from downslope import checks
 from downslope.engine import Array
 from downslope.errors import InputError
+from downslope.pickling import PubliclyNamed
 
 ScheduleFunction = Callable[[float], float]
 
 
-class Schedule:
+class Schedule(PubliclyNamed):
     """A schedule that works on arrays."""
 
     def __call__(self, epoch: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import threading
+from collections.abc import Mapping
 from types import EllipsisType
 from typing import Any, Self
 
@@ -12,9 +13,11 @@ from downslope.engine import Array
 from downslope.engine.runtime.plan import Plan
 from downslope.errors import DivergedError, InputError
 from downslope.files import PathLike
-from downslope.nn.model_file import FORMAT_VERSION, ModelFile, write_model
+from downslope.model_file import ModelFile, write_model
 from downslope.nn.network import Network
+from downslope.nn.parameters import Tensors
 from downslope.nn.rules import Rules
+from downslope.pickling import ModelData, PickledAsData
 from downslope.rl import checkpoint as checkpoints
 from downslope.rl import loop, turns
 from downslope.rl.envs import sources
@@ -31,7 +34,7 @@ from downslope.rl.runs.reporting import Callback, Reporter
 from downslope.rl.settings import PRESETS, DQNSettings, count
 
 
-class DQN:
+class DQN(PickledAsData):
     """An agent that learns the value of each action by deep Q-learning.
 
     Args:
@@ -239,7 +242,7 @@ class DQN:
         description = file.description
         actions = Actions(description["actions"])
         network = QNetwork(Observations(description["observations"]), actions.n, settings)
-        policy = file.parameters(network.parameters, np.float32, "policy.")
+        policy = Tensors.from_file(file, network.parameters, np.float32, "policy.")
         self._build(network, actions, description["seed"])
         self.env_name, self._recipe = str(description["env_name"]), description["env"] and dict(description["env"])
         self._coach.policy.assign(policy)
@@ -251,13 +254,16 @@ class DQN:
             self._learner.progress.scale_at = 0
             self._coach.best = Candidate.unscored(self._coach.policy.copy())
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        """Plans cannot be pickled, so an agent travels as its checkpoint."""
-        arena = self._arena
-        source = self._source if arena is None else arena.env if isinstance(arena.world, CompiledWorld) else arena.given
-        return self._pack(checkpoint=True), self.settings, source, self.result
+    def _to_data(self) -> ModelData:
+        """An agent travels as its checkpoint, with its last result and its environment."""
+        arena, settings = self._arena, self.settings
+        env = self._source if arena is None else arena.env if isinstance(arena.world, CompiledWorld) else arena.given
+        description, tensors = self._pack(checkpoint=True)
+        description["result"] = self.result and dataclasses.asdict(self.result)
+        rules = settings.activation, settings.optimizer, settings.loss
+        return ModelData("dqn", description, tensors, rules, {"env": env})
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        (description, tensors), settings, source, result = state
-        self._unpack(ModelFile("dqn", FORMAT_VERSION, description, tensors), settings)
-        self._source, self.result = source, result
+    def _from_data(self, file: ModelFile, rules: Mapping[str, Any], objects: Mapping[str, Any]) -> None:
+        self._unpack(file, DQNSettings.restore(file.description["settings"], rules))
+        self._source, result = objects["env"], file.description["result"]
+        self.result = result and Result(**result | {"score": result["score"] and Score.restore(result["score"])})

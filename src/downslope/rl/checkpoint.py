@@ -9,7 +9,7 @@ from downslope import checks
 from downslope.engine import Array
 from downslope.engine.language.words import Block
 from downslope.errors import InputError
-from downslope.nn.model_file import ModelFile
+from downslope.model_file import ModelFile
 from downslope.nn.parameters import Tensors
 from downslope.rl.evaluation import Candidate, Score
 from downslope.rl.learner import Learner
@@ -57,7 +57,7 @@ def unpack(coach: Coach, description: Mapping[str, Any], file: ModelFile) -> Non
             value = type(getattr(block, name))(description[role][name])
             setattr(block, name, checks.whole(name, value, least=0) if isinstance(value, int) else value)
     for role, values in _networks(learner).items():
-        values.assign(file.parameters(parameters, np.float32, f"run.{role}."))
+        values.assign(Tensors.from_file(file, parameters, np.float32, f"run.{role}."))
     for name, array in _arrays(learner).items():
         array[...] = file.tensor(f"run.{name}", array.shape, array.dtype)
     learner.exchange.log.bind(np.array(file.tensor("run.episodes", (learner.exchange.turn.episodes, 5), np.float64)))
@@ -67,7 +67,7 @@ def unpack(coach: Coach, description: Mapping[str, Any], file: ModelFile) -> Non
     if "run.state" in file.tensors:
         coach.paused_state = file.tensor("run.state", (None,), np.float64)
     if best := description["best"]:
-        values = file.parameters(parameters, np.float32, "run.best.")
+        values = Tensors.from_file(file, parameters, np.float32, "run.best.")
         coach.best = Candidate(values, checks.whole("step", best["step"], least=0), Score.restore(best["score"]))
     coach.evaluations = [Evaluation(int(step), float(mean), int(n)) for step, mean, n in description["evaluations"]]
 

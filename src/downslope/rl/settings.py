@@ -13,6 +13,7 @@ from downslope.nn.activations import Activation, Softmax
 from downslope.nn.losses import CrossEntropy, Loss, Poisson
 from downslope.nn.optimizers import Adam, Optimizer
 from downslope.nn.rules import Rule, Rules
+from downslope.pickling import PubliclyNamed
 
 PRESETS: dict[str, dict[str, Any]] = {
     "CartPole-v1": {"scale_inputs": True, "epsilon": (1.0, 0.05, 20_000), "target_every": 200, "evaluate_every": 2500},
@@ -37,7 +38,7 @@ _RULES: dict[str, type[Rule]] = {"activation": Activation, "optimizer": Optimize
 
 
 @dataclass(frozen=True)
-class DQNSettings:
+class DQNSettings(PubliclyNamed):
     """Every keyword of `DQN`. All counts are in steps of the environment. docs/dqn.md explains each."""
 
     hidden: tuple[int, ...] = (64, 64)

@@ -1,16 +1,21 @@
 """What a sweep found."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from downslope.files import PathLike
+from downslope.model_file import ModelFile
+from downslope.pickling import ModelData, PickledAsData
 from downslope.search.space import Point
 from downslope.search.trials import Outcome
+from downslope.tables.fit.evaluation import Evaluation
 from downslope.tables.fit.fitting import Fit
 from downslope.tables.fit.metrics import Scores
 from downslope.tables.fit.model import TabularModel
 from downslope.tables.report.summary import spelled
 
+_HELD_OUT = "values", "y", "weights"
 _TITLES = {"r2": "R²", "rmse": "RMSE"}
 
 
@@ -22,7 +27,7 @@ class Trial:
 
 
 @dataclass(frozen=True, repr=False)
-class Sweep:
+class Sweep(PickledAsData):
     fit: Fit
     trials: list[Trial]
     """From the best to the worst."""
@@ -68,6 +73,21 @@ class Sweep:
     def save(self, path: PathLike) -> None:
         """Write the model for `downslope.load` and the command line."""
         self.model.save(path)
+
+    def _to_data(self) -> ModelData:
+        test = self.fit.evaluation
+        description = {"trials": list(map(asdict, self.trials)), "shares": list(self.shares.items())}
+        counts = {"n_folds": self.n_folds, "n_resumed": self.n_resumed, "split": self.fit.split}
+        held_out = {name: array for name in _HELD_OUT if (array := getattr(test, name, None)) is not None}
+        models = {"final": self.model, "tested": test and test.model}
+        return ModelData("sweep", {**description, **counts}, held_out, objects=models)
+
+    def _from_data(self, file: ModelFile, rules: Mapping[str, Any], objects: Mapping[str, Any]) -> None:
+        saved = file.description
+        held_out: list[Any] = [file.tensors.get(name) for name in _HELD_OUT]
+        fit = Fit(objects["final"], objects["tested"] and Evaluation(objects["tested"], *held_out), saved["split"])
+        trials = [Trial(one["number"], one["point"], Outcome(**one["outcome"])) for one in saved["trials"]]
+        Sweep.__init__(self, fit, trials, dict(saved["shares"]), saved["n_folds"], saved["n_resumed"])
 
 
 def leaderboard_rows(sweep: Sweep, count: int) -> list[list[str]]:

@@ -2,6 +2,7 @@
 
 import dis
 import random
+import sys
 import threading
 from collections import namedtuple
 from collections.abc import Callable, Mapping
@@ -18,6 +19,8 @@ from gymnasium import spaces
 from downslope import checks
 from downslope.engine import Array
 from downslope.errors import InputError
+from downslope.model_file import ModelFile
+from downslope.pickling import ModelData, PickledAsData
 
 Function = Callable[..., Any]
 _GENERATORS = random.Random, np.random.RandomState, np.random.Generator
@@ -25,7 +28,7 @@ _GENERATORS = random.Random, np.random.RandomState, np.random.Generator
 _ONE_CALL = threading.RLock()
 
 
-class Environment(gymnasium.Env[Any, Any]):
+class Environment(PickledAsData, gymnasium.Env[Any, Any]):
     """An environment whose whole state is an array of float64, which its functions change in place.
 
     Gymnasium's `reset` and `step` call the functions as they are, so they can be debugged like any Python.
@@ -170,6 +173,23 @@ class Environment(gymnasium.Env[Any, Any]):
         if self.draw is None:
             raise InputError("This environment cannot be drawn. Give it a draw function.")
         return np.asarray(self.draw(self.state, self.settings), np.uint8)
+
+    def _to_data(self) -> ModelData:
+        known = self._built_in_functions()
+        functions = {role: name for role, value in vars(self).items() for name in known if value is known[name]}
+        description, covers = {"functions": functions, "length": self._length}, [*functions, "_length", "_settings"]
+        return ModelData("environment", description, objects={"settings": self._settings}, covers=covers)
+
+    def _from_data(self, file: ModelFile, rules: Mapping[str, Any], objects: Mapping[str, Any]) -> None:
+        known = self._built_in_functions()
+        vars(self).update({role: known[name] for role, name in file.description["functions"].items()})
+        self._length, self._settings = file.description["length"], objects["settings"]
+
+    def _built_in_functions(self) -> dict[str, Function]:
+        """Those of its own module, by the names that a pickle has for them."""
+        module = next(kind.__module__ for kind in type(self).__mro__ if kind.__module__.startswith("downslope."))
+        found = {name: value for name, value in vars(sys.modules[module]).items() if isinstance(value, FunctionType)}
+        return {**found, "_observe_state": _observe_state}
 
     def _info(self) -> dict[str, Any]:
         if self.mask_rule is None:

@@ -13,6 +13,7 @@ import numpy as np
 from downslope import checks
 from downslope.engine import Array
 from downslope.errors import DivergedError, InputError
+from downslope.pickling import PubliclyNamed
 from downslope.rl.agent import DQN
 from downslope.rl.envs.sources import EnvLike
 from downslope.rl.runs.parallel import checked_seeds, run_all
@@ -28,7 +29,7 @@ _SHARED = "seed", "budget", "evaluate_every", "evaluation_episodes", "score_epis
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(PubliclyNamed):
     """Both tables are lists of dictionaries, as `pandas.DataFrame` and `csv.DictWriter` take them."""
 
     rows: list[dict[str, Any]]

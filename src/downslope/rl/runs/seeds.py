@@ -10,6 +10,7 @@ import numpy as np
 from downslope.engine import Array
 from downslope.errors import DivergedError, InputError
 from downslope.files import PathLike, check_writable
+from downslope.pickling import PubliclyNamed
 from downslope.rl.agent import DQN
 from downslope.rl.envs.sources import EnvLike
 from downslope.rl.records import Result, csv_log
@@ -24,7 +25,7 @@ _N_POINTS = 40  # of a training curve
 
 
 @dataclass(frozen=True)
-class Seeds:
+class Seeds(PubliclyNamed):
     """Agents that have learned the same task."""
 
     agents: list[DQN]

@@ -9,11 +9,11 @@ import numpy as np
 
 from downslope import checks
 from downslope.errors import InputError
+from downslope.model_file import ModelFile
 from downslope.nn.activations import Identity
 from downslope.nn.architecture import Architecture
 from downslope.nn.embedding import Embedding
 from downslope.nn.layers import Dense
-from downslope.nn.model_file import ModelFile
 from downslope.nn.parameters import Parameter
 from downslope.nn.rules import Rules
 from downslope.nn.stack import Stack

@@ -1,6 +1,7 @@
 """`TabularModel`: the columns, their encoding and an ensemble of networks, as one model."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 from downslope.described import restore
 from downslope.errors import DataWarning, InputError
 from downslope.files import PathLike
+from downslope.model_file import ModelFile, write_model
 from downslope.nn.inspection import jacobian
-from downslope.nn.model_file import ModelFile, write_model
 from downslope.nn.rules import Rules
 from downslope.options import only, spelling
+from downslope.pickling import ModelData, PickledAsData
 from downslope.tables.dataset import Schema
 from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.heads import ClassHead, NumberHead
@@ -26,7 +28,7 @@ _ROWS_AT_ONCE = 16_384
 
 
 @dataclass(repr=False, eq=False)
-class TabularModel:
+class TabularModel(PickledAsData):
     """What `downslope fit` saves and `downslope.load` returns. Its `data` is a data frame, a dict or a 2-D array."""
 
     schema: Schema
@@ -125,12 +127,19 @@ class TabularModel:
 
     def save(self, path: PathLike) -> None:
         """Write a file for `downslope.load` and the command line."""
+        write_model(path, *self._to_data()[:3])
+
+    def _to_data(self) -> ModelData:
         description: dict[str, Any] = {name: asdict(getattr(self, name)) for name in ("schema", "encoder", "head")}
         description["members"] = [member.describe() for member in self.members]
         tensors: dict[str, Any] = {}
         for index, member in enumerate(self.members):
             tensors |= member.tensors(f"member{index}.")
-        write_model(path, "table", description, tensors)
+        rules = [rule for member in self.members for rule in member.architecture.rules]
+        return ModelData("table", description, tensors, rules, covers=self.__dataclass_fields__)
+
+    def _from_data(self, file: ModelFile, rules: Mapping[str, Any], objects: Mapping[str, Any]) -> None:
+        vars(self).update(vars(TabularModel.from_file(file, rules)))
 
     @classmethod
     def from_file(cls, file: ModelFile, rules: Rules = ()) -> Self:

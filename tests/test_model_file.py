@@ -5,7 +5,7 @@ import pytest
 import safetensors.numpy
 
 import downslope as ds
-from downslope.nn.model_file import read_model, write_model
+from downslope.model_file import read_model, write_model
 
 X, Y = ds.datasets.circles(100)
 

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
-from downslope.engine import Array
 from downslope.errors import InputError, ModelFileError, TooLargeError
 from downslope.files import PathLike, replacing
-from downslope.nn.parameters import Parameter, Tensors
+from downslope.migration.versions import FORMAT_VERSION, upgraded
 
-FORMAT_VERSION = 1
+Array = NDArray[Any]
 _KEY = "downslope"
 
 
@@ -26,9 +25,18 @@ class ModelFile:
     """A file's content. Ask for tensors by their expected shape, so that no size in the description is trusted."""
 
     kind: str
-    version: int
     description: dict[str, Any]
     tensors: dict[str, Array]
+    is_pickle: bool = False
+    """A pickle holds a model as it was, even with weights that are not finite."""
+
+    @classmethod
+    def of(
+        cls, version: int, kind: str, description: dict[str, Any], tensors: dict[str, Array], is_pickle: bool = False
+    ) -> "ModelFile":
+        """Model data of any version, as the present one."""
+        _check_version(version)
+        return cls(kind, *upgraded(kind, version, description, tensors), is_pickle)
 
     def tensor(self, name: str, shape: tuple[int | None, ...], dtype: DTypeLike) -> Array:
         """None in the shape stands for any length."""
@@ -40,18 +48,12 @@ class ModelFile:
             raise InputError(f"{name} should be {np.dtype(dtype)} {shape}, and is {array.dtype} {array.shape}")
         return array
 
-    def check_parameters(self, parameters: Iterable[Parameter], dtype: DTypeLike, prefix: str = "") -> None:
-        """Call this before building a model, which allocates what its description asks for."""
+    def check_parameters(self, parameters: Iterable[Any], dtype: DTypeLike, prefix: str = "") -> None:
+        """Each has a name and a shape. Call this before building a model, which allocates what they ask for."""
         for parameter in parameters:
-            if not np.isfinite(self.tensor(prefix + parameter.name, parameter.shape, dtype)).all():
+            array = self.tensor(prefix + parameter.name, parameter.shape, dtype)
+            if not (self.is_pickle or np.isfinite(array).all()):
                 raise InputError(f"{prefix}{parameter.name} is not finite")
-
-    def parameters(self, parameters: Iterable[Parameter], dtype: DTypeLike, prefix: str = "") -> Tensors:
-        parameters = list(parameters)
-        self.check_parameters(parameters, dtype, prefix)
-        tensors = Tensors(parameters, dtype)
-        tensors.assign(self.tensors, prefix)
-        return tensors
 
 
 def write_model(path: PathLike, kind: str, description: Mapping[str, Any], tensors: Mapping[str, Array]) -> None:
@@ -87,17 +89,22 @@ def _read(path: Path) -> ModelFile:
             if text is None:
                 raise ModelFileError("It is a safetensors file, but not one of Downslope's.")
             header = json.loads(text)
-            if header["version"] > FORMAT_VERSION:
-                raise ModelFileError(
-                    f"It has format version {header['version']}, and this release reads up to {FORMAT_VERSION}. "
-                    "Upgrade Downslope."
-                )
+            _check_version(header["version"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     except safetensors.SafetensorError as error:
         raise ModelFileError(f"It is not a model file, or it is cut short or damaged ({error}).") from error
     if header.pop("sha256") != _checksum(header, tensors):
         raise InputError("its content does not match its checksum")
-    return ModelFile(header["kind"], header["version"], header["model"], tensors)
+    return ModelFile.of(header["version"], header["kind"], header["model"], tensors)
+
+
+def _check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise ModelFileError(
+            f"It has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade Downslope."
+        )
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"there is no format version {version}")
 
 
 def _checksum(header: Mapping[str, Any], tensors: Mapping[str, Array]) -> str:
