@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import experiments as experiments
 from . import landscapes as landscapes
 from . import playground as playground
+from .errors import BusyError as BusyError
 from .errors import ClusterError as ClusterError
 from .errors import DataWarning as DataWarning
 from .errors import DivergedError as DivergedError

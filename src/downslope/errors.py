@@ -33,6 +33,10 @@ class DivergedError(DownslopeError, FloatingPointError):
     """The loss or a weight stopped being a finite number."""
 
 
+class BusyError(DownslopeError, RuntimeError):
+    """A model that another thread is training, or is using while this one would train it."""
+
+
 class ClusterError(DownslopeError):
     """A Dask cluster that cannot be reached or cannot do the work."""
 

@@ -17,11 +17,11 @@ _PACKAGE = sys.modules["downslope"]
 
 def unpickle(name: str | type) -> Any:
     """For `pickle` to call: an empty instance of a public class, as in "Network", or of a variant, "Loss:poisson"."""
-    if isinstance(name, type):
-        return object.__new__(name)
-    public, _, variant = name.partition(":")
-    kinds = _family(getattr(_PACKAGE, public))
-    return object.__new__(next(kind for kind in kinds if not variant or _variant_name(kind) == variant))
+    kind: Any = name
+    if isinstance(name, str):
+        public, _, variant = name.partition(":")
+        kind = next(one for one in _family(getattr(_PACKAGE, public)) if variant in ("", _variant_name(one)))
+    return kind.__new__(kind)
 
 
 unpickle.__module__ = "downslope"
