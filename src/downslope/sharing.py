@@ -34,7 +34,9 @@ class Shared:
         return self
 
 
-S, P, R = TypeVar("S", bound=Shared), ParamSpec("P"), TypeVar("R")
+S = TypeVar("S", bound=Shared)
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def reads(method: Callable[Concatenate[S, P], R]) -> Callable[Concatenate[S, P], R]:
