@@ -21,6 +21,11 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def count(name: str, value: Any, least: int = 1) -> int:
+    """People write 1e6 for a million steps."""
+    return whole(name, int(value) if isinstance(value, float) and value.is_integer() else value, least)
+
+
 def number(
     name: str,
     value: Any,

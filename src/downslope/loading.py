@@ -11,7 +11,7 @@ from downslope.nn.rules import Rules
 
 # Each class has `from_file(file, rules)`. They are named here and imported on demand, never named by the file.
 KINDS = {
-    "dqn": "downslope.rl.agent:DQN",
+    "dqn": "downslope.rl.dqn:DQN",
     "network": "downslope.nn.network:Network",
     "table": "downslope.tables.fit.model:TabularModel",
 }

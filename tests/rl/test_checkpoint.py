@@ -1,9 +1,14 @@
 import copy
 import pickle
+import re
+from random import Random
 
+import edits
 import gymnasium
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import downslope as ds
 from downslope.model_file import read_model, write_model
@@ -69,14 +74,17 @@ def test_a_file_cannot_name_a_module_to_import(small, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda about, _: about["run"]["ring"].update(head="9999"),
-        lambda about, _: about["run"]["turn"].update(action="4"),
-        lambda about, _: about["run"]["turn"].update(episodes="9999"),
+        lambda about, _: about["run"]["ring"].update(head=9999),
+        lambda about, _: about["run"]["turn"].update(action=4),
+        lambda about, _: about["run"]["turn"].update(episodes=9999),
         lambda about, _: about["settings"].update(hidden=[17]),
         lambda about, _: about["observations"].update(sizes=[5]),
         lambda _, tensors: tensors["run.memory.spans"].fill(99),
         lambda _, tensors: tensors["run.memory.observations"].fill(81),
         lambda _, tensors: tensors.pop("run.ranges"),
+        lambda _, tensors: tensors["run.memory.actions"].fill(4),
+        lambda about, tensors: (about["run"]["turn"].update(is_playing=1), tensors["run.state"].fill(81)),
+        lambda about, _: about["env"]["arguments"].update(text="S.G"),
     ],
 )
 def test_an_inconsistent_file_is_refused(small, tmp_path, change):
@@ -84,3 +92,77 @@ def test_an_inconsistent_file_is_refused(small, tmp_path, change):
     rewrite(tmp_path / "agent", change)
     with pytest.raises(ds.ModelFileError, match="damaged"):
         ds.load(tmp_path / "agent")
+
+
+def taxi():
+    return gymnasium.wrappers.NormalizeReward(gymnasium.make("Taxi-v4", max_episode_steps=9))
+
+
+def normalized():
+    return gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1"))
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """For each of some agents: its environment if the file cannot make it, an observation, and the file's content."""
+    path, found = tmp_path_factory.mktemp("stored") / "agent", []
+    quick = {
+        "hidden": (4,),
+        "warmup": 20,
+        "batch_size": 16,
+        "memory": 40,
+        "evaluation_episodes": 2,
+        "score_episodes": 2,
+    }
+    for env, own in [
+        (ds.Maze("S.\n.G"), {"prioritized": True}),
+        (ds.CartPole(max_steps=20), {"warmup": 100, "scale_inputs": True, "memory": 500}),
+        (normalized, {"memory": None}),
+        (taxi, {}),
+    ]:
+        agent = ds.DQN(env, preset=False, **quick | own)
+        agent.learn(95, evaluate_every=50).save(path)
+        with read_model(path) as file:
+            found.append((env if callable(env) else None, agent.env.reset(seed=0)[0], file.description, file.tensors))
+    return found
+
+
+def is_refused_or_works(path, env, observation):
+    try:
+        agent = ds.load(path)
+    except (ds.ModelFileError, ds.TooLargeError):
+        return
+    try:
+        assert np.isfinite(agent.q_values(observation)).all()
+        assert np.isfinite(agent.episodes.returns).all()
+        agent = agent.attach(env) if env else agent
+        if agent.settings.score_episodes < 100:
+            assert np.isfinite(agent.learn(12, evaluate_every=6).result.score.mean)
+        agent.save(path)
+    except ds.DivergedError:  # Any run may, with such a rate or such weights.
+        return
+    except ds.InputError as error:  # The file is sound, but for another environment or a larger machine.
+        assert re.search("cannot make again|another .* space|GB of memory|bad answer", str(error))  # noqa: PT017
+        return
+    assert ds.load(path).steps == agent.steps
+
+
+ODD_NUMBERS = [0, 1, -1, 2, 7, 127, -128, 30_000, 1e30, -1e30, np.nan, np.inf]
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=300, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.integers(0, 2**32))
+def test_an_edited_file_is_refused_or_works(stored, tmp_path, seed):
+    random = Random(seed)
+    env, observation, description, tensors = random.choice(stored)
+    if random.random() < 0.6:
+        place, value = random.choice(list(edits.places(description))), random.choice([*edits.ODD_VALUES, 2, 3, 39])
+        description = edits.edited(description, place, value)
+    else:
+        name = random.choice(sorted(name for name in tensors if tensors[name].size))
+        array, value = tensors[name].copy(), np.array(random.choice(ODD_NUMBERS))
+        array.reshape(-1)[random.choice([slice(None), random.randrange(array.size)])] = value.astype(array.dtype)
+        tensors = tensors | {name: random.choice([array, array, array, array.reshape(-1)[:-1], array.astype("f2")])}
+    write_model(tmp_path / "agent", "dqn", description, tensors)
+    is_refused_or_works(tmp_path / "agent", env, observation)

@@ -13,7 +13,7 @@ from downslope.errors import InputError, OutputError
 from downslope.files import check_writable, replacing
 
 if TYPE_CHECKING:
-    from downslope.rl.agent import DQN
+    from downslope.rl.dqn import DQN
     from downslope.rl.runs.seeds import Seeds
 
 
@@ -36,12 +36,13 @@ def dqn(
     out: Annotated[Path, _file("Where to save the agent; of many, the best.")] = Path("agent.safetensors"),
     plot: Annotated[Path | None, _file("The learning curves. With --seeds, by default a PNG beside the agent.")] = None,
     log: Annotated[Path | None, _file("A CSV row for each episode and evaluation.")] = None,
-    checkpoint: Annotated[Path | None, _file("Save here every 30 seconds, and on Ctrl-C.")] = None,
+    checkpoint: Annotated[Path | None, _file("Save here every 30 seconds, and when interrupted.")] = None,
     resume: Annotated[Path | None, _file("Go on from this agent or checkpoint.")] = None,
 ) -> None:
     """Learn a task by deep Q-learning, until it is solved or the budget is spent, and save the agent."""
-    from downslope.rl.agent import DQN
-    from downslope.rl.runs.seeds import Seeds, learn_seeds
+    from downslope.rl.dqn import DQN
+    from downslope.rl.runs.seeds import Seeds
+    from downslope.rl.studies import learn_seeds
 
     if env is None and resume is None:
         raise InputError("Name an environment, as in: downslope dqn CartPole-v1")
@@ -115,7 +116,7 @@ def _steps_left(agent: "DQN") -> int:
     return budget - agent.steps if agent.steps < budget else budget
 
 
-def _save_plot(runs: "Seeds", path: Path) -> None:
+def _save_plot(runs: "Seeds[DQN]", path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 4), layout="constrained")
@@ -124,7 +125,7 @@ def _save_plot(runs: "Seeds", path: Path) -> None:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
 
 
-def _show_results(runs: "Seeds", out: Path, plot: Path | None) -> None:
+def _show_results(runs: "Seeds[DQN]", out: Path, plot: Path | None) -> None:
     best, is_single = runs.best, len(runs.agents) == 1
     if not is_single:
         rows = [("seed", "score", "steps", "seconds", "solved")]

@@ -15,7 +15,7 @@ from downslope.cli.frame import warnings_as_notices
 from downslope.errors import DownslopeError, InputError, suggestion
 
 if TYPE_CHECKING:
-    from downslope.rl.agent import DQN
+    from downslope.rl.dqn import DQN
     from downslope.rl.envs.sources import EnvLike
 
 HELP = "A Gymnasium id, a text file with a maze, or module:function for a function that makes an environment."
@@ -47,7 +47,7 @@ def environment(text: str) -> "EnvLike":
 
 def load_agent(path: Path) -> "DQN":
     from downslope.loading import load
-    from downslope.rl.agent import DQN
+    from downslope.rl.dqn import DQN
 
     if not isinstance(agent := load(path), DQN):
         raise InputError(f"{path} holds a {type(agent).__name__}, not an agent. `downslope dqn` makes one.")

@@ -23,10 +23,11 @@ def play(
 
         check_gif_path(gif, [agent, *([env] if env else [])])
     player = environments.load_agent(agent)
-    with environments.plain_messages(), compile_notice():
-        if env:
-            player.attach(environments.environment(env))
-        score = player.evaluate(episodes, seed=seed)
+    with environments.plain_messages(), compile_notice(), player:
+        source = environments.environment(env) if env else None
+        if source is not None:
+            player.attach(source)
+        score = player.evaluate(episodes, seed=seed, env=source)
         if gif:
             player.record(gif, seed=seed)
     if json:

@@ -11,7 +11,7 @@ import downslope as ds
 from downslope.datasets import Array
 from downslope.experiments import figures
 from downslope.experiments.findings import Check, Finding, Row, median_is, mostly, rows_of, shown
-from downslope.rl.records import Episodes
+from downslope.rl.runs.records import Episodes
 
 CLASSIC: dict[str, Any] = {
     "hidden": (16, 16),

@@ -1,12 +1,35 @@
 """The version of the model data in files and pickles, and the way to it from each earlier one."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
 Content = tuple[dict[str, Any], dict[str, Any]]
 """A description, and tensors by name."""
 
-UPGRADES: list[dict[str, Callable[[dict[str, Any], dict[str, Any]], Content]]] = []
+
+def _agent_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:
+    """Version 2 has the wrappers' statistics, the forms of actions and masks, and counters as numbers."""
+    no_statistics = {"counts": {}, "is_scaled": False}
+    new: dict[str, Any] = description | {
+        "statistics": no_statistics,
+        "action_dtypes": [],
+        "mask_key": None,
+        "masks_by_part": False,
+    }
+    new["settings"] = description["settings"] | {"own_rewards": True}
+    if "run" in description:
+        run = new["run"] = description["run"] | {"statistics": no_statistics}
+        run["best"] = run["best"] and run["best"] | {"statistics": no_statistics}
+        for block in ("turn", "progress", "ring"):
+            kept = {
+                name: run[block][name] for name in run[block].keys() - {"reward", "terminated", "truncated", "n_stale"}
+            }
+            run[block] = {name: json.loads(text) if text[-1].isdigit() else 0.0 for name, text in kept.items()}
+    return new, {name: array for name, array in tensors.items() if name not in ("run.observation", "run.allowed")}
+
+
+UPGRADES: list[dict[str, Callable[[dict[str, Any], dict[str, Any]], Content]]] = [{"dqn": _agent_2}]
 """For each step, from version 1 to 2 on, a function for each kind of model that the step changes.
 
 Each is pure, changes neither argument, and uses no other code of the package, so it never has to be edited.

@@ -1,5 +1,7 @@
 """All that a run has learned and remembered, and the plans that carry it on."""
 
+from typing import Any
+
 import numpy as np
 
 from downslope.engine import Array
@@ -9,6 +11,7 @@ from downslope.nn.tape import training_plan
 from downslope.nn.update import Updater
 from downslope.rl import loop, replay
 from downslope.rl.qnetwork import CENTRE, GAIN, QNetwork
+from downslope.rl.runs.policy import Actor
 from downslope.rl.target_table import table_pays
 from downslope.rl.targets import record_update
 from downslope.rl.turns import Exchange
@@ -21,6 +24,7 @@ class Learner:
     def __init__(self, network: QNetwork, seed: int) -> None:
         self.network, self.seed = network, seed
         settings, observations = network.settings, network.observations
+        self.observations, self.n_actions = observations, network.n_actions
         self.online = Tensors(network.parameters, np.float32)
         self.online.initialize(seed)
         self.target = self.online if settings.target_every is None else self.online.copy()
@@ -50,9 +54,30 @@ class Learner:
         self._plan: Plan | None = None
 
     @property
-    def log(self) -> Array:
-        """A row for each episode that has ended."""
-        return self.exchange.log.array[: self.exchange.turn.episodes]  # type: ignore[no-any-return]
+    def weights(self) -> Array:
+        return self.online.flat
+
+    @property
+    def updates(self) -> int:
+        return self.progress.updates
+
+    def tensors(self, weights: Array) -> Tensors:
+        values = self.online.zeros()
+        values.flat[:] = weights
+        return values
+
+    def actor(self, row: Array) -> Actor:
+        values = self.online.zeros()
+        return Actor(values.flat, *self.network.one_row(values, row))
+
+    def epsilons(self, steps: Any) -> Any:
+        return loop.epsilon_at(steps, self.rules)
+
+    def divergence(self) -> str:
+        return (
+            f"The Q-values became infinite or NaN at step {self.exchange.turn.steps:,}. Lower learning_rate "
+            f'(now {self.network.settings.optimizer.learning_rate:g}), use loss="huber", or scale the rewards.'
+        )
 
     def plan(self) -> Plan:
         """The plan of one turn."""

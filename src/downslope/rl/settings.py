@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from downslope import checks
+from downslope.checks import count
 from downslope.errors import InputError, suggestion
 from downslope.nn.activations import Activation, Softmax
 from downslope.nn.losses import CrossEntropy, Loss, Poisson
@@ -71,6 +72,7 @@ class DQNSettings(PubliclyNamed):
     score_episodes: int = 100
     stop_at: float | Literal["threshold"] | None = "threshold"
     episode_cap: int = 10_000
+    own_rewards: bool = True
 
     def __post_init__(self) -> None:
         for name in _CHECKS:
@@ -83,6 +85,11 @@ class DQNSettings(PubliclyNamed):
             raise InputError("prioritized=True needs a replay memory, and memory is None.")
         if self.tau < 1 and self.target_every is None:
             raise InputError("tau moves the target network, and target_every=None turns that network off.")
+
+    @property
+    def first_update(self) -> int:
+        """The step at which it comes."""
+        return (self.warmup // self.train_every + 1) * self.train_every
 
     @classmethod
     def of(cls, given: Mapping[str, Any], preset: Mapping[str, Any]) -> "DQNSettings":
@@ -106,6 +113,8 @@ class DQNSettings(PubliclyNamed):
 
     @classmethod
     def restore(cls, description: Mapping[str, Any], rules: Rules) -> "DQNSettings":
+        if odd := description.keys() ^ _CHECKS.keys():
+            raise InputError(f"the setting {min(odd)} is missing or unknown")
         restored = {name: family.restore(description[name], rules) for name, family in _RULES.items()}
         return cls(**{**description, **restored})
 
@@ -118,11 +127,6 @@ def _flag(name: str, value: Any) -> bool:
 
 def _share(name: str, value: Any) -> float:
     return checks.number(name, value, least=0, most=1)
-
-
-def count(name: str, value: Any, least: int = 1) -> int:
-    """People write 1e6 for a million steps."""
-    return checks.whole(name, int(value) if isinstance(value, float) and value.is_integer() else value, least)
 
 
 def _count_or_off(name: str, value: Any) -> int | None:
@@ -142,8 +146,9 @@ def _epsilon(name: str, value: Any) -> float | tuple[float, float, int]:
     return _share(name, value[0]), _share(name, value[1]), count("The steps of epsilon", value[2])
 
 
-def _n_step(name: str, value: Any) -> int:
-    checks.number(name, checks.whole(name, value), most=10_000)
+def _in_one_turn(name: str, value: Any) -> int:
+    """Nothing can interrupt the work of one turn, so it has a limit."""
+    checks.number(name, count(name, value), most=10_000)
     return int(value)
 
 
@@ -154,16 +159,17 @@ def _target_every(name: str, value: Any) -> Any:
 
 
 _CHECKS: dict[str, Any] = {
-    **dict.fromkeys(("batch_size", "train_every", "train_repeats", "budget", "episode_cap"), count),
+    **dict.fromkeys(("batch_size", "train_every", "budget", "episode_cap"), count),
     **dict.fromkeys(("evaluation_episodes", "score_episodes"), count),
-    **dict.fromkeys(("dueling", "double", "prioritized"), _flag),
+    **dict.fromkeys(("dueling", "double", "prioritized", "own_rewards"), _flag),
     **dict.fromkeys(("gamma", "priority_alpha", "priority_beta"), _share),
     **dict.fromkeys(("memory", "evaluate_every"), _count_or_off),
     **dict.fromkeys(_RULES, lambda name, value: _RULES[name].resolve(value)),
     "scale_inputs": lambda name, value: value if value == "auto" else _flag(f'{name}, unless it is "auto",', value),
     "hidden": _hidden,
     "epsilon": _epsilon,
-    "n_step": _n_step,
+    "n_step": _in_one_turn,
+    "train_repeats": _in_one_turn,
     "target_every": _target_every,
     "warmup": lambda name, value: count(name, value, least=0),
     "tau": lambda name, value: checks.number(name, value, above=0, most=1),

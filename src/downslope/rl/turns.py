@@ -1,7 +1,7 @@
 """What passes between an environment and an agent, which take turns.
 
 The environment resets or steps, and leaves its answer in an `Exchange`. The agent reads that and leaves its next
-action. Learning and scoring are two such agents, and `worlds.py` has the two kinds of environment.
+action. Learning and scoring are two such agents, and `envs/worlds.py` has the two kinds of environment.
 """
 
 from math import inf
@@ -21,7 +21,8 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 class Turn(Block):
     action: int
-    reward: float
+    reward: float  # as the wrappers leave it, to learn from
+    earned: float  # as the task gave it, to report
     terminated: int
     truncated: int
     has_masks: int  # whether the environment has ever forbidden an action
@@ -56,11 +57,15 @@ class Exchange(NamedTuple):
         row, allowed = np.zeros(observations.n_columns, np.float32), np.ones(n_actions, np.int8)
         return cls(Turn(), Limits(), row, allowed, observations.starts, observations.sizes, Slot(np.float64, 5))
 
+    def ended_episodes(self) -> Any:
+        """Their rows of the log."""
+        return self.log.array[: self.turn.episodes]
+
 
 def is_usable(x: Exchange) -> bool:
     """Check the environment's answer. What passes is safe to use as an index."""
     turn, n_numbers = x.turn, x.observation.shape[0] - x.sizes.shape[0]
-    if turn.is_playing and not abs(turn.reward) <= _FLOAT32_MAX:
+    if turn.is_playing and not (abs(turn.reward) <= _FLOAT32_MAX and abs(turn.earned) < inf):
         x.limits.fault = BAD_REWARD
     for i in range(n_numbers):
         if not abs(x.observation[i]) < inf:
@@ -97,7 +102,7 @@ def begin_episode(turn: Turn) -> None:
 def count_step(turn: Turn) -> None:
     turn.steps += 1
     turn.length += 1
-    turn.total += turn.reward
+    turn.total += turn.earned
 
 
 def end_episode(x: Exchange) -> None:

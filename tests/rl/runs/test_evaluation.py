@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.utils import EzPickle
 
 import downslope as ds
-from downslope.rl.evaluation import Candidate, Goal, Score, challenge
+from downslope.rl.runs.evaluation import Candidate, Goal, Score, challenge
 
 
 class Lottery(gymnasium.Env):

@@ -1,21 +1,26 @@
 """Where an agent's environments come from: an id, an object or a function."""
 
 import copy
+import inspect
 import json
 import math
+import weakref
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import gymnasium
-from gymnasium.utils import EzPickle
 
 from downslope.errors import InputError, suggestion
 from downslope.rl.envs.acrobot import Acrobot
 from downslope.rl.envs.cart_pole import CartPole, CartPoleV1
+from downslope.rl.envs.copies import copy_of, environments_named_by
 from downslope.rl.envs.environment import Environment
 from downslope.rl.envs.maze import Maze
 from downslope.rl.envs.mountain_car import MountainCar
-from downslope.rl.envs.worlds import Env, is_compiled
+from downslope.rl.envs.sharing import Use, use_of
+from downslope.rl.envs.worlds import is_compiled
+from downslope.rl.envs.wrappers import Env, is_gymnasiums, layers
 
 EnvLike = str | Env | Callable[[], Env]
 BUILT_IN: dict[str, Callable[..., Environment]] = {
@@ -23,11 +28,53 @@ BUILT_IN: dict[str, Callable[..., Environment]] = {
 }
 
 
-def make(given: EnvLike) -> Env:
-    """An environment to step. A Python object is used as it is; a compiled one is copied, as it may be shared."""
+class Lease:
+    """An environment to step. One that was made for us is closed when its last lease is closed or dropped."""
+
+    def __init__(self, env: Env, is_copy: bool = False) -> None:
+        """A copy is never closed, since it may share a file or a connection with its original."""
+        self.env, self.is_copy, self.use = env, is_copy, use_of(env)
+        self.use.leases.add(id(self))
+        self.close = weakref.finalize(self, _release, env, self.use, id(self))
+
+
+def _release(env: Env, use: Use, lease: int) -> None:
+    use.leases.discard(lease)
+    if use.is_ours and not use.leases:
+        env.close()
+
+
+def make(given: EnvLike) -> Lease:
+    """A Python object is used as it is. A compiled one is copied, as it may be shared."""
     if isinstance(given, str):
-        return BUILT_IN[given]() if given in BUILT_IN else _from_registry(given)
-    env = given() if callable(given) and not isinstance(given, gymnasium.Env) else given
+        env = BUILT_IN[given]() if given in BUILT_IN else _from_registry(given)
+    else:
+        env = given() if callable(given) and not isinstance(given, gymnasium.Env) else given
+    _check_interface(env)
+    if is_compiled(env):
+        return Lease(copy.deepcopy(env), is_copy=True)
+    lease = Lease(env)
+    if env is given:
+        lease.use.is_ours = bool(lease.use.is_ours)
+    else:  # A function may hand out one that exists already.
+        is_new = all(env.unwrapped is not one.unwrapped for one in environments_named_by(given))
+        lease.use.is_ours = is_new and lease.use.is_ours is None
+    return lease
+
+
+def make_spare(given: EnvLike, in_use: Lease, holder: object) -> Lease:
+    """An environment like that in use, which can be stepped without disturbing it or writing over its videos."""
+    spare = make(given) if in_use.use.is_ours else None
+    if spare is None or spare.use is in_use.use:
+        spare = Lease(copy_of(in_use.env, holder), is_copy=True)
+    for layer in layers(spare.env):
+        if isinstance(layer, gymnasium.wrappers.RecordVideo):
+            layer.episode_trigger = layer.step_trigger = None
+            layer.recording = False
+    return spare
+
+
+def _check_interface(env: Any) -> None:
     if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "num_envs"):
         raise InputError("DQN takes one environment, not a vector of them. To use more cores, run several seeds.")
     if not isinstance(env, gymnasium.Env):
@@ -35,35 +82,21 @@ def make(given: EnvLike) -> Env:
     for space in ("observation_space", "action_space"):
         if not hasattr(env, space):
             raise InputError(f"The environment {type(env).__name__} has no {space}.")
-    return copy.deepcopy(env) if is_compiled(env) else env
+    for outer, layer in pairwise([None, *layers(env)]):
+        if outer is None or is_gymnasiums(outer):  # What a wrapper of the user's passes on is not known.
+            _check_reset(layer, ["seed", "options"] if outer else ["seed"])
 
 
-def make_spare(given: EnvLike, in_use: Env | None) -> Env:
-    """An environment like `in_use` that can be stepped without disturbing it."""
-    if in_use is not None and is_compiled(in_use):
-        return copy.deepcopy(in_use)
-    env = make(given)
-    is_shared = env is given or (in_use is not None and env.unwrapped is in_use.unwrapped)
-    return copy_of(env) if is_shared else env
-
-
-def copy_of(env: Env) -> Env:
+def _check_reset(layer: Any, keywords: list[str]) -> None:
     try:
-        twin = copy.deepcopy(env)
-    except Exception as error:
+        inspect.signature(layer.reset).bind(**dict.fromkeys(keywords))
+    except TypeError as error:
         raise InputError(
-            f"Evaluation and further seeds need their own environment, and this one cannot be copied ({error}). "
-            "Pass a function that makes one, or learn with evaluate_every=None."
-        ) from error
-    if isinstance(env.unwrapped, EzPickle):  # Its copy is made anew from its arguments, which drops later changes.
-        memo: dict[int, Any] = {id(env.unwrapped): twin.unwrapped}
-        for name, value in vars(env.unwrapped).items():
-            try:
-                trial = dict(memo)
-                vars(twin.unwrapped)[name], memo = copy.deepcopy(value, trial), trial
-            except Exception:  # a simulator's handle, of which the copy has its own
-                continue
-    return twin
+            f"{type(layer).__name__}.reset does not follow Gymnasium ({error}). Write it as "
+            "reset(self, *, seed=None, options=None), call super().reset(seed=seed), and return (observation, info)."
+        ) from None
+    except ValueError:  # A compiled extension's method need not show its arguments.
+        return
 
 
 def _from_registry(name: str) -> Env:
@@ -88,11 +121,8 @@ def threshold_of(env: Env) -> float | None:
 
 
 def has_time_limit(env: Env) -> bool:
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            return True
-        env = env.env
-    return isinstance(env, Environment) and env.max_steps is not None
+    is_limited = isinstance(env.unwrapped, Environment) and env.unwrapped.max_steps is not None
+    return is_limited or any(isinstance(layer, gymnasium.wrappers.TimeLimit) for layer in layers(env))
 
 
 def recipe_of(given: EnvLike, env: Env) -> dict[str, Any] | None:

@@ -1,18 +1,22 @@
 """From Gymnasium's observations to rows of numbers, and from the network's outputs to Gymnasium's actions."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from operator import getitem
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
+from msgspec import Meta
 
+from downslope.described import Count, restore
 from downslope.engine import Array
 from downslope.errors import InputError
 
 Description = Mapping[str, Any]
+WholeType = Literal["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 MOST_ACTIONS = 2**16
 _MOST_EXACT = 2**24  # Rows are float32, which holds every whole number up to this.
 
@@ -39,11 +43,33 @@ def describe(space: spaces.Space[Any], role: str) -> dict[str, Any]:
     )
 
 
+def restored(space: Any) -> dict[str, Any]:
+    """What `describe` has written into a file, if that is what it could have written."""
+    kind = space["kind"]
+    if kind in ("Tuple", "Dict"):
+        items = [[key, restored(item)] for key, item in restore(list[tuple[str | int, Any]], space["items"])]
+        keys = [key for key, _ in items]
+        if keys == (list(range(len(keys))) if kind == "Tuple" else list(dict.fromkeys(keys))):
+            return {"kind": kind, "items": items}
+    elif kind in ("Box", "MultiBinary"):
+        return {"kind": kind, "shape": restore(list[Count], space["shape"])}
+    elif kind in ("Discrete", "MultiDiscrete"):
+        shape, sizes = restore(list[Count], space["shape"]), restore(list[Count], space["sizes"])
+        starts = restore(list[Annotated[int, Meta(ge=-(2**62), le=2**62)]], space["starts"])
+        if len(sizes) == len(starts) == math.prod(shape) and not (kind == "Discrete" and shape):
+            return {"kind": kind, "shape": shape, "sizes": sizes, "starts": starts}
+    raise InputError("it describes a space wrongly")
+
+
 def _leaves(space: Description, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Description]]:
     if "items" not in space:
         yield path, space
     for key, item in space.get("items", ()):
         yield from _leaves(item, (*path, key))
+
+
+def _flattened_size(leaf: Description) -> int:
+    return int(sum(leaf["sizes"]) if "sizes" in leaf else math.prod(leaf["shape"]))
 
 
 class _Field(NamedTuple):
@@ -70,14 +96,21 @@ class Observations:
             start, size = ends["sizes" in leaf], math.prod(leaf["shape"])
             self._fields.append(_Field(path, tuple(leaf["shape"]), slice(start, start + size)))
             ends["sizes" in leaf] += size
-        if ends[1] != self.n_columns:
-            raise InputError("The observation space's shape and sizes disagree.")
 
     def is_code(self) -> Array:
         """For each entry of `gymnasium.spaces.flatten(space, observation)`, whether it is part of a one-hot code."""
         leaves = [leaf for _, leaf in _leaves(self.description)]
-        lengths = [sum(leaf["sizes"]) if "sizes" in leaf else math.prod(leaf["shape"]) for leaf in leaves]
-        return np.repeat(["sizes" in leaf for leaf in leaves], lengths)
+        return np.repeat(["sizes" in leaf for leaf in leaves], [*map(_flattened_size, leaves)])
+
+    def flag_columns(self, key: str) -> list[Array]:
+        """For each array of 0s and 1s in this entry of a Dict, its columns in the flattened observation."""
+        start, found = 0, []
+        for path, leaf in _leaves(self.description):
+            if path[0] == key:  # Of a one-hot code, the second column is the flag.
+                ones = np.cumsum(leaf["sizes"]) - 1 if "sizes" in leaf else np.arange(_flattened_size(leaf))
+                found.append(start + ones.reshape(leaf["shape"]))
+            start += _flattened_size(leaf)
+        return found
 
     def is_batch(self, observation: Any) -> bool:
         """Whether this is many observations along a first axis, which spaces of one array allow."""
@@ -118,8 +151,9 @@ class Observations:
 class Actions:
     """The network has one output for each action. The parts of a compound action count like the digits of a number."""
 
-    def __init__(self, description: Description) -> None:
-        self.description = description
+    def __init__(self, description: Description, dtypes: Sequence[WholeType] = ()) -> None:
+        """`dtypes` are those of the MultiDiscrete spaces in it, in order, and by default int64."""
+        self.description, self.dtypes = description, tuple(dtypes)
         self._sizes: list[int] = []
         for _, leaf in _leaves(description):
             if leaf["kind"] == "Box":
@@ -133,31 +167,88 @@ class Actions:
             raise InputError(f"There are {self.n:,} actions, and DQN has an output for each: {MOST_ACTIONS:,} at most.")
         self._start: int | None = description["starts"][0] if description["kind"] == "Discrete" else None
 
-    def __getitem__(self, index: int) -> Any:
+    @classmethod
+    def of(cls, space: spaces.Space[Any]) -> Self:
+        description = describe(space, "action")
+        parts: list[Any] = [reduce(getitem, path, space) for path, _ in _leaves(description)]  # type: ignore[arg-type]
+        dtypes: list[Any] = [part.dtype.name for part in parts if isinstance(part, spaces.MultiDiscrete)]
+        return cls(description, dtypes)
+
+    def __getitem__(self, number: int) -> Any:
         if self._start is not None:
-            return self._start + index
-        return _assemble(self.description, iter(np.unravel_index(index, self._sizes)))
+            return self._start + number
+        return _assemble(self.description, iter(np.unravel_index(number, self._sizes)), iter(self.dtypes))
 
-    def flat_mask(self, mask: Any) -> Array:
-        """From a flag for each action or, as Gymnasium has it for compound actions, flags for each part."""
+    def number_of(self, action: Any) -> int:
         try:
-            if self._start is None and [np.size(part) for part in mask] == self._sizes and np.ndim(mask[0]):
-                mask = reduce(np.multiply.outer, map(np.asarray, mask)).ravel()
-            flags = np.asarray(mask)
-            if flags.size == self.n and flags.dtype.kind in "biuf":
-                flags = flags.ravel()
-                if flags.dtype.kind == "b" or {*flags.tolist()} <= {0, 1}:
-                    return flags
+            leaves = _leaves(self.description)
+            digits = [np.ravel(reduce(getitem, path, action)) - leaf.get("starts", 0) for path, leaf in leaves]
+            return int(np.ravel_multi_index(tuple(np.concatenate(digits).astype(int)), self._sizes))
         except (TypeError, ValueError, LookupError):
-            pass
-        raise InputError(f"An action mask must have a 0 or 1 for each of the {self.n} actions, and this is {mask!r}.")
+            raise InputError(f"A wrapper makes the action {action!r}, which is outside the action space.") from None
+
+    def flat_mask(self, mask: Any, by_part: bool = False) -> Array:
+        """From a flag for each action or, for compound actions, for each value of each part.
+
+        Those come nested as for Gymnasium's `sample`, or end to end as sb3-contrib has them. Two parts of two values
+        have four flags either way, and then `by_part` decides.
+        """
+        with suppress(TypeError, ValueError, LookupError):
+            if self._start is None and (parts := self._parts(mask, by_part)):
+                return np.ravel(reduce(np.multiply.outer, map(_flags, parts)))
+            if (flags := _flags(mask)).size == self.n:
+                return flags
+        ways = "" if self._start is not None else f", or for each value of its parts {self._sizes}"
+        raise InputError(
+            f"An action mask must have a 0 or 1 for each of the {self.n} actions{ways}, and this is {mask!r}."
+        )
+
+    def spread(self, places: list[Array], by_part: bool) -> list[Array]:
+        """From where a mask's flags are, to where each action finds its own: in one place, or one for each part."""
+        mask = places[0] if len(places) == 1 else places
+        if self._start is None and (parts := self._parts(mask, by_part)):
+            return [grid.ravel() for grid in np.meshgrid(*parts, indexing="ij")]
+        return [places[0].ravel()] if len(places) == 1 and places[0].size == self.n else []
+
+    def _parts(self, mask: Any, by_part: bool) -> Sequence[Any] | None:
+        with suppress(TypeError, ValueError, LookupError):
+            if [*map(len, parts := _nested(self.description, mask))] == self._sizes:
+                return parts
+        with suppress(TypeError, ValueError, LookupError):
+            if [*map(len, parts := _rows(mask))] == self._sizes:
+                return parts
+        with suppress(ValueError):
+            if np.size(mask) == sum(self._sizes) and (by_part or sum(self._sizes) != self.n):
+                return np.split(np.ravel(mask), np.cumsum(self._sizes)[:-1])
+        return None
 
 
-def _assemble(space: Description, digits: Iterator[Any]) -> Any:
+def _flags(mask: Any) -> Array:
+    flags = np.asarray(mask).ravel()
+    if flags.dtype.kind == "b" or (flags.dtype.kind in "iuf" and {*flags.tolist()} <= {0, 1}):
+        return flags
+    raise ValueError
+
+
+def _nested(space: Description, mask: Any) -> list[Any]:
+    """The flags of each part, from a mask in the space's own shape."""
+    if "items" in space and len(mask) == len(space["items"]):
+        return [part for key, item in space["items"] for part in _nested(item, mask[key])]
+    is_gymnasiums = isinstance(mask, np.ndarray) and mask.dtype == np.int8 and list(mask.shape) == space.get("shape")
+    if space["kind"] == "MultiBinary" and is_gymnasiums:  # 0 and 1 stand for themselves, and 2 for either.
+        return [{0: (1, 0), 1: (0, 1), 2: (1, 1)}[value] for value in mask.ravel().tolist()]
+    return _rows(mask)
+
+
+def _rows(mask: Any) -> list[Any]:
+    return [mask] if np.isscalar(mask[0]) else [row for part in mask for row in _rows(part)]
+
+
+def _assemble(space: Description, digits: Iterator[Any], dtypes: Iterator[str]) -> Any:
     if "items" in space:
-        parts = {key: _assemble(item, digits) for key, item in space["items"]}
+        parts = {key: _assemble(item, digits, dtypes) for key, item in space["items"]}
         return parts if space["kind"] == "Dict" else tuple(parts.values())
     values = np.array([next(digits) for _ in range(math.prod(space["shape"]))]) + space.get("starts", 0)
     if space["kind"] == "Discrete":
         return int(values[0])
-    return values.reshape(space["shape"]).astype(np.int8 if space["kind"] == "MultiBinary" else np.int64)
+    return values.reshape(space["shape"]).astype("int8" if space["kind"] == "MultiBinary" else next(dtypes, "int64"))

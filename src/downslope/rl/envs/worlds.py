@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import ExitStack
+from math import fsum, isfinite
 from time import perf_counter
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 
 from downslope.engine.language.random import below, random_key
@@ -16,10 +17,11 @@ from downslope.engine.runtime.team import BURST_SECONDS
 from downslope.errors import InputError, RuleError
 from downslope.rl import turns
 from downslope.rl.envs.environment import Environment
-from downslope.rl.envs.spaces import Actions, Observations
+from downslope.rl.envs.masks import Masks
+from downslope.rl.envs.sharing import use_of
+from downslope.rl.envs.spaces import Observations
+from downslope.rl.envs.wrappers import Env, Tap, may_change_rewards
 from downslope.rl.turns import Exchange, Limits, Turn
-
-Env = gymnasium.Env[Any, Any]
 
 
 def is_compiled(env: Env) -> bool:
@@ -62,8 +64,10 @@ class World:
         raise NotImplementedError
 
     def _fault(self) -> str:
+        turn = self.x.turn
         if self.x.limits.fault == turns.BAD_REWARD:
-            return f"The reward is {self.x.turn.reward}, and it must be finite in float32."
+            reward = turn.reward if isfinite(turn.earned) else turn.earned
+            return f"The reward is {reward}, and it must be finite in float32."
         if self.x.limits.fault == turns.NO_ACTION:
             return "The action mask allows no action, though the episode has not ended."
         return f"The observation {self.observations.fault(self.x.observation)}."
@@ -135,6 +139,7 @@ def _take_turn(part: Part, turn: Turn, rules: _Rules, given: Any, arrays: Any, m
     if turn.is_playing:
         reward, terminated = rules.step(state, turn.action, noise, settings)
         turn.reward, turn.terminated, turn.truncated = reward, bool(terminated), turn.length + 1 >= max_steps
+        turn.earned = turn.reward
     else:
         for i in range(state.shape[0]):
             state[i] = 0.0
@@ -152,26 +157,34 @@ def _allow_all(state: Any, allowed: Any, settings: Any) -> None:
 
 
 class PythonWorld(World):
-    def __init__(self, env: Env, x: Exchange, observations: Observations, actions: Actions, seed_all: bool) -> None:
+    def __init__(self, env: Env, x: Exchange, observations: Observations, own_rewards: bool, seed_all: bool) -> None:
         """Unless `seed_all`, only the first reset gets a seed, as Gymnasium advises for training."""
         super().__init__(env, x, observations)
-        self._actions, self._seed_all, self._is_seeded = actions, seed_all, False
+        self._seed_all, self._is_seeded, self._masks, self._use = seed_all, False, Masks(env), use_of(env)
+        self._task = Tap(env.unwrapped) if own_rewards and may_change_rewards(env) else None
+        self._mark = object()
+        x.allowed[:] = 1
 
     def _burst(self) -> None:
-        turn, limits = self.x.turn, self.x.limits
+        turn, limits, run = self.x.turn, self.x.limits, self._agent.run
         last_step, last_episode, deadline = limits.last_step, limits.last_episode, perf_counter() + BURST_SECONDS
-        try:
-            while turn.steps < last_step and turn.episodes < last_episode and not limits.fault:
-                if turn.is_playing:
-                    self._step(turn)
-                else:
-                    self._reset(turn)
-                self._agent.run()
-                if perf_counter() > deadline:
-                    break
-        except KeyboardInterrupt:
-            turn.is_playing = 0
-            raise
+        if self._use.last_stepped_by is not self._mark:  # Another has ended our episode.
+            self._use.last_stepped_by, turn.is_playing = self._mark, 0
+        with ExitStack() as stack:
+            for tap in filter(None, (self._task, *self._masks.taps)):
+                stack.enter_context(tap)
+            try:
+                while turn.steps < last_step and turn.episodes < last_episode and not limits.fault:
+                    if turn.is_playing:
+                        self._step(turn)
+                    else:
+                        self._reset(turn)
+                    run()
+                    if perf_counter() > deadline:
+                        break
+            except BaseException:  # Ctrl-C or a signal may come between a step and the agent's turn.
+                turn.is_playing = 0
+                raise
 
     def _reset(self, turn: Turn) -> None:
         is_due = self._seed_all or not self._is_seeded
@@ -179,34 +192,48 @@ class PythonWorld(World):
         self._is_seeded = True
         if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
             raise self._complaint(f"reset must return (observation, info), not {answer!r}.")
-        self._see(*answer)
+        if self._task:
+            self._task.rewards.clear()  # No action of the agent's has earned the steps of a wrapper's reset.
+        self._see(*answer, False)
 
     def _step(self, turn: Turn) -> None:
-        answer = self.env.step(self._actions[turn.action])
+        answer = self.env.step(self._masks.actions[turn.action])
         try:
-            observation, turn.reward, terminated, truncated, info = answer  # type: ignore[assignment]
-            turn.terminated, turn.truncated = bool(terminated), bool(truncated)
+            observation, reward, terminated, truncated, info = answer
+            turn.reward = turn.earned = reward  # type: ignore[assignment]
+            turn.terminated = terminated = bool(terminated)
+            turn.truncated = bool(truncated)
         except (TypeError, ValueError):
             raise self._complaint(
                 "step must return (observation, reward, terminated, truncated, info), with one number and two flags, "
                 f"not {answer!r}."
             ) from None
-        self._see(observation, info)
+        if self._task is not None:
+            rewards = self._task.rewards
+            try:
+                turn.earned = fsum(rewards)
+            except (TypeError, ValueError):
+                raise self._complaint(
+                    f"Within its wrappers it pays {rewards[-1]!r}, which is not one number. "
+                    "To report the wrappers' rewards, set own_rewards=False."
+                ) from None
+            rewards.clear()
+        self._see(observation, info, terminated)
 
-    def _see(self, observation: Any, info: Any) -> None:
-        x = self.x
+    def _see(self, observation: Any, info: Any, terminated: bool) -> None:
+        x, masks = self.x, self._masks
         try:
             self.observations.write(observation, x.observation)
-            mask = info.get("action_mask") if isinstance(info, dict) else None
-            if mask is not None:
-                x.allowed[:], x.turn.has_masks = self._actions.flat_mask(mask), 1
+            allowed = None if terminated or (masks.needs_info and not info) else masks.allowed(observation, info)
+            if allowed is not None:
+                x.allowed[:], x.turn.has_masks = allowed, 1
             elif x.turn.has_masks:
                 x.allowed[:] = 1
         except InputError as error:
             raise self._complaint(error) from None
 
 
-def world_for(env: Env, x: Exchange, observations: Observations, actions: Actions, seed_all: bool) -> World:
+def world_for(env: Env, x: Exchange, observations: Observations, own_rewards: bool, seed_all: bool) -> World:
     if is_compiled(env):
         return CompiledWorld(env, x, observations)
-    return PythonWorld(env, x, observations, actions, seed_all)
+    return PythonWorld(env, x, observations, own_rewards, seed_all)

@@ -1,25 +1,20 @@
-"""Variants of DQN side by side, on equal terms."""
+"""Variants of an algorithm side by side, on equal terms."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from downslope import checks
 from downslope.engine import Array
 from downslope.errors import DivergedError, InputError
 from downslope.pickling import PubliclyNamed
-from downslope.rl.agent import DQN
 from downslope.rl.envs.sources import EnvLike
-from downslope.rl.runs.parallel import checked_seeds, run_all
+from downslope.rl.runs.agent import Agent
 from downslope.rl.runs.plots import draw_band, new_axes
-from downslope.rl.settings import count
-from downslope.workers import Scheduler
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,6 +32,25 @@ class Comparison(PubliclyNamed):
     runs: list[dict[str, Any]]
     """variant, seed, step, return: each evaluation. The return is NaN once a run has diverged."""
     confidence: float
+
+    @classmethod
+    def of(
+        cls, variants: Sequence[str], seeds: list[int], points: list[int], curves: list[list[float]], confidence: float
+    ) -> "Comparison":
+        """From a curve for each variant and seed, with the seeds changing fastest."""
+        runs = [
+            {"variant": name, "seed": seed, "step": step, "return": value}
+            for (name, seed), curve in zip(product(variants, seeds), curves, strict=True)
+            for step, value in zip(points, curve, strict=True)
+        ]
+        returns = np.reshape(curves, (len(variants), len(seeds), len(points)))
+        if n := int(np.isnan(returns[..., -1]).sum()):
+            warnings.warn(f"{n} runs diverged. From then on the means leave them out: see n_seeds.", stacklevel=3)
+        rows = [
+            {"variant": name, "step": step, **_summary(returns[v, :, p], confidence)}
+            for (v, name), (p, step) in product(enumerate(variants), enumerate(points))
+        ]
+        return cls(rows, runs, confidence)
 
     def __repr__(self) -> str:
         last = [row for row in self.rows if row["step"] == self.rows[-1]["step"]]
@@ -60,48 +74,9 @@ class Comparison(PubliclyNamed):
         return axes
 
 
-def compare(
-    env: EnvLike,
-    variants: Mapping[str, Mapping[str, Any]],
-    *,
-    steps: int,
-    seeds: int | Iterable[int] = 20,
-    evaluate_every: int | None = None,
-    episodes: int = 10,
-    confidence: float = 0.95,
-    workers: int | None = None,
-    scheduler: "Scheduler | None" = None,
-    progress: bool = False,
-    **settings: Any,
-) -> Comparison:
-    """Run each variant on each seed for `steps`, and score its latest policy at the same steps on the same episodes.
-
-    No run stops early and no best policy is picked. `variants` maps a name to the settings in which it differs from
-    `settings`. Evaluations are `evaluate_every` steps apart, by default a tenth of the run, and at its end.
-    """
-    steps, episodes = count("steps", steps), checks.whole("episodes", episodes)
-    every = -(-steps // 10) if evaluate_every is None else count("evaluate_every", evaluate_every)
-    confidence, points = checks.number("confidence", confidence, above=0, below=1), [*range(every, steps, every), steps]
-    chosen, all_seeds = _checked_variants(env, variants, settings), checked_seeds(seeds)
-    pairs = list(product(chosen, all_seeds))
-    tasks = [partial(_curve, seed, chosen[name], points, episodes) for name, seed in pairs]
-    curves = run_all(env, tasks, workers, progress, scheduler)
-    runs = [
-        {"variant": name, "seed": seed, "step": step, "return": value}
-        for (name, seed), curve in zip(pairs, curves, strict=True)
-        for step, value in zip(points, curve, strict=True)
-    ]
-    returns = np.reshape(curves, (len(chosen), len(all_seeds), len(points)))
-    if n_diverged := int(np.isnan(returns[..., -1]).sum()):
-        warnings.warn(f"{n_diverged} runs diverged. From then on the means leave them out: see n_seeds.", stacklevel=2)
-    rows = [
-        {"variant": name, "step": step, **_summary(returns[v, :, p], confidence)}
-        for (v, name), (p, step) in product(enumerate(chosen), enumerate(points))
-    ]
-    return Comparison(rows, runs, confidence)
-
-
-def _checked_variants(env: EnvLike, variants: Any, settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def checked_variants(
+    algorithm: Callable[..., Agent], env: EnvLike, variants: Any, settings: dict[str, Any]
+) -> dict[str, dict[str, Any]]:
     if not (isinstance(variants, Mapping) and variants and all(isinstance(v, Mapping) for v in variants.values())):
         raise InputError(
             f'variants must map names to settings, as in {{"plain": {{"double": False}}}}, not {variants!r}.'
@@ -113,19 +88,18 @@ def _checked_variants(env: EnvLike, variants: Any, settings: dict[str, Any]) -> 
                 f'Variant "{name}" sets {shared[0]}, which compare keeps equal for all by its own arguments.'
             )
         try:
-            DQN(env, **own)  # A slip in the last variant should not wait for all the others to finish.
+            algorithm(env, **own).close()  # A slip in the last variant should not wait for all the others to finish.
         except InputError as error:
             raise InputError(f'Variant "{name}": {error}') from None
     return chosen
 
 
-def _curve(
-    seed: int, settings: dict[str, Any], points: list[int], episodes: int, env: EnvLike, callback: Any
+def learning_curve(
+    algorithm: Callable[..., Agent], seed: int, points: list[int], episodes: int, env: EnvLike, callback: Any
 ) -> list[float]:
-    agent, curve = DQN(env, seed=seed, budget=points[-1], **settings), [np.nan] * len(points)
-    warmup, every = agent.settings.warmup, agent.settings.train_every
-    first_update = min((warmup // every + 1) * every, points[-1])
-    with suppress(DivergedError):
+    agent, curve = algorithm(env, seed=seed, budget=points[-1]), [np.nan] * len(points)
+    first_update = min(agent.settings.first_update, points[-1])
+    with agent, suppress(DivergedError):
         for number, step in enumerate(points):
             if step >= first_update:  # Before it the policy is untrained anyway, and `learn` would warn of that.
                 agent.learn(step - agent.steps, evaluate_every=None, callback=callback)

@@ -1,7 +1,7 @@
 """One episode as an animated GIF."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ import numpy as np
 from downslope.engine import Array
 from downslope.errors import InputError, OutputError
 from downslope.files import PathLike, check_writable, replacing
+from downslope.rl.envs.masks import Masks
 from downslope.rl.envs.sources import name_of
-from downslope.rl.envs.worlds import Env
+from downslope.rl.envs.wrappers import Env
 
 MOST_FRAMES = 1000
 _LEAST_MS = 20  # Browsers slow anything quicker down to 100 ms.
@@ -26,7 +27,7 @@ def check_gif_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 
 
 def write_gif(path: PathLike, env: Env, act: Callable[[Any, Any], Any], seed: int) -> None:
-    """`env` is switched to drawing, so it must be a spare."""
+    """`env` is switched to drawing, so it must be a spare. `act` gets an observation and the allowed actions."""
     from PIL import Image
 
     check_gif_path(path)
@@ -35,8 +36,7 @@ def write_gif(path: PathLike, env: Env, act: Callable[[Any, Any], Any], seed: in
     env.unwrapped.render_mode = "rgb_array"
     try:
         frames = [
-            Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE)
-            for picture in islice(_pictures(env, act, seed), MOST_FRAMES)
+            Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE) for picture in _pictures(env, act, seed)
         ]
     except gymnasium.error.DependencyNotInstalled as error:
         raise InputError(f"Cannot draw {name_of(env)}: {error}") from error
@@ -46,9 +46,14 @@ def write_gif(path: PathLike, env: Env, act: Callable[[Any, Any], Any], seed: in
 
 
 def _pictures(env: Env, act: Callable[[Any, Any], Any], seed: int) -> Iterator[Array]:
-    observation, info = env.reset(seed=seed)
-    terminated = truncated = False
-    yield np.asarray(env.unwrapped.render())
-    while not (terminated or truncated):
-        observation, _, terminated, truncated, info = env.step(act(observation, info.get("action_mask")))
+    masks = Masks(env)
+    with ExitStack() as stack:
+        for tap in masks.taps:
+            stack.enter_context(tap)
+        observation, info = env.reset(seed=seed)
         yield np.asarray(env.unwrapped.render())
+        for _ in range(MOST_FRAMES - 1):
+            observation, _, terminated, truncated, info = env.step(act(observation, masks.allowed(observation, info)))
+            yield np.asarray(env.unwrapped.render())
+            if terminated or truncated:
+                return

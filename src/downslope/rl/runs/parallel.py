@@ -13,6 +13,7 @@ from downslope.engine.cpu import default_threads
 from downslope.errors import InputError
 from downslope.nn.training import live_bar
 from downslope.rl.envs import sources
+from downslope.rl.envs.copies import copy_of
 from downslope.rl.envs.sources import EnvLike
 from downslope.rl.envs.worlds import is_compiled
 from downslope.workers import Scheduler, workers_for
@@ -36,7 +37,9 @@ def run_all(
 ) -> list[T]:
     """Compiled environments run in threads. Python ones hold the interpreter, so they run in processes."""
     n_workers = min(len(tasks), default_threads() if workers is None else checks.whole("workers", workers))
-    made, done = sources.make(env), {}
+    lease, done = sources.make(env), {}
+    made = lease.env
+    lease.close()  # It only shows what kind of environment this is.
     spec = gymnasium.registry.get(env) if isinstance(env, str) and not is_compiled(made) else None
     with live_bar() if progress else nullcontext() as update:
 
@@ -51,7 +54,7 @@ def run_all(
                     "An environment object cannot go to a cluster. Pass an id, or a function that makes one."
                 )
             for i, task in enumerate(tasks):
-                receive(i, task(sources.copy_of(made), None))
+                receive(i, task(copy_of(made, lease), None))
         elif is_compiled(made) or scheduler is not None:
             with workers_for(made if is_compiled(made) else env, n_workers, scheduler) as pool:
                 pool.run([partial(_on_worker, task, spec) for task in tasks], receive)

@@ -3,26 +3,40 @@
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 
 from downslope.errors import DivergedError, InputError
 from downslope.files import PathLike, check_writable
 from downslope.nn.training import live_bar
-from downslope.rl.records import csv_log
+from downslope.rl.runs.records import Episodes, Evaluation, csv_log
 
-if TYPE_CHECKING:
-    from downslope.rl.agent import DQN
-
-Callback = Callable[["DQN"], bool | None]
+Callback = Callable[[Any], bool | None]
 CHECKPOINT_SECONDS = 30
+
+
+class Watched(Protocol):
+    """What the reports read of an agent."""
+
+    seed: int
+
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def episodes(self) -> Episodes: ...
+
+    @property
+    def evaluations(self) -> list[Evaluation]: ...
+
+    def save(self, path: PathLike) -> None: ...
 
 
 class Reporter(ExitStack):
     """Leaving its block brings the log and the checkpoint up to date, also after an error or Ctrl-C."""
 
-    def __init__(self, agent: "DQN", callback: Callback | None) -> None:
+    def __init__(self, agent: Watched, callback: Callback | None) -> None:
         super().__init__()
         if not (callback is None or callable(callback)):
             raise InputError(f"callback must be one function, which gets the agent, not {callback!r}.")

@@ -1,9 +1,9 @@
 """The same experiment on many seeds."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -11,24 +11,25 @@ from downslope.engine import Array
 from downslope.errors import DivergedError, InputError
 from downslope.files import PathLike, check_writable
 from downslope.pickling import PubliclyNamed
-from downslope.rl.agent import DQN
 from downslope.rl.envs.sources import EnvLike
-from downslope.rl.records import Result, csv_log
+from downslope.rl.runs.agent import Agent
 from downslope.rl.runs.parallel import checked_seeds, run_all
 from downslope.rl.runs.plots import draw_band, new_axes
+from downslope.rl.runs.records import Result, csv_log
 from downslope.workers import Scheduler
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _N_POINTS = 40  # of a training curve
+A = TypeVar("A", bound=Agent)
 
 
 @dataclass(frozen=True)
-class Seeds(PubliclyNamed):
+class Seeds(PubliclyNamed, Generic[A]):
     """Agents that have learned the same task."""
 
-    agents: list[DQN]
+    agents: list[A]
 
     @property
     def results(self) -> list[Result]:
@@ -50,7 +51,7 @@ class Seeds(PubliclyNamed):
         ]
 
     @property
-    def best(self) -> DQN:
+    def best(self) -> A:
         """The agent with the highest score, or without evaluation the first."""
         ranks = [(row["solved"], row["score"] or 0) for row in self.rows]
         return self.agents[ranks.index(max(ranks))]
@@ -84,23 +85,19 @@ class Seeds(PubliclyNamed):
         return axes
 
 
-def learn_seeds(
+def run_seeds(
+    algorithm: Callable[..., A],
     env: EnvLike,
-    seeds: int | Iterable[int] = 20,
-    *,
-    workers: int | None = None,
-    scheduler: "Scheduler | None" = None,
-    progress: bool = False,
-    log: PathLike | None = None,
-    **settings: Any,
-) -> Seeds:
-    """`DQN(env, seed=seed, **settings).learn()` for each seed, on all cores or on a Dask `scheduler`.
-
-    The log is written at the end.
-    """
+    seeds: int | Iterable[int],
+    settings: dict[str, Any],
+    workers: int | None,
+    scheduler: "Scheduler | None",
+    progress: bool,
+    log: PathLike | None,
+) -> Seeds[A]:
     if "seed" in settings:
         raise InputError("learn_seeds takes seeds, as a count or a list, and no single seed.")
-    tasks = [partial(_learn, seed, settings) for seed in checked_seeds(seeds)]
+    tasks = [partial(_learn, algorithm, seed, settings) for seed in checked_seeds(seeds)]
     if log:
         check_writable(log)
     agents = run_all(env, tasks, workers, progress, scheduler)
@@ -111,14 +108,15 @@ def learn_seeds(
     return Seeds(agents)
 
 
-def _learn(seed: int, settings: dict[str, Any], env: EnvLike, callback: Any) -> DQN:
+def _learn(algorithm: Callable[..., A], seed: int, settings: dict[str, Any], env: EnvLike, callback: Any) -> A:
     try:
-        return DQN(env, seed=seed, **settings).learn(callback=callback)
+        with algorithm(env, seed=seed, **settings) as agent:
+            return agent.learn(callback=callback)
     except DivergedError as error:
         raise DivergedError(f"Seed {seed}: {error}") from None
 
 
-def _training_curve(agent: DQN, edges: Array) -> Array:
+def _training_curve(agent: Agent, edges: Array) -> Array:
     """The mean return of the episodes that ended between each two edges."""
     episodes = agent.episodes
     counts, totals = (np.histogram(episodes.steps, edges, weights=w)[0] for w in (None, episodes.returns))

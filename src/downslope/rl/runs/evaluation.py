@@ -1,21 +1,25 @@
 """Scoring the greedy policy, and keeping the best one. None of it touches the learner's state."""
 
 import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from downslope.described import Count, restore
 from downslope.engine import Array
 from downslope.engine.language.words import Control, Part, View
 from downslope.engine.runtime.executor import replay
 from downslope.engine.runtime.plan import Plan
-from downslope.nn.parameters import Tensors
+from downslope.errors import InputError
 from downslope.rl import turns
 from downslope.rl.envs.sources import has_time_limit
-from downslope.rl.envs.spaces import Actions
-from downslope.rl.envs.worlds import Env, world_for
-from downslope.rl.qnetwork import QNetwork
+from downslope.rl.envs.worlds import World, world_for
+from downslope.rl.envs.wrappers import Env
+from downslope.rl.runs.policy import Learner, Policy, Terms
 from downslope.rl.turns import NO_LIMIT, Exchange
 
 _MOST_CAPPED = 5  # An evaluation during learning ends after this many capped episodes, as each is so long.
@@ -51,33 +55,58 @@ class Score:
 
     @classmethod
     def restore(cls, description: Any) -> "Score":
-        returns, lengths = np.array([description["returns"], description["lengths"]], float).reshape(2, -1)
-        return cls(returns, lengths.astype(int), int(description["n_capped"]))
+        returns, lengths = restore(list[float], description["returns"]), restore(list[Count], description["lengths"])
+        if len(returns) != len(lengths):
+            raise InputError("a score has other returns than lengths")
+        return cls(np.array(returns, float), np.array(lengths, int), restore(Count, description["n_capped"]))
+
+
+def warn_of_doubts(score: Score, policy: Policy, env: Env, stacklevel: int) -> None:
+    if score.n_capped:
+        warnings.warn(
+            f"The environment has no time limit, and {score.n_capped} of {len(score.returns)} evaluation episodes were "
+            f"cut off at episode_cap ({score.lengths.max():,} steps).",
+            stacklevel=stacklevel,
+        )
+    if policy.statistics.lacks_any_of(env):
+        warnings.warn(
+            "The policy has no statistics for this environment's NormalizeObservation, so this score rests on those "
+            "that the wrapper has gathered itself. Learn on in this environment, and the policy keeps them.",
+            stacklevel=stacklevel,
+        )
 
 
 class Scorer:
-    """Plays greedy episodes in an environment of its own."""
+    """Plays greedy episodes."""
 
-    def __init__(self, network: QNetwork, actions: Actions, env: Env) -> None:
-        self._values = Tensors(network.parameters, np.float32)
-        self._x = Exchange.of(network.observations, actions.n)
-        self.world = world_for(env, self._x, network.observations, actions, seed_all=True)
-        self._plan = Plan()
-        cap = NO_LIMIT if has_time_limit(env) else network.settings.episode_cap
-        self._plan.once(_take_turn, self._x, cap, *network.one_row(self._values, self._x.observation))
+    world: World
 
-    def start(self, values: Tensors, seed: int) -> None:
-        turn = self._x.turn
-        self._values.flat[:] = values.flat
+    def __init__(self, learner: Learner, terms: Terms) -> None:
+        self._observations, self._terms = learner.observations, terms
+        self._x = Exchange.of(learner.observations, learner.n_actions)
+        self._actor = learner.actor(self._x.observation)
+        self._plans: dict[int, Plan] = {}  # by the cap on an episode's length
+
+    @contextmanager
+    def playing(self, env: Env, policy: Policy, seed: int) -> Iterator[None]:
+        turn, actor = self._x.turn, self._actor
+        actor.weights[:] = policy.weights
         turn.is_playing = turn.steps = turn.episodes = 0
+        cap = NO_LIMIT if has_time_limit(env) else self._terms.episode_cap
+        if cap not in self._plans:
+            self._plans[cap] = Plan()
+            self._plans[cap].once(_take_turn, self._x, cap, actor.plan, actor.preferences)
+        self.world = world_for(env, self._x, self._observations, self._terms.own_rewards, seed_all=True)
         self.world.seed = seed
-        self.world.prepare(self._plan)
+        self.world.prepare(self._plans[cap])
+        with policy.statistics.frozen_in(env):
+            yield
 
     def play(self, n_episodes: int, most_capped: int = NO_LIMIT) -> Score:
-        """Go on until this many episodes have been played since `start`."""
+        """Go on until this many episodes have been played in the block."""
         turn = self._x.turn
         while True:
-            log = self._x.log.array[: turn.episodes]
+            log = self._x.ended_episodes()
             n_capped = int(log[:, turns.WAS_CAPPED].sum())
             if turn.episodes >= n_episodes or n_capped >= most_capped:
                 return Score(log[:, turns.RETURN].copy(), log[:, turns.LENGTH].astype(int), n_capped)
@@ -112,13 +141,13 @@ class Goal:
 
 @dataclass(frozen=True)
 class Candidate:
-    values: Tensors
+    policy: Policy
     step: int
     score: Score
 
     @classmethod
-    def unscored(cls, values: Tensors) -> "Candidate":
-        return cls(values, 0, Score(np.zeros(0), np.zeros(0, int)))
+    def unscored(cls, policy: Policy) -> "Candidate":
+        return cls(policy, 0, Score(np.zeros(0), np.zeros(0, int)))
 
 
 def challenge(
@@ -144,7 +173,7 @@ def challenge(
 
 def rescored(scorer: Scorer, best: Candidate, n_full: int) -> Candidate:
     """The best on its episodes again, once `scorer` has started on it. An unchanged environment changes nothing."""
-    return Candidate(best.values, best.step, scorer.play(len(best.score.returns) or n_full, _MOST_CAPPED))
+    return Candidate(best.policy, best.step, scorer.play(len(best.score.returns) or n_full, _MOST_CAPPED))
 
 
 def _leads(score: Score, other: Score) -> Array:

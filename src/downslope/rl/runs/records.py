@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TextIO
 
 from downslope.engine import Array
 from downslope.files import PathLike, check_writable
-from downslope.rl import loop, turns
-from downslope.rl.evaluation import Score
-from downslope.rl.learner import Learner
+from downslope.rl import turns
+from downslope.rl.runs.evaluation import Score
+from downslope.rl.runs.policy import Learner
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +26,10 @@ class Episodes:
 
     @classmethod
     def of(cls, learner: Learner) -> "Episodes":
-        log = learner.log
+        log = learner.exchange.ended_episodes()
         steps, lengths = log[:, turns.END_STEP].astype(int), log[:, turns.LENGTH].astype(int)
         returns, losses = log[:, turns.RETURN].copy(), log[:, turns.LOSS].copy()
-        return cls(steps, returns, lengths, losses, loop.epsilon_at(steps, learner.rules))
+        return cls(steps, returns, lengths, losses, learner.epsilons(steps))
 
     def __len__(self) -> int:
         return len(self.steps)
