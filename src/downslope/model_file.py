@@ -13,6 +13,7 @@ import safetensors.numpy
 from numpy.typing import DTypeLike, NDArray
 
 from downslope.errors import InputError, ModelFileError, TooLargeError
+from downslope.file_kinds import model_kind
 from downslope.files import PathLike, replacing
 from downslope.migration.versions import FORMAT_VERSION, upgraded
 
@@ -61,7 +62,7 @@ def write_model(path: PathLike, kind: str, description: Mapping[str, Any], tenso
     arrays = {name: np.asarray(array, order="C") for name, array in tensors.items()}
     header = json.loads(json.dumps({"version": FORMAT_VERSION, "kind": kind, "model": description}, allow_nan=False))
     metadata = {_KEY: json.dumps({**header, "sha256": _checksum(header, arrays)})}
-    with replacing(path) as file:
+    with replacing(path, model_kind(kind)) as file:
         file.write(safetensors.numpy.save(arrays, metadata))
 
 

@@ -74,7 +74,7 @@ def test_a_maze_file_is_learned_and_recorded_without_the_file(downslope):
 
 def test_a_recording_named_as_another_format_is_refused_first(downslope):
     assert "end the name in .gif" in downslope("play", "absent.safetensors", "--gif", "x.mp4", code=1)
-    with pytest.raises(ds.OutputError, match="recorded as a GIF"):
+    with pytest.raises(ds.OutputError, match="it would be a GIF"):
         ds.DQN("CartPole-v1").record("x.mp4")
     assert not Path("x.mp4").exists()
 

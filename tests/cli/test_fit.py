@@ -149,9 +149,9 @@ def test_a_failed_prediction_leaves_the_earlier_file_whole(run, monkeypatch):
     run("fit", PENGUINS, "--target", "species")
     monkeypatch.setattr("downslope.tables.reading.table.CELLS_PER_CHUNK", 1)
     Path("bad.csv").write_text(PENGUINS.read_text() + "1,2\n")
-    Path("out.csv").write_text("earlier")
+    Path("out.csv").write_text("prediction\nearlier")
     assert "Line 346" in run("predict", MODEL, "bad.csv", "--out", "out.csv", code=1).err
-    assert Path("out.csv").read_text() == "earlier"
+    assert Path("out.csv").read_text() == "prediction\nearlier"
     assert {path.name for path in Path().iterdir()} == {MODEL, "bad.csv", "out.csv"}
 
 
@@ -192,13 +192,14 @@ def test_an_interrupted_fit_stops_its_threads_and_keeps_the_earlier_model(tmp_pa
         raise KeyboardInterrupt
 
     monkeypatch.setattr("downslope.cli.fit.progress", lambda description: nullcontext(interrupt))
-    (out := tmp_path / MODEL).write_text("earlier")
+    earlier = (PENGUINS.parents[1] / "tests/formats/1/classes.safetensors").read_bytes()
+    (out := tmp_path / MODEL).write_bytes(earlier)
     n_threads = threading.active_count()
     with pytest.raises(SystemExit) as ending:
         main(
             ["fit", str(PENGUINS), "--target", "species", "--epochs", "100000000", "--threads", "2", "--out", str(out)]
         )
-    assert (ending.value.code, out.read_text(), threading.active_count()) == (130, "earlier", n_threads)
+    assert (ending.value.code, out.read_bytes(), threading.active_count()) == (130, earlier, n_threads)
 
 
 @pytest.mark.parametrize(

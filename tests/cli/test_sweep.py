@@ -78,7 +78,7 @@ def test_diverged_trials_are_shown(run):
         (["--try", "optimizer=adam..sgd"], "needs numbers"),
         (["--trials", "0"], "trials must be a whole number"),
         (["--journal", "model.safetensors"], "Cannot write two things"),
-        (["--journal", PENGUINS], "not the journal of a sweep"),
+        (["--journal", PENGUINS], "also an input"),
         (["--out", "absent/model.safetensors"], "does not exist"),
         (["--scheduler", ""], "must be an address"),
     ],

@@ -1,5 +1,6 @@
 import csv
 import re
+import shutil
 from html import escape
 
 import numpy as np
@@ -58,18 +59,30 @@ def test_bad_options_are_refused_before_anything_is_written(tmp_path, options, c
     assert not (tmp_path / "new").exists()
 
 
-def test_an_earlier_report_is_replaced_but_no_other_page(tmp_path):
-    for number in (1, 2):
-        reproduce(tmp_path, 1, [number])
-    assert 'id="experiment-02"' in (tmp_path / "index.html").read_text("utf-8")
+def test_running_one_experiment_again_keeps_the_others(report, tmp_path):
+    shutil.copytree(report[0], tmp_path, dirs_exist_ok=True)
+    reproduce(tmp_path, 1, [9])
+    before, after = ((folder / "index.html").read_text("utf-8").split("<section") for folder in (report[0], tmp_path))
+    assert [number for number in range(1, 11) if before[number] != after[number]] == [9]
+    assert re.findall(r"It ran on (.*)\.", "".join(after[8:])) == ["seeds 0 to 1", "seed 0", "seeds 0 to 1"]
+    assert after[0].count('<a href="#experiment') == 10
+    before, after = (read(folder / "verdicts.csv") for folder in (report[0], tmp_path))
+    assert [row["experiment"] for row in after] == [row["experiment"] for row in before]
+    assert {old["experiment"] for old, new in zip(before, after, strict=True) if old != new} == {"9"}
+
+
+def test_no_file_is_replaced_but_those_of_an_earlier_report(tmp_path):
+    Image.new("L", (1, 1)).save(tmp_path / "experiment-01.png")
+    with pytest.raises(ds.OutputError, match=r"01\.png: it exists, and Downslope may not have made it"):
+        reproduce(tmp_path, 1, [1])
     (tmp_path / "index.html").write_text("My course")
-    with pytest.raises(ds.OutputError, match="not an earlier report"):
+    with pytest.raises(ds.OutputError, match="not a report on the experiments"):
         reproduce(tmp_path, 1, [1])
     with pytest.raises(ds.OutputError, match="it is a file"):
         reproduce(tmp_path / "index.html", 1, [1])
     assert (tmp_path / "index.html").read_text() == "My course"
     (tmp_path / "index.html").replace(tmp_path / "verdicts.csv")
-    with pytest.raises(ds.OutputError, match=r"verdicts\.csv is not an earlier report"):
+    with pytest.raises(ds.OutputError, match=r"verdicts\.csv: it exists, and is not a CSV file of verdicts"):
         reproduce(tmp_path, 1, [1])
 
 

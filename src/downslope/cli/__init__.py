@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.callback(invoke_without_command=True)(_options)
     for name in COMMANDS:
         app.command(no_args_is_help=False)(getattr(import_module(f"downslope.cli.{name}"), name))
-    run(lambda: app(args=arguments, prog_name="downslope"))
+    run(lambda: app(args=arguments, prog_name="downslope", windows_expand_args=False))
 
 
 def _options(version: bool = typer.Option(False, "--version", help="Print the version and exit.")) -> None:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from downslope.cli import environments
-from downslope.cli.frame import compile_notice, show, show_json, show_rows
-from downslope.errors import InputError, OutputError
-from downslope.files import check_writable, replacing
+from downslope.cli.frame import claim, compile_notice, given, show, show_json, show_rows
+from downslope.errors import InputError
+from downslope.file_kinds import AGENT, EPISODE_LOG, PLOT, PLOT_METADATA
+from downslope.files import Output, beside, replacing
 
 if TYPE_CHECKING:
     from downslope.rl.dqn import DQN
@@ -56,8 +57,12 @@ def dqn(
         )
     if resume and (changes or seed is not None or not preset):
         raise InputError("A resumed agent keeps its seed and settings. Leave out --set, --seed and --no-preset.")
-    plot = plot or (out.with_suffix(".png") if seeds > 1 and out.name else None)
-    _check_outputs(out, plot, log, checkpoint, env, resume)
+    outputs = given(
+        {"out": (out, AGENT), "checkpoint": (checkpoint, AGENT), "log": (log, EPISODE_LOG), "plot": (plot, PLOT)}
+    )
+    if seeds > 1 and not plot and (plot := beside(out, ".png")):
+        outputs.append(Output(plot, PLOT, is_named=False, advice="Name the plot with --plot"))
+    claim(outputs, environments.files_of(env))  # not `resume`, which an agent may bring up to date
     settings = {"preset": preset, **_settings(changes or []), **({"budget": steps} if steps else {})}
     first = seed or 0
     reports: dict[str, Any] = {"progress": sys.stderr.isatty(), "log": log}
@@ -95,21 +100,6 @@ def _settings(changes: list[str]) -> dict[str, Any]:
     return settings
 
 
-def _check_outputs(
-    out: Path, plot: Path | None, log: Path | None, checkpoint: Path | None, env: str | None, resume: Path | None
-) -> None:
-    inputs = [env, env.rpartition(":")[0], f"{env.rpartition(':')[0]}.py"] if env else []
-    agents, others = [path for path in (out, checkpoint) if path], [path for path in (plot, log) if path]
-    for path in agents:
-        check_writable(path, filter(None, inputs))
-    for path in others:
-        check_writable(path, filter(None, [*inputs, resume]))
-        if [one.resolve() for one in agents + others].count(path.resolve()) > 1:
-            raise OutputError(f"Cannot write two things to {path}. Choose another name for one.")
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise OutputError(f"Cannot write the plot to {plot}: the name must end in .png, .svg or .pdf.")
-
-
 def _steps_left(agent: "DQN") -> int:
     """An interrupted run finishes its own budget."""
     budget = agent.settings.budget
@@ -121,8 +111,8 @@ def _save_plot(runs: "Seeds[DQN]", path: Path) -> None:
 
     figure = Figure(figsize=(7, 4), layout="constrained")
     runs.plot(figure.add_subplot())
-    with replacing(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)
+    with replacing(path, PLOT) as file:
+        figure.savefig(file, format=path.suffix[1:].lower() or "png", dpi=130, metadata=PLOT_METADATA)
 
 
 def _show_results(runs: "Seeds[DQN]", out: Path, plot: Path | None) -> None:

@@ -45,6 +45,12 @@ def environment(text: str) -> "EnvLike":
     return found
 
 
+def files_of(text: str | None) -> list[str]:
+    """Those that `environment` may read."""
+    module = (text or "").rpartition(":")[0]
+    return [path for path in (text or "", module, f"{module}.py") if os.path.isfile(path)]
+
+
 def load_agent(path: Path) -> "DQN":
     from downslope.loading import load
     from downslope.rl.dqn import DQN

@@ -1,8 +1,9 @@
 """`downslope evaluate`"""
 
 from downslope.cli import table_options as shared
-from downslope.cli.frame import compile_notice, notice, show, show_json
-from downslope.files import check_writable
+from downslope.cli.frame import claim, compile_notice, notice, show, show_json
+from downslope.file_kinds import REPORT
+from downslope.files import Output
 
 
 def evaluate(
@@ -24,8 +25,7 @@ def evaluate(
     from downslope.tables.reading.files import open_table
     from downslope.tables.reading.table import counted
 
-    if report:
-        check_writable(report, [model, data])
+    claim([Output(report, REPORT)] if report else [], [model, data])
     fitted = shared.load_table_model(model)
     options = shared.read_options(separator, no_header, encoding, sheet, decimal, dates, missing)
     options = shared.knowing_labels(options, fitted)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument
 
-from downslope.cli.frame import show
-from downslope.files import check_writable
+from downslope.cli.frame import claim, show
+from downslope.file_kinds import ONNX
+from downslope.files import Output
 
 
 def export(
@@ -17,6 +18,6 @@ def export(
     from downslope.export import export_onnx
     from downslope.loading import load
 
-    check_writable(out, [model])
+    claim([Output(out, ONNX)], [model])
     export_onnx(load(model), out)
     show(f"Saved {out}.")

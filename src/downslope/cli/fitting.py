@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from downslope.cli import table_options as shared
-from downslope.cli.frame import notice, show
-from downslope.errors import InputError, OutputError
-from downslope.files import check_writable
+from downslope.cli.frame import claim, given, notice, show
+from downslope.errors import InputError
+from downslope.file_kinds import JOURNAL, REPORT, TABLE_MODEL
 from downslope.tables.settings import Task
 
 if TYPE_CHECKING:
@@ -48,14 +48,11 @@ def parsed_threshold(text: str | None) -> float | Literal["f1"] | None:
         raise InputError(f'--threshold takes a probability or "f1", not "{text}".') from None
 
 
-def check_outputs(data: str, out: Path, report: Path | None, holdout: float) -> None:
-    check_writable(out, [data])
-    if report:
-        check_writable(report, [data])
-        if report.resolve() == out.resolve():
-            raise OutputError(f"Cannot write both the model and the report to {out}.")
-        if not holdout:
-            raise InputError("A report needs held-out rows, so --holdout cannot be 0.")
+def check_outputs(data: str, out: Path, report: Path | None, holdout: float, journal: Path | None = None) -> None:
+    outputs = {"out": (out, TABLE_MODEL), "report": (report, REPORT), "journal": (journal, JOURNAL)}
+    claim(given(outputs), [data])
+    if report and not holdout:
+        raise InputError("A report needs held-out rows, so --holdout cannot be 0.")
 
 
 def read(data: str, roles: "Roles", options: "ReadOptions", quiet: bool) -> tuple["Dataset", str]:

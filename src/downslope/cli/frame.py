@@ -7,13 +7,17 @@ import re
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
-from downslope.errors import DownslopeError
+from downslope.errors import DownslopeError, OutputError
+from downslope.file_kinds import Kind
+from downslope.files import Output, PathLike, check_outputs, is_within, writes_to
 from downslope.options import as_flag, spelling
 
+_STDIN, _STDOUT = 0, 1
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
@@ -21,11 +25,14 @@ def run(command: Callable[[], None]) -> None:
     """Run a command so that bad input, a closed pipe or a full disk ends in a message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Being terminated must unwind like Ctrl-C does, so that unfinished output files are removed.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Being terminated or losing the terminal must unwind like Ctrl-C does, so that checkpoints are saved.
+    endings = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    previous = {number: handler for number in endings if (handler := signal.getsignal(number)) != signal.SIG_IGN}
+    for number in previous:  # Under nohup, that is not SIGHUP.
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         try:
-            with spelling(as_flag):
+            with spelling(as_flag), redirect_stdout(sys.stdout):  # `claim` may redirect it.
                 command()
         finally:
             sys.stdout.flush()
@@ -36,7 +43,23 @@ def run(command: Callable[[], None]) -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would flush again at exit.
         sys.exit(1)
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def given(outputs: Mapping[str, tuple[Path | None, Kind]]) -> list[Output]:
+    """From each option's name to its value and its kind of file."""
+    return [Output(path, kind, advice=f"Give --{name} another name") for name, (path, kind) in outputs.items() if path]
+
+
+def claim(outputs: Iterable[Output], inputs: Iterable[PathLike | None] = ()) -> None:
+    """Check all that a command will write, before it starts. If that takes standard output, text goes to stderr."""
+    outputs, sources = list(outputs), [_STDIN if source == "-" else source for source in inputs if source]
+    check_outputs(outputs, sources)
+    if any(is_within(_STDOUT, source) for source in sources):
+        raise OutputError("Cannot write to standard output: it is also an input. Send it to another file.")
+    if any(writes_to(output.path, _STDOUT) for output in outputs):
+        sys.stdout = sys.stderr
 
 
 def printable(text: str) -> str:

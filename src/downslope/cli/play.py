@@ -6,7 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from downslope.cli import environments
-from downslope.cli.frame import compile_notice, show, show_json
+from downslope.cli.frame import claim, compile_notice, show, show_json
+from downslope.file_kinds import GIF
+from downslope.files import Output
 
 
 def play(
@@ -18,10 +20,7 @@ def play(
     json: Annotated[bool, Option("--json", help="Print each episode's return and length as JSON.")] = False,
 ) -> None:
     """Score an agent on fresh episodes, and record one as a GIF."""
-    if gif:
-        from downslope.rl.runs.gif import check_gif_path
-
-        check_gif_path(gif, [agent, *([env] if env else [])])
+    claim([Output(gif, GIF)] if gif else [], [agent, *environments.files_of(env)])
     player = environments.load_agent(agent)
     with environments.plain_messages(), compile_notice(), player:
         source = environments.environment(env) if env else None

@@ -10,8 +10,9 @@ from typing import Annotated, BinaryIO
 from typer import Option
 
 from downslope.cli import table_options as shared
-from downslope.cli.frame import compile_notice, notice, printable
-from downslope.files import check_writable, replacing
+from downslope.cli.frame import claim, compile_notice, notice, printable
+from downslope.file_kinds import PREDICTIONS
+from downslope.files import Output, replacing
 
 
 def predict(
@@ -35,8 +36,7 @@ def predict(
     from downslope.tables.reading.files import open_table
     from downslope.tables.report.predictions import Extras, write_predictions
 
-    if out:
-        check_writable(out, [model, data])
+    claim([Output(out, PREDICTIONS)] if out else [], [model, data])
     fitted = shared.load_table_model(model)
     extras = Extras(probabilities, interval, tuple(copy or ()), copy_all, explain)
     options = shared.read_options(separator, no_header, encoding, sheet, decimal, dates, missing)
@@ -58,7 +58,7 @@ class _Terminal(io.BytesIO):
 @contextmanager
 def _destination(out: Path | None) -> Iterator[BinaryIO]:
     if out:
-        with replacing(out) as file:
+        with replacing(out, PREDICTIONS) as file:
             yield file
     else:
         yield _Terminal() if sys.stdout.isatty() else sys.stdout.buffer

@@ -8,7 +8,8 @@ from typer import Option
 from downslope.cli import fitting
 from downslope.cli import table_options as shared
 from downslope.cli.frame import notice, progress, show, show_json, show_rows, warnings_as_notices
-from downslope.errors import InputError, OutputError, require_extra
+from downslope.errors import InputError, require_extra
+from downslope.files import beside
 from downslope.search.settings import SweepSettings
 from downslope.tables.settings import Settings
 
@@ -68,8 +69,8 @@ def sweep(
     cutoff = fitting.parsed_threshold(threshold)
     settings = Settings(holdout=holdout, threshold=cutoff, positive=positive, seed=seed, threads=threads)
     roles = Roles.of(target, task, drop, numeric, categorical, date, weight=weight, group=group, time=time)
-    fitting.check_outputs(data, out, report, holdout)
-    journal = _checked_journal(journal, out, report)
+    journal = journal or beside(out, ".trials.jsonl")
+    fitting.check_outputs(data, out, report, holdout, journal)
     options = shared.read_options(separator, no_header, encoding, sheet, decimal, dates, missing)
     dataset, name = fitting.read(data, roles, options, quiet=json)
     try:
@@ -112,18 +113,6 @@ def _value(text: str) -> int | float | str:
         except ValueError:
             continue
     return text.strip()
-
-
-def _checked_journal(journal: Path | None, out: Path, report: Path | None) -> Path | None:
-    from downslope.search.journal import check_journal
-
-    if journal is None and out.exists() and not out.is_file():  # Nothing can be put beside a device or a pipe.
-        return None
-    journal = journal or out.with_suffix(".trials.jsonl")
-    if journal.resolve() in [path.resolve() for path in (out, report) if path]:
-        raise OutputError(f"Cannot write two things to {journal}. Choose another name for the journal.")
-    check_journal(journal)
-    return journal
 
 
 def _show_leaderboard(result: "Sweep", n_asked: int) -> None:

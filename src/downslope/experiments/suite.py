@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from downslope import checks
-from downslope.errors import InputError, OutputError
+from downslope.errors import InputError
 from downslope.experiments import control, descent, report, starts, terrain
 from downslope.experiments.findings import Finding
-from downslope.files import PathLike, check_writable
+from downslope.files import PathLike
 
 MAX_SEEDS = 200
 
@@ -32,13 +32,17 @@ def reproduce(
     only: Iterable[int] = (),
     on_finding: Callable[[int, Finding], None] = lambda number, finding: None,
 ) -> dict[int, Finding]:
-    """Run all the experiments, or `only` some. Writes index.html and verdicts.csv, and a figure and a CSV for each."""
+    """Run all the experiments, or `only` some. Writes index.html and verdicts.csv, and a figure and a CSV for each.
+
+    An earlier report in that folder keeps the experiments that are not run.
+    """
     if checks.whole("The number of seeds", n_seeds) > MAX_SEEDS:
         raise InputError(f"The number of seeds must be at most {MAX_SEEDS}, not {n_seeds}.")
     numbers = set(only) or set(EXPERIMENTS)
     for number in numbers - set(EXPERIMENTS):
         raise InputError(f"There is no experiment {number}. They are numbered from 1 to {len(EXPERIMENTS)}.")
-    folder = _prepared(Path(out))
+    folder = Path(out)
+    report.prepare(folder, numbers)
     findings = {}
     for number in sorted(numbers):
         findings[number] = EXPERIMENTS[number](n_seeds)
@@ -48,16 +52,3 @@ def reproduce(
         report.write_experiment(folder, number, finding)
     report.write_summary(folder, findings, n_seeds)
     return findings
-
-
-def _prepared(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        reason = "it is a file" if folder.is_file() else error.strerror
-        raise OutputError(f"Cannot make the folder {folder}: {reason}.") from error
-    check_writable(page := folder / report.PAGE)
-    if not (page.exists() and report.SIGNATURE.encode() in page.read_bytes()):
-        for path in filter(Path.exists, (page, folder / report.VERDICTS)):
-            raise OutputError(f"{path} is not an earlier report, and would be overwritten. Choose another folder.")
-    return folder

@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from downslope.errors import InputError, require_extra
+from downslope.file_kinds import ONNX
 from downslope.files import PathLike, replacing
 
 # For each class of model, by name, the function that writes it into a `Graph`. Only the one that is needed is imported.
@@ -25,5 +26,5 @@ def export_onnx(model: Any, path: PathLike) -> None:
         raise InputError(f"A {type(model).__name__} cannot be exported to ONNX.")
     graph = Graph()
     resolve_name(writer)(graph, model)
-    with replacing(path) as file:
+    with replacing(path, ONNX) as file:
         file.write(graph.serialized())

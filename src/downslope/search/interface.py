@@ -11,9 +11,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from downslope.errors import InputError, require_extra, suggestion
-from downslope.files import PathLike
+from downslope.file_kinds import JOURNAL
+from downslope.files import PathLike, check_writable
 from downslope.nn.training import live_bar
-from downslope.search.journal import check_journal
 from downslope.search.results import Sweep
 from downslope.search.settings import SweepSettings
 from downslope.tables.dataset import Dataset, Roles
@@ -80,7 +80,7 @@ def sweep(
     if task not in (None, *get_args(Task)):
         raise InputError(f'There is no task "{task}". {suggestion(str(task), get_args(Task))}')
     if journal:
-        check_journal(journal)
+        check_writable(journal, JOURNAL)
     for role, name in (("weight", weight), ("group", group), ("time", time)):
         if not (name is None or (isinstance(name, str) and name)):
             raise InputError(f"{role} must be the name of a column of the data, not {_brief(name)}. {_UNNAMED}")

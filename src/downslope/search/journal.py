@@ -15,21 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from downslope.described import restore
-from downslope.errors import OutputError
-from downslope.files import PathLike, check_writable
+from downslope.file_kinds import JOURNAL
+from downslope.files import PathLike, named_errors, open_in_place
 from downslope.search.space import Point
 from downslope.search.trials import Material, Outcome
 
 _HEADER = b'{"downslope": "journal of trials"}'
-
-
-def check_journal(path: PathLike) -> None:
-    """Refuse a file that cannot be written, or that holds something else."""
-    check_writable(path)
-    if Path(path).is_file():
-        with open(path, "rb") as file:
-            if file.read(len(_HEADER)) not in (b"", _HEADER):
-                raise OutputError(f"Cannot record trials in {path}: it is not the journal of a sweep.")
 
 
 class Journal:
@@ -52,12 +43,9 @@ class Journal:
         if not self._path:
             return
         line = json.dumps({"digest": self._digest, "settings": point, "outcome": asdict(outcome)}).encode()
-        try:
-            with open(self._path, "ab") as file:
-                # The line break comes first, so that a line which was cut short does not spoil the next.
-                file.write((b"" if os.fstat(file.fileno()).st_size else _HEADER) + b"\n" + line)
-        except OSError as error:
-            raise OutputError(f"Cannot write {self._path}: {error.strerror or error}.") from error
+        with named_errors(self._path), open_in_place(self._path, JOURNAL, "ab") as file:
+            # The line break comes first, so that a line which was cut short does not spoil the next.
+            file.write((b"" if os.fstat(file.fileno()).st_size else _HEADER) + b"\n" + line)
 
 
 def _digest_of(material: Material) -> str:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
+from downslope.file_kinds import Kind
 from downslope.files import replacing
 
 
@@ -55,7 +56,7 @@ def keep(key: str, kernel: ObjectCode) -> None:
     if (path := folder()) is None:
         return
     content = json.dumps({"entry": kernel.entry, "imports": kernel.imports}).encode() + b"\n" + kernel.code
-    with suppress(OSError), replacing(path / key) as file:
+    with suppress(OSError), replacing(path / key, Kind("a kernel", b"")) as file:
         file.write(_checksum(content) + b"\n" + content)
 
 

@@ -1,15 +1,15 @@
 """One episode as an animated GIF."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from downslope.engine import Array
-from downslope.errors import InputError, OutputError
+from downslope.errors import InputError
+from downslope.file_kinds import GIF
 from downslope.files import PathLike, check_writable, replacing
 from downslope.rl.envs.masks import Masks
 from downslope.rl.envs.sources import name_of
@@ -19,18 +19,11 @@ MOST_FRAMES = 1000
 _LEAST_MS = 20  # Browsers slow anything quicker down to 100 ms.
 
 
-def check_gif_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """A name with no ending may be a pipe or a device."""
-    check_writable(path, inputs)
-    if Path(path).suffix.lower() not in ("", ".gif"):
-        raise OutputError(f"Cannot write the episode to {path}: it is recorded as a GIF, so end the name in .gif.")
-
-
 def write_gif(path: PathLike, env: Env, act: Callable[[Any, Any], Any], seed: int) -> None:
     """`env` is switched to drawing, so it must be a spare. `act` gets an observation and the allowed actions."""
     from PIL import Image
 
-    check_gif_path(path)
+    check_writable(path, GIF)
     if "rgb_array" not in env.metadata.get("render_modes", ()):
         raise InputError(f'{name_of(env)} cannot be recorded, since it has no render mode "rgb_array".')
     env.unwrapped.render_mode = "rgb_array"
@@ -41,7 +34,7 @@ def write_gif(path: PathLike, env: Env, act: Callable[[Any, Any], Any], seed: in
     except gymnasium.error.DependencyNotInstalled as error:
         raise InputError(f"Cannot draw {name_of(env)}: {error}") from error
     durations = [max(_LEAST_MS, round(1000 / (env.metadata.get("render_fps") or 30), -1))] * (len(frames) - 1)
-    with replacing(path) as file:
+    with replacing(path, GIF) as file:
         frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=[*durations, 1000], loop=0)
 
 

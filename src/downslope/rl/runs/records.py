@@ -1,6 +1,7 @@
 """What a run reports: its episodes, its evaluations and how it ended, in memory and as CSV."""
 
 import csv
+import io
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TextIO
 
 from downslope.engine import Array
-from downslope.files import PathLike, check_writable
+from downslope.file_kinds import EPISODE_LOG
+from downslope.files import PathLike, open_in_place
 from downslope.rl import turns
 from downslope.rl.runs.evaluation import Score
 from downslope.rl.runs.policy import Learner
@@ -87,6 +89,5 @@ class CsvLog:
 
 @contextmanager
 def csv_log(path: PathLike) -> Iterator[CsvLog]:
-    check_writable(path)
-    with open(path, "w", newline="", encoding="utf-8") as file:
+    with io.TextIOWrapper(open_in_place(path, EPISODE_LOG, "wb"), "utf-8", newline="") as file:
         yield CsvLog(file)

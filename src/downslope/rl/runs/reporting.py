@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from downslope.errors import DivergedError, InputError
+from downslope.file_kinds import AGENT
 from downslope.files import PathLike, check_writable
 from downslope.nn.training import live_bar
 from downslope.rl.runs.records import Episodes, Evaluation, csv_log
@@ -51,7 +52,7 @@ class Reporter(ExitStack):
         return answer is True or answer is np.True_  # A lambda that plots or writes returns something too.
 
     def keep_checkpoint(self, path: PathLike) -> None:
-        check_writable(path)
+        check_writable(path, AGENT)
         saved_at = perf_counter()
 
         def save(after: float = CHECKPOINT_SECONDS) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from downslope.engine import Array
 from downslope.errors import DivergedError, InputError
+from downslope.file_kinds import EPISODE_LOG
 from downslope.files import PathLike, check_writable
 from downslope.pickling import PubliclyNamed
 from downslope.rl.envs.sources import EnvLike
@@ -99,7 +100,7 @@ def run_seeds(
         raise InputError("learn_seeds takes seeds, as a count or a list, and no single seed.")
     tasks = [partial(_learn, algorithm, seed, settings) for seed in checked_seeds(seeds)]
     if log:
-        check_writable(log)
+        check_writable(log, EPISODE_LOG)
     agents = run_all(env, tasks, workers, progress, scheduler)
     if log:
         with csv_log(log) as table:

@@ -5,6 +5,7 @@ from html import escape
 
 import numpy as np
 
+from downslope.file_kinds import REPORT
 from downslope.files import PathLike, replacing
 from downslope.tables.fit.evaluation import Evaluation
 from downslope.tables.fit.heads import ClassHead, NumberHead
@@ -50,7 +51,7 @@ def write_report(path: PathLike, evaluation: Evaluation, tested_on: str, notices
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>{title}</title><style>{_STYLE}</style></head><body>{"".join(sections)}</body></html>
 """
-    with replacing(path) as file:
+    with replacing(path, REPORT) as file:
         file.write(page.encode(errors="replace"))
 
 
