@@ -118,11 +118,12 @@ def test_typed_numbers_are_not_read_by_the_models_decimal_comma(run):
     assert max(*written, *ds.load(MODEL).predict({"x": [1.234]})) < 5
 
 
-def test_numbers_stored_as_text_follow_the_rest_of_the_workbook(run):
+def test_new_rows_with_another_decimal_mark_need_the_option(run):
     write("a.csv", [["x", "n", "y"], *([i % 3 + 0.5, i * 100, i] for i in range(30))])
     run("fit", "a.csv", "--target", "y")
-    pd.DataFrame({"x": ["1,5"], "n": ["2.500"]}).to_excel("new.xlsx", index=False)
-    assert frame(run("predict", MODEL, "new.xlsx").out).prediction[0] == pytest.approx(25, abs=5)
+    pd.DataFrame({"x": ["1,5", "2,5"], "n": "2.500"}).to_excel("new.xlsx", index=False)
+    assert "give --decimal ," in run("predict", MODEL, "new.xlsx", code=1).err
+    assert frame(run("predict", MODEL, "new.xlsx", "--decimal", ",").out).prediction[0] == pytest.approx(25, abs=5)
 
 
 def test_a_missing_column_is_not_replaced_by_its_namesake(run):

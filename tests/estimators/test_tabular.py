@@ -236,5 +236,5 @@ def test_whole_labels_with_blanks_stay_whole(y):
 def test_another_date_order_late_in_long_data_is_refused():
     X = pd.DataFrame({"day": pd.date_range("2024", periods=60).strftime("%d/%m/%Y")})
     model = ds.TabularRegressor(effort="fast", **QUICK).fit(X, np.arange(60))
-    with pytest.raises(ValueError, match="--dates month-first"):
-        model.predict({"day": ["03/04/2024"] * 50_000 + ["04/25/2024"]})
+    with pytest.raises(ValueError, match=r'"03/04/2024".* as day-first, but there is also "04/25/2024"'):
+        model.predict({"day": ["03/04/2024"] * 50_000 + ["04/25/2024"] * 2})

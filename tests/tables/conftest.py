@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from downslope.options import as_flag, spelling
 from downslope.tables.dataset import Roles, read_dataset
 from downslope.tables.reading.files import open_table
 from downslope.tables.reading.table import ReadOptions
@@ -24,7 +25,7 @@ def load(tmp_path):
         path = content if isinstance(content, Path) else tmp_path / name
         if not isinstance(content, Path):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with open_table(path, [target], ReadOptions(**options or {})) as table:
+        with spelling(as_flag), open_table(path, [target], ReadOptions(**options or {})) as table:
             return read_dataset(table, Roles((target,), **roles))
 
     return load

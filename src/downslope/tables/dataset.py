@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 from downslope.errors import InputError, TooLargeError
 from downslope.options import advice, option
 from downslope.tables.reading.table import Cells, Chunk, Table, as_strings, as_text, counted, tidy
-from downslope.tables.schema.columns import Column, Floats, Kind, category_key, file_decimal
-from downslope.tables.schema.inference import MOST_LABELS, Inference, LeftOut, is_id_name
+from downslope.tables.schema.categories import Spellings
+from downslope.tables.schema.columns import Column, Floats, Kind, category_key
+from downslope.tables.schema.inference import Inference, LeftOut, is_id_name
+from downslope.tables.schema.kinds import MOST_LABELS
+from downslope.tables.schema.sample import sample_of
 from downslope.tables.schema.tally import Tally, centred_matrix
 from downslope.tables.settings import Task
 from downslope.tables.targets import Classes, blank_labels, choose_task, numeric_target
 
 LEAST_ROWS = 4
-SAMPLE_CELLS = 700_000  # Python keeps most of the memory that their strings took.
 MOST_SPELLINGS = 100_000
 Integers = NDArray[np.int64]
 
@@ -120,7 +122,7 @@ class Dataset:
 
 def read_dataset(table: Table, roles: Roles) -> Dataset:
     roles = roles.spelled_as_in(table)
-    sample, n_rows = _sample(table)
+    sample, n_rows = sample_of(table)
     reader = _Reader(table, roles, sample, n_rows)
     try:
         values = np.empty((n_rows, len(reader.features)), np.float32)
@@ -146,36 +148,13 @@ def check_enough(n_rows: int) -> None:
         )
 
 
-def _sample(table: Table) -> tuple[list[Cells], int]:
-    """Every row of a small table, or rows from all over a large one; and the number of rows."""
-    limit = max(2_000, SAMPLE_CELLS // len(table.columns))
-    generator = np.random.default_rng(0)
-    parts: list[Chunk] = []
-    n_rows, share = 0, 1.0
-    for chunk in table.chunks():
-        n_rows += len(chunk[0])
-        parts.append(_thinned(chunk, share, generator))
-        if sum(len(part[0]) for part in parts) > limit:
-            share /= 2
-            parts = [_thinned(part, 0.5, generator) for part in parts]
-    if not n_rows:
-        raise InputError(f"{table.name} has no rows of data.")
-    return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)], n_rows
-
-
-def _thinned(chunk: Chunk, share: float, generator: np.random.Generator) -> Chunk:
-    kept = generator.random(len(chunk[0])) < share
-    return [cells[kept] for cells in chunk]
-
-
 class _Reader:
     """Settles each column's meaning on a sample, and then collects what the chunks hold."""
 
     def __init__(self, table: Table, roles: Roles, sample: list[Cells], n_rows: int) -> None:
         self.table, self.roles, self.tally = table, roles, Tally()
         self.parts: dict[tuple[str, str], list[np.ndarray]] = {}
-        self.spellings: set[tuple[str, str]] = set()
-        inference = Inference(table, file_decimal(cells[:200] for cells in sample), len(sample[0]) == n_rows)
+        inference = Inference(table, sample, n_rows)
         cells = dict(zip(table.columns, sample, strict=True))
         self._settle_targets(inference, [cells[name] for name in roles.targets])
         labelled = np.isfinite(self._targets(cells, Tally())).all(axis=1)
@@ -185,6 +164,8 @@ class _Reader:
             check_enough(1)
         cells = {name: column[labelled] for name, column in cells.items()}
         self._settle_features(inference, cells)
+        categories = (column for column in self.features if column.kind == "category")
+        self.spellings = {column.name: Spellings(column, table.options.missing) for column in categories}
         self.weight = numeric_target(inference, roles.weight, cells[roles.weight]) if roles.weight else None
         self.time = inference.column(roles.time, cells[roles.time], roles.kind_of(roles.time)) if roles.time else None
         if self.time and self.time.kind == "category":
@@ -241,15 +222,25 @@ class _Reader:
             self.parts.setdefault(("id", name), []).append(_hashed(cells[name]))
         values = []
         for column in self.features:
-            # The rare categories that a sample missed are no news while training.
-            tally = Tally() if column.kind == "category" else self.tally
-            values.append(tally.read(column, cells[column.name]).values)
+            if column.kind == "category":
+                values.append(self.spellings[column.name].read(cells[column.name]))
+                continue
+            values.append(self.tally.read(column, cells[column.name]).values)
             self.tally.add(column, "An infinite value", "treated as extreme", cells[column.name], np.isinf(values[-1]))
-            if column.kind == "category" and len(self.spellings) < MOST_SPELLINGS:
-                self.spellings |= _other_spellings(column, cells[column.name], values[-1])
         return centred_matrix(self.features, values)
 
+    def _settle_categories(self, values: NDArray[np.float32]) -> tuple[tuple[str, str], ...]:
+        """Their lists and codes, now that every row has been seen. Returns the schema's `spellings`."""
+        variants: list[tuple[str, str]] = []
+        for position, column in enumerate(self.features):
+            if column.kind == "category":
+                self.features[position], texts, notices = self.spellings[column.name].settle(values[:, position])
+                variants += ((column.name, text) for text in texts)
+                self.table.notices += notices
+        return tuple(sorted(variants)[:MOST_SPELLINGS])
+
     def finish(self, values: NDArray[np.float32], n_dropped: int) -> Dataset:
+        spellings = self._settle_categories(values)
         whole = {key: np.concatenate(parts) for key, parts in self.parts.items()}
         y, targets = whole["y", ""], self.targets
         if self.classes:
@@ -262,7 +253,6 @@ class _Reader:
             notices.append("Left out the last row, whose target is the total of all the others.")
             values, y, whole = values[:-1], y[:-1], {key: part[:-1] for key, part in whole.items()}
         inputs = tuple(name for name in self.table.columns if name not in self.roles.targets + self.roles.beside)
-        spellings = tuple(sorted(self.spellings))
         schema = Schema(self.task, tuple(targets), tuple(self.features), tuple(self.left_out), inputs, spellings)
         dataset = Dataset(schema, self.reason, values, y, notices=notices)
         dataset.ids = {name: _numbered(whole["id", name]) for name in self.id_names}
@@ -273,12 +263,6 @@ class _Reader:
             if n_blank := int(np.isnan(dataset.times).sum()):
                 raise InputError(f'Cannot split by time: "{self.time.name}" has no time in {counted(n_blank, "row")}.')
         return dataset
-
-
-def _other_spellings(column: Column, cells: Cells, codes: Floats) -> set[tuple[str, str]]:
-    """Of the categories that the column lists, and of blanks."""
-    known = set(as_text(cells[codes != len(column.categories)]))
-    return {(column.name, text) for text in known.difference(column.categories, [""])}
 
 
 def _ends_in_total(y: Floats) -> bool:

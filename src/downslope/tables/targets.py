@@ -9,8 +9,9 @@ from downslope.errors import InputError
 from downslope.options import advice, option
 from downslope.tables.reading.numbers import MISSING_MARKS, parse_number
 from downslope.tables.reading.table import Cells, as_text, tidy
+from downslope.tables.schema.categories import blank_marks
 from downslope.tables.schema.columns import Column, Floats, category_key, distinct_texts
-from downslope.tables.schema.inference import Inference, blank_marks
+from downslope.tables.schema.inference import Inference
 from downslope.tables.settings import Task
 
 Label = str | int | float | bool
@@ -29,6 +30,9 @@ def choose_task(inference: Inference, names: Sequence[str], samples: Sequence[Ce
             f'The target "{names[0]}" holds {column.kind}s. Write it as a number, such as the days from a start.'
             + advice("Or give {} to make each one a class.", option("task", "classification"))
         )
+    if mix := inference.mix_of(column, samples[0]):
+        remedy = advice("Or give {} to leave their rows out.", option("task", "regression"))
+        inference.table.notices.append(f"{mix} Mend those cells.{remedy}")
     if column.kind != "number":
         return "classification", "the target holds labels"
     reading = column.read(samples[0])
@@ -46,7 +50,8 @@ def numeric_target(inference: Inference, name: str, sample: Cells) -> Column:
     column = inference.column(name, sample, "number")
     reading = column.read(sample)
     words = [text for text in as_text(sample[reading.unread]) if tidy(text).lower() not in MISSING_MARKS]
-    if len(words) > np.isfinite(reading.values).sum():
+    numbers = reading.values[np.isfinite(reading.values)]
+    if len(words) > len(numbers) and len(set(words)) >= len(np.unique(numbers)):
         raise InputError(f'Column "{name}" must hold numbers, but it has cells such as "{words[0][:40]}".')
     return column
 

@@ -205,8 +205,8 @@ def test_a_label_that_repeats_at_the_end_is_no_summary(load):
     assert len(load("kind,y\nPoor,1\nAverage,2\nAverage,3\n").y) == 3
 
 
-def test_blank_rows_inside_the_table_are_counted(load):
-    assert load("x,y\n1,1.5\n,\n\n2,2.5\n,\n").notices == ["Skipped 2 blank rows inside the table."]
+def test_blank_rows_are_counted(load):
+    assert load("x,y\n1,1.5\n,\n\n2,2.5\n,\n").notices == ["Skipped 3 blank rows."]
 
 
 @pytest.mark.parametrize("mark", ";\t|")

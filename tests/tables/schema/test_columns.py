@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from downslope.tables.reading.table import ReadOptions
-from downslope.tables.schema.columns import Column, decimal_of
+from downslope.tables.schema.columns import Column
 
 ISO = ["2024-02-29", "1900-01-01T00:01", "1969-12-31 23:59:59.25", "2199-12-31 23:59:59.999999"]
 
@@ -34,23 +34,7 @@ def test_a_date_is_read_alike_whatever_is_beside_it(last, value, is_unread):
     assert reading.unread.tolist() == [False] * len(ISO) + [is_unread]
 
 
-@pytest.mark.parametrize(
-    ("texts", "mark"),
-    [
-        (["1", "-20", "3e5", "NA"], None),
-        (["1.234", "-12.500"], None),
-        (["1.234", "0.234"], "."),
-        (["1.234", "1.234e5"], "."),
-        (["1.234", "1.234.567"], ","),
-        (["1.5", "2,5", "3,5"], ","),
-        (["1.5", "red", "blue"], None),
-    ],
-)
-def test_the_decimal_mark_that_a_column_shows(texts, mark):
-    assert decimal_of(cells(*texts)) == mark
-
-
 def test_a_column_is_copied_only_for_a_file_that_differs():
     column = Column("x", "category", categories=("a", "b"))
-    assert column.adapted(cells("a"), ReadOptions(), ",") is column
-    assert np.isnan(column.adapted(cells("a"), ReadOptions(missing=("b",)), None).read(cells("b")).values[0])
+    assert column.under(ReadOptions(decimal=",")) is column
+    assert np.isnan(column.under(ReadOptions(missing=("b",))).read(cells("b")).values[0])

@@ -18,9 +18,9 @@ NAN = np.nan
         (["−3.5", "4.5-", "１２", "1e-3", "+2"], [-3.5, -4.5, 12, 0.001, 2]),
         (["1'000", "12,34,567", "3"], [1000, 1234567, 3]),
         (["5 kg", "6.5 kg", "7kg"], [5, 6.5, 7]),
-        (["0,758", "1,758", "2"], [0.758, 1.758, 2]),
-        (["1", "?", "2", "#DIV/0!", "3", "about 4", "NA", ""], [1, NAN, 2, NAN, 3, NAN, NAN, NAN]),
-        (["900", "1.2k", "800", "700"], [900, NAN, 800, 700]),
+        (["0,758", "1,758", "2,5"], [0.758, 1.758, 2.5]),
+        (["1", "?", "2", "#DIV/0!", "3", "four", "NA", ""], [1, NAN, 2, NAN, 3, NAN, NAN, NAN]),
+        (["900", "1.2k", "800", "700"], [900, 1200, 800, 700]),
         (["1000000000.25", "1000000000.5", "1000000001"], [1000000000.25, 1000000000.5, 1000000001]),
         (["18:30", "6:15 am", "07.45.00"], [18.5, 6.25, 7.75]),
     ],
@@ -47,7 +47,7 @@ def test_a_lone_mark_among_semicolons_needs_an_option(load_column, mark):
              "%Y-%m-%dT00:00:00Z", "%m/%d/%Y 12:00 AM", "%a, %d %b %Y 00:00:00 GMT"],
 )  # fmt: skip
 def test_dates_in_any_usual_spelling(load_column, form):
-    days = [date(2024, 1, 31), date(2023, 2, 3), date(2021, 12, 1)]
+    days = [date(2024, 1, 31), date(2023, 2, 3), date(2021, 12, 1), date(2022, 6, 13)]
     column, values, _ = load_column([day.strftime(form) for day in days])
     assert column.kind == "date"
     assert values.tolist() == [(day - date(1970, 1, 1)).days for day in days]
@@ -60,7 +60,7 @@ def test_day_and_month_that_cannot_be_told_apart(load_column):
     assert load_column(cells, options={"dates": "day-first"})[1].tolist() == [31, 33]
     assert load_column(cells, options={"dates": "month-first"})[1].tolist() == [1, 60]
     with pytest.raises(InputError, match="could be either"):
-        load_column([*cells, "13/01/1970", "01/13/1970"])
+        load_column([*cells, *["13/01/1970", "01/13/1970"] * 2])
 
 
 def test_retyped_categories_are_merged_but_short_codes_are_not(load_column):
@@ -114,7 +114,7 @@ def test_the_task_and_the_classes(load, labels, task, classes):
 
 
 def test_a_large_table_is_sampled_but_read_in_full(load, monkeypatch):
-    monkeypatch.setattr("downslope.tables.dataset.SAMPLE_CELLS", 1)
+    monkeypatch.setattr("downslope.tables.schema.sample.SAMPLE_CELLS", 1)
     monkeypatch.setattr("downslope.tables.reading.table.CELLS_PER_CHUNK", 3000)
     labels = ["rare" if i == 12_345 else "" if i == 7 else "ab"[i % 2] for i in range(20_000)]
     rows = [f"{i / 2 if i > 9000 else ''},note {i},{label}\n" for i, label in enumerate(labels)]
@@ -146,15 +146,18 @@ def test_a_column_that_gives_the_target_away_is_named(load, task):
     assert [notice.split('"')[1] for notice in notices] == ["leak"]
 
 
-def test_a_bare_number_among_percentages_gets_a_notice(load_column):
-    assert '"8" without a sign' in load_column(["7%", "8", "9%", "12%"])[2].notices[0]
-    assert not load_column(["7%", "0.08", "9%", "0"])[2].notices
+def test_a_bare_number_among_percentages_is_a_fraction_or_refused(load_column):
+    with pytest.raises(InputError, match=r'"x" has "8".* "8%"'):
+        load_column(["7%", "8", "9%", "12%"])
+    with pytest.raises(InputError, match=r'"x" has "8%".* "8"'):
+        load_column(["7", "8%", "9", "12"])
+    np.testing.assert_allclose(load_column(["7%", "0.08", "9%", "0"])[1], [0.07, 0.08, 0.09, 0], atol=1e-7)
 
 
 def test_a_two_digit_year_far_ahead_gets_a_notice(load_column):
     year = np.datetime64("today").item().year
     cells = [f"31/01/{(year + ahead) % 100:02}" for ahead in (-30, 0, 2, 38)]
-    assert f"a date in {year + 38}" in load_column(cells)[2].notices[0]
+    assert f"to {year + 38}" in load_column(cells)[2].notices[0]
     assert not load_column(cells[:3])[2].notices
 
 
@@ -173,8 +176,9 @@ def test_a_column_of_numbers_that_is_named_as_dates(load_column):
         load_column(["1.5", "2.5", "3.5"], dates=("x",))
 
 
-def test_both_decimal_marks_beside_an_ambiguous_number_get_a_notice(load_column):
-    assert '"2.125" may be read' in load_column(["1,5", "2.125", "3,5", "4.5"], ";")[2].notices[0]
+def test_both_decimal_marks_beside_an_ambiguous_number_are_refused(load_column):
+    with pytest.raises(InputError, match=r'"2\.125".*--decimal'):
+        load_column(["1,5", "2.125", "3,5", "4.5", "5.5"], ";")
 
 
 def test_dates_that_may_start_with_a_short_year_are_refused(load):

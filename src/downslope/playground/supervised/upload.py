@@ -17,7 +17,7 @@ from downslope.playground.wire import MAX_UPLOAD_BYTES
 from downslope.tables.dataset import Roles, read_dataset
 from downslope.tables.reading.files import open_table
 from downslope.tables.reading.table import Table, counted
-from downslope.tables.schema.columns import Column, file_decimal
+from downslope.tables.schema.columns import Column
 from downslope.tables.schema.inference import Inference
 
 MAX_COLUMNS = 200
@@ -30,7 +30,7 @@ class Upload:
         with _without_options():
             self.table = _read(name[:80] or "The file", content)
             cells = next(self.table.chunks())
-            inference = Inference(self.table, file_decimal(column[:200] for column in cells), is_whole=True)
+            inference = Inference(self.table, cells, len(cells[0]))
             found = [inference.feature(*pair) for pair in zip(self.table.columns, cells, strict=True)]
         self._usable = {position: column for position, column in enumerate(found) if isinstance(column, Column)}
         self.numeric = [position for position, column in self._usable.items() if column.kind == "number"]

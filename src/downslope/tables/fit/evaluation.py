@@ -63,7 +63,8 @@ class Evaluation:
 
 def evaluate_table(model: TabularModel, table: Table, weight: str | None = None) -> tuple[Evaluation, list[str]]:
     """The evaluation on the rows of a table that have a target, and notices about the table."""
-    extras = [*model.schema.targets, *([Column(weight, "number")] if weight else [])]
+    marks = (column.decimal for column in (*model.schema.targets, *model.schema.features) if column.kind == "number")
+    extras = [*model.schema.targets, *([Column(weight, "number", decimal=next(marks, "."))] if weight else [])]
     positions = table.positions([*model.features, *(column.name for column in extras)])[-len(extras) :]
     rows = model.new_rows(table)
     value_parts, extra_parts, n_targets, n_rows = [], [], len(model.schema.targets), 0

@@ -1,107 +1,123 @@
-"""Dates and times of day, as days since 1970."""
+"""Dates and times of day as people write them. A time zone is ignored: the clock that the cell shows counts."""
 
 import re
-from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import date
+from typing import NamedTuple
 
-from dateutil import parser
-
-from downslope.errors import InputError
 from downslope.tables.reading.table import DateOrder
 
-_EPOCH = datetime(1970, 1, 1)
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
-_YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(?:\d{4}|\d\d)(?!\d)")
-_SHORT_YEAR_FIRST = re.compile(r"\d\d[-/.](?:0[1-9]|1[0-2])[-/.](?:0[1-9]|[12]\d|3[01])")
-_DOTTED_CLOCK = re.compile(r"([01]\d|2[0-3])\.([0-5]\d)\.([0-5]\d)")
-_COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d")  # a date only in a column that is known to hold dates
-# dateutil finds a date in nearly anything ("3", "May"), so it sees only what has the shape of one.
-_SHAPE = re.compile(
-    rf"""(?:[a-z]{{3,9}},?\ )?
-    (?: \d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}} | (?:19|20)\d\d[-/]\d\d | \d\d?/(?:19|20)\d\d
-      | \d{{1,2}}[-/]\d{{1,2}}[-/](?:\d{{4}}|\d\d) | \d{{1,2}}\.\d{{1,2}}\.\d{{4}} | \d\d\.\d\d\.\d\d
-      | {_DAY}[-./ ]*{_MONTH}[-,/ ]*(?:\d{{4}}|\d\d) | {_MONTH}[- ](?:{_DAY}[-, ]+)?\d{{4}} )
-    (?:(?:T|,?\ +)\d{{1,2}}:\d\d[-+:.\da-z ]{{0,24}})?""",
-    re.VERBOSE | re.IGNORECASE,
+_EPOCH = date(1970, 1, 1).toordinal()
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:end]: number for number, name in enumerate(_NAMES.split(), 1) for end in range(3, len(name) + 1)}
+
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_MONTH = r"(?P<name>[a-z]{3,9})\.?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_RECENT = r"(?P<year>(?:19|20)\d\d)"
+_HALF = r"(?: ?(?P<half>[ap])\.?m\.?)?"
+_CLOCK = (
+    r"(?P<hour>\d\d?)(?:(?P<mark>[-:._]?)(?P<minute>\d\d)(?:(?P=mark)(?P<second>\d\d(?:[.,]\d+)?))?)?"
+    rf"{_HALF}(?:[-+ z][-+:/()\w ]{{0,32}})?"
 )
+_STAMP = rf"(?:(?:t|,? +(?:at |- )?|[-_:](?=\d\d?[-:._]?\d\d)){_CLOCK})?"
+_FORMS = [
+    re.compile(form, re.IGNORECASE)
+    for form in (
+        rf"{_WEEKDAY}(?P<year>\d{{4}})[-/.:年](?P<month>\d\d?)[-/.:月]{_DAY}日?{_STAMP}",
+        rf"{_WEEKDAY}(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(?P<first>\d\d?)[-/.](?P<other>\d\d?)[-/.]{_YEAR}{_STAMP}",
+        rf"{_WEEKDAY}{_DAY}[-./ ]*{_MONTH}[-,/ ]*{_YEAR}{_STAMP}",
+        rf"{_WEEKDAY}{_MONTH}[-/ ]+{_DAY}[-,/ ]+{_YEAR}{_STAMP}",
+        rf"{_WEEKDAY}{_MONTH} +{_DAY} {_CLOCK} (?P<year>\d{{4}})",  # Wed Jan 31 18:30:00 UTC 2024
+        rf"{_RECENT}[-/ ]{_MONTH}(?:[-/ ]{_DAY}{_STAMP})?",
+        rf"{_RECENT}(?P<month>\d\d)(?P<day>\d\d)(?:[-_t ]?{_CLOCK})?",
+        rf"{_RECENT}(?:[-/m](?P<month>\d\d)|[- ]?q(?P<quarter>[1-4])|-?w(?P<week>\d\d))",
+        rf"(?:(?P<month>\d\d?)/|q(?P<quarter>[1-4])[-/ ]){_RECENT}",
+        rf"{_MONTH}[- ](?P<year>\d{{4}})",
+    )
+]
+_TIME = re.compile(
+    rf"(?P<hour>\d{{1,3}}(?=:\d\d:)|[01]?\d|2[0-3]):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?{_HALF}",
+    re.IGNORECASE,
+)
+_DOTTED_TIME = re.compile(r"([01]\d|2[0-3])\.\d\d\.\d\d")
+_LONGEST = 100
 
 
-def parse_date(text: str, order: DateOrder | None) -> float | None:
-    """Days since 1970 on the clock that the cell shows, whatever its time zone; None if it is no date."""
-    if not (_SHAPE.fullmatch(text) or _COMPACT.fullmatch(text)):
-        return None
-    try:
-        moment = datetime.fromisoformat(text)  # fifty times as fast as dateutil
-    except ValueError:
-        day_first = order == "day-first" and _YEAR_LAST.search(text) is not None and not text[:4].isdigit()
-        try:
-            moment = parser.parse(text, default=_EPOCH, dayfirst=day_first, ignoretz=True)
-        except (ValueError, OverflowError):
+class Date(NamedTuple):
+    """A cell's month and day if the day comes first, and if the month does (None where it cannot be)."""
+
+    day_first: tuple[int, int] | None
+    month_first: tuple[int, int] | None
+    year: int
+    """Below 100 where it has two digits."""
+    seconds: float
+
+    def days(self, order: DateOrder | None, last_year: int) -> float | None:
+        """Since 1970. A two-digit year is the latest such up to `last_year`. None for lack of an order."""
+        readings = {"day-first": self.day_first, "month-first": self.month_first}
+        reading = None if self.is_ambiguous and order is None else readings[self.shows or order or "day-first"]
+        year = self.year if self.year >= 100 else last_year - (last_year - self.year) % 100
+        if reading is None or not _exists(year, *reading):
             return None
-    return (moment.replace(tzinfo=None) - _EPOCH) / timedelta(days=1)
+        return ((date(year, *reading).toordinal() - _EPOCH) * 86_400 + self.seconds) / 86_400
+
+    @property
+    def shows(self) -> DateOrder | None:
+        """The order, if only one gives a date."""
+        return "day-first" if self.month_first is None else "month-first" if self.day_first is None else None
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return not self.shows and self.day_first != self.month_first
+
+
+def parse_date(text: str) -> Date | None:
+    """The date in a tidy cell, or None. 20240131 is one, which only a column of dates should believe."""
+    match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None) if len(text) <= _LONGEST else None
+    if match is None or (seconds := _seconds(parts := match.groupdict())) is None or seconds > 86_400:
+        return None
+    year = int(parts["year"])
+    if parts.get("week"):
+        try:
+            monday = date.fromisocalendar(year, int(parts["week"]), 1)
+        except ValueError:
+            return None
+        return Date((monday.month, monday.day), (monday.month, monday.day), monday.year, 0)
+    if parts.get("first"):
+        readings = [(int(parts["other"]), int(parts["first"])), (int(parts["first"]), int(parts["other"]))]
+    else:
+        readings = [(_month(parts), int(parts.get("day") or 1))] * 2
+    is_short = len(parts["year"]) == 2
+    day_first, month_first = (one if _exists(year + 2000 * is_short, *one) else None for one in readings)
+    return (
+        Date(day_first, month_first, year, seconds) if (day_first or month_first) and (is_short or year > 99) else None
+    )
 
 
 def parse_time(text: str) -> float | None:
-    """A time of day, such as 18:30, 6:30 pm or 18.30.00, in hours."""
-    if _DOTTED_CLOCK.fullmatch(text):
-        text = text.replace(".", ":")
-    days = parse_date(f"1970-01-01 {text}", None) if re.fullmatch(_CLOCK, text, re.IGNORECASE) else None
-    return None if days is None else days * 24
+    """A time of day, such as 18:30, 6:30 pm or 18.30.00, in hours. With its seconds, it may pass 24."""
+    match = _TIME.fullmatch(text.replace(".", ":") if _DOTTED_TIME.fullmatch(text) else text)
+    seconds = _seconds(match.groupdict()) if match else None
+    return None if seconds is None else seconds / 86_400 * 24
 
 
-def is_date_like(text: str) -> bool:
-    return _SHAPE.fullmatch(text) is not None
+def _month(parts: dict[str, str]) -> int:
+    if parts.get("name"):
+        return _MONTHS.get(parts["name"].lower(), 0)
+    return int(parts["month"]) if parts.get("month") else 3 * int(parts["quarter"]) - 2
 
 
-def doubtful_century(texts: Iterable[str], order: DateOrder | None) -> tuple[str, int] | None:
-    """A date whose two-digit year is read as over ten years ahead, as a birth in 65 is; and that year."""
-    for text in texts:
-        if not re.search(r"\d{4}", text) and (days := parse_date(text, order)) is not None:
-            year = (_EPOCH + timedelta(days)).year
-            if year > datetime.now().year + 10:
-                return text, year
-    return None
+def _seconds(parts: dict[str, str]) -> float | None:
+    hour, minute, second = (float((parts.get(name) or "0").replace(",", ".")) for name in ("hour", "minute", "second"))
+    if parts.get("half") and hour <= 12:
+        hour = hour % 12 + 12 * (parts["half"].lower() == "p")
+    return (hour * 60 + minute) * 60 + second if minute < 60 and second < 61 else None
 
 
-def _may_start_with_year(texts: list[str]) -> str | None:
-    """One of these dates, if all fit YY-MM-DD and their last numbers vary more than their first, as days would."""
-    found = [match for text in texts if (match := _YEAR_LAST.match(text))]
-    if not found or not all(_SHORT_YEAR_FIRST.fullmatch(match[0]) for match in found):
-        return None
-    is_likely = len({match[0][-2:] for match in found}) > len({match[1] for match in found})
-    return found[0].string if is_likely else None
-
-
-def date_order(column: str, texts: Iterable[str], assumed: DateOrder | None) -> DateOrder | None:
-    """Whether day or month comes first, as the cells show or else as assumed. None if no cell needs it."""
-    shown: dict[DateOrder, str] = {}
-    unclear, texts = None, list(texts)
-    if assumed is None and (odd := _may_start_with_year(texts)):
-        raise InputError(
-            f'Dates such as "{odd}" in column "{column}" may have the year first. Write its years with four digits '
-            "or, if they come last, give --dates day-first or --dates month-first."
-        )
-    for text in texts:
-        match = None if text[:4].isdigit() else _YEAR_LAST.search(text)
-        if match is None:
-            continue
-        first, second = int(match[1]), int(match[3])
-        if first > 12 >= second or (match[2] == "." and second <= 12):
-            shown.setdefault("day-first", text)
-        elif second > 12 >= first:
-            shown.setdefault("month-first", text)
-        elif first != second:
-            unclear = unclear or text
-    if len(shown) == 2 and unclear:
-        raise InputError(
-            f'Column "{column}" has the day first in "{shown["day-first"]}" and the month first in '
-            f'"{shown["month-first"]}", so "{unclear}" could be either. Write its dates in one way.'
-        )
-    if unclear and not shown and assumed is None:
-        raise InputError(
-            f'Day and month cannot be told apart in column "{column}", as in "{unclear}". '
-            "Give --dates day-first or --dates month-first."
-        )
-    return next(iter(shown), assumed)
+def _exists(year: int, month: int, day: int) -> bool:
+    try:
+        date(year, month, day)
+    except ValueError:
+        return False
+    return True

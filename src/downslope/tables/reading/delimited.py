@@ -21,13 +21,19 @@ import charset_normalizer
 import duckdb
 
 from downslope.errors import InputError
+from downslope.options import advice, option
 from downslope.tables.reading.layout import HEAD_ROWS, Row, table_on
-from downslope.tables.reading.table import ReadOptions, Table
+from downslope.tables.reading.table import MAX_COLUMNS, ReadOptions, Table
 
-MAX_LINE = 1 << 24
+MAX_ROW = 1 << 24
+"""Characters."""
+MAX_CELLS = 1 << 14
+"""In a row, blank ones included: all that a spreadsheet can write."""
+
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _ENCODING_SAMPLE = 1 << 22
 _DIALECT_SAMPLE = 1 << 15
+_QUOTED_BETWEEN_SPACES = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')  # the header of R's write.table
 _BACKSLASH = re.compile(r"\\(.)", re.DOTALL)
 
 
@@ -52,21 +58,29 @@ def read_delimited(path: Path, name: str, wanted: Sequence[str], options: ReadOp
     with _text(path, name, encoding) as text:
         sample = text.read(_DIALECT_SAMPLE)
     if "\0" in sample.partition("\n")[0]:
-        raise InputError(f"{name} has zero bytes in its first line. If it is UTF-16, give --encoding utf-16-le.")
+        raise InputError(
+            f"{name} has zero bytes in its first line.{_or_utf8('If it is UTF-16, give {}.', 'utf-16-le')}"
+        )
     separator, escapes_quotes = _dialect(sample)
-    separator = options.separator or separator
+    separator = options.separator or (" " if _QUOTED_BETWEEN_SPACES.match(sample) else separator)
     escaped = _escaped_characters(path, name, encoding, separator) if escapes_quotes else ""
-    table = table_on(partial(_rows, path, name, encoding, separator, escaped), name, wanted, options)
+    # Among commas, a cell too many may be a decimal comma. R shows its row names by their quotes.
+    is_like_r = separator != "," or (sample.startswith('"') and '\n"' in sample)
+    table = table_on(partial(_rows, path, name, encoding, separator, escaped), name, wanted, options, is_like_r)
     if escaped not in ("", '"'):
         table.notices.append(
             f'Read the backslashes in {name} as escapes, so that \\" is a quote and \\\\ one backslash.'
         )
     table.usual_decimal = "." if separator == "," else None
     if not options.encoding and not encoding.startswith("utf"):
-        table.notices.append(guess := f"Read {name} as {encoding} text. If letters look wrong, give --encoding.")
+        table.notices.append(guess := f"Read {name} as {encoding} text." + _or_utf8("If letters look wrong, give {}."))
         if any(not column.isascii() and table.find(column) is None for column in wanted):
             table.hint = guess
     return table
+
+
+def _or_utf8(template: str, encoding: str | None = None) -> str:
+    return advice(template, option("encoding", encoding), otherwise="Save it as UTF-8 to be sure.")
 
 
 @contextmanager
@@ -83,12 +97,26 @@ def _text(path: Path, name: str, encoding: str) -> Iterator[IO[str]]:
     try:
         with _bytes(path, name) as file, io.TextIOWrapper(file, encoding) as text:
             yield text
-    except (UnicodeError, LookupError) as error:
-        raise InputError(f"{name} cannot be read as {encoding} text. Give its --encoding, such as cp1252.") from error
+    except LookupError as error:
+        raise InputError(f'There is no encoding "{encoding}". Usual ones are utf-8, cp1252 and utf-16.') from error
+    except UnicodeError as error:
+        with _bytes(path, name) as file, io.TextIOWrapper(file, encoding, errors="replace") as text:
+            line = _first_line_with("\ufffd", text)
+        raise InputError(
+            f"Line {line} of {name} is not {encoding.removesuffix('-sig')} text. Mend it, or save the file as UTF-8."
+            + advice("With {} any file opens, though some letters may look wrong.", option("encoding", "latin-1"))
+        ) from error
 
 
 def _lines(text: IO[str]) -> Iterator[str]:
-    return iter(partial(text.readline, MAX_LINE), "")
+    return iter(partial(text.readline, MAX_ROW + 1), "")
+
+
+def _first_line_with(character: str, text: IO[str]) -> int:
+    try:
+        return next((number for number, line in enumerate(_lines(text), 1) if character in line), 1)
+    except UnicodeError:  # UTF-16 without its byte-order mark
+        return 1
 
 
 def _encoding(path: Path, name: str) -> str:
@@ -103,8 +131,8 @@ def _encoding(path: Path, name: str) -> str:
     ).best()
     if match is None:
         raise InputError(
-            f"{name} is not text in Unicode or cp1252. Give its --encoding, such as gb18030, cp932 or cp1251, "
-            "or give an Excel or Parquet file its usual ending."
+            f"{name} is not text in Unicode or cp1252. An Excel or Parquet file needs its usual ending."
+            + _or_utf8("For other text give {}, such as gb18030, cp932, cp1251 or latin-1.")
         )
     return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
 
@@ -155,16 +183,27 @@ def _without_decimal_commas(line: str) -> str:
 
 
 def _rows(path: Path, name: str, encoding: str, separator: str, escaped: str) -> Generator[Row, None, None]:
+    end = n_characters = 0
+
+    def lines(text: IO[str]) -> Iterator[str]:
+        nonlocal n_characters
+        for line in _lines(text):
+            n_characters += len(line)
+            if n_characters > MAX_ROW:
+                raise InputError(f"Line {end + 1} of {name} starts a row over the limit of {MAX_ROW:,} characters.")
+            yield _with_plain_backslashes_doubled(escaped, line) if escaped and "\\" in line else line
+
     with _text(path, name, encoding) as text:
-        lines, escape = _lines(text), "\\" if escaped else None
-        if escaped:
-            lines = (_with_plain_backslashes_doubled(escaped, line) if "\\" in line else line for line in lines)
-        reader = csv.reader(lines, delimiter=separator, escapechar=escape, skipinitialspace=True, strict=True)
-        end = 0
+        escape = "\\" if escaped else None
+        reader = csv.reader(lines(text), delimiter=separator, escapechar=escape, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
-                yield reader.line_num, cells
-                end = reader.line_num
+                if len(cells) > MAX_CELLS:
+                    raise InputError(
+                        f"Line {end + 1} of {name} has {len(cells):,} cells, and the limit is {MAX_COLUMNS:,} columns."
+                    )
+                end, n_characters = reader.line_num, 0
+                yield end, cells
         except csv.Error as error:
             cause = "a quote that is not closed, or text after a closing quote"
             if "limit" in str(error):

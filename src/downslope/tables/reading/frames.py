@@ -1,4 +1,7 @@
-"""pandas, Polars, Arrow and NumPy data as a table."""
+"""Data in memory as a table: pandas, Polars, Arrow, NumPy and records.
+
+Numbers stay numbers. Everything else becomes the text that a CSV file would hold, so that one reading serves all.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
@@ -7,76 +10,96 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.exceptions import DuplicateError
 
 from downslope.errors import InputError
-from downslope.tables.reading.table import Cells, Chunk, ReadOptions, Stored, Table, check_width, rows_per_chunk
+from downslope.tables.reading.table import Cell, Cells, Chunk, ReadOptions, Table, check_width, rows_per_chunk
+
+_EXACT = 2**53
+"""Below this, float64 holds each whole number. A longer ID is kept as text."""
 
 
 def columns_of(data: Any) -> tuple[list[str] | None, list[Cells]]:
-    """The names, if there are any, and the cells of a data frame, a dict of columns or a 2-D array."""
+    """The names, if there are any, and the cells of a data frame, records, a dict of columns or a 2-D array."""
+    names, columns = _split(data)
+    check_width(len(columns), "The data")
+    return None if names is None else list(map(str, names)), list(map(cells_of, columns))
+
+
+def categorical_names(data: Any) -> tuple[str, ...]:
+    """The columns whose type says that they are categories, though they may look like numbers."""
+    names, columns = _split(data)
+    series = (nw.from_native(column, series_only=True, pass_through=True) for column in columns)
+    pairs = zip(names or positional_names(len(columns)), series, strict=True)
+    return tuple(
+        str(name) for name, one in pairs if isinstance(one, nw.Series) and one.dtype in (nw.Categorical, nw.Enum)
+    )
+
+
+def _split(data: Any) -> tuple[list[Any] | None, list[Any]]:
+    """The names and the columns of any container, each column still of the container's own kind."""
     if hasattr(data, "toarray"):
         raise InputError("Sparse data is not supported here. Convert it with .toarray().")
+    if isinstance(data, Mapping) and not any(map(_is_column, data.values())):
+        data = [data]
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        data = {name: [row.get(name) for row in data] for name in dict.fromkeys(key for row in data for key in row)}
     if isinstance(data, Mapping):
-        return [str(name) for name in data], [cells_of(column) for column in data.values()]
-    try:
-        frame = nw.from_native(data, eager_only=True, pass_through=True)
-    except DuplicateError as error:
-        raise InputError(f"The data has two columns of one name. {error}") from error
+        return list(data), list(data.values())
+    if nw.dependencies.is_pandas_dataframe(data):  # narwhals takes longer to wrap it than a few rows take to read
+        is_named = any(name != position for position, name in enumerate(data.columns))
+        return list(data.columns) if is_named else None, [column for _, column in data.items()]
+    if hasattr(data, "column_names") and hasattr(data, "columns"):  # Arrow's tables and batches
+        return list(data.column_names), list(data.columns)
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
     if isinstance(frame, nw.DataFrame):
-        check_width(len(frame.columns), "The data")
-        named = any(name != position for position, name in enumerate(list[Any](frame.columns)))
-        return [str(name) for name in frame.columns] if named else None, _frame_cells(frame)
-    array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
+        return frame.columns, list(frame.iter_columns())
+    array = _array(data)
+    if array.dtype.names:
+        return list(array.dtype.names), [array[name] for name in array.dtype.names]
     if array.ndim != 2:
         raise InputError(
             f"Expected a data frame or a 2-D array, not {type(data).__name__} of shape {array.shape}. "
             "Reshape your data to one row per example."
         )
-    check_width(array.shape[1], "The data")
-    return None, [cells_of(column) for column in array.T]
+    return None, list(array.T)
+
+
+def _is_column(value: object) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
+def _array(data: Any) -> Cells:
+    if np.ma.isMaskedArray(data):
+        return np.ma.asarray(data)
+    return np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
 
 
 def cells_of(column: Any) -> Cells:
-    """One column as numbers if it holds numbers, and otherwise as the text that a CSV file would hold."""
+    """One column as numbers if it holds numbers, and otherwise as `Cell` objects."""
     if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind in "fiu":
-        return _array_cells(np.asarray(column))
+        return _array_cells(_array(column))
+    if hasattr(column, "__arrow_c_array__"):
+        import pyarrow
+
+        column = pyarrow.chunked_array([pyarrow.array(column)])
     series = nw.from_native(column, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        return _series_cells(series)
-    return _array_cells(np.asarray(column, dtype=object if isinstance(column, list | tuple) else None))
-
-
-def _frame_cells(frame: nw.DataFrame[Any]) -> list[Cells]:
-    if frame.implementation.is_pandas():  # Its numbers need no wrapping, which takes longer than a few rows do.
-        return [cells_of(column) for _, column in frame.to_native().items()]
-    return list(map(_series_cells, frame.iter_columns()))
+    return _series_cells(series) if isinstance(series, nw.Series) else _array_cells(_array(column))
 
 
 def _series_cells(series: nw.Series[Any]) -> Cells:
     kind = series.dtype
-    if kind.is_numeric():
-        return _array_cells(series.to_numpy())
-    if isinstance(kind, nw.Datetime) and kind.time_zone is None and (cells := _moments(series.to_numpy())) is not None:
-        return cells
+    if isinstance(kind, nw.Datetime):
+        return _zoned_moments(series) if kind.time_zone else _array_cells(series.to_numpy())
+    if kind.is_numeric() and not isinstance(kind, nw.Int128 | nw.UInt128 | nw.Decimal):
+        numbers = series.to_numpy()  # Blanks turn whole numbers into floats.
+        if kind.is_float() or numbers.dtype.kind != "f" or not np.any(np.abs(numbers) >= _EXACT):
+            return _array_cells(numbers)
     values = series.to_list()
     if isinstance(kind, nw.Boolean | nw.Categorical | nw.Enum | nw.Date):  # These repeat, so each is spelled once.
-        spellings = {value: _text(value) for value in set(values)}
-        return np.array([spellings[value] for value in values], dtype=object)
-    return np.array([value if type(value) is str else _text(value) for value in values], dtype=object)
-
-
-def _moments(array: Cells) -> Cells | None:
-    """Each as `str` writes a datetime, without making one. None if they are not all whole microseconds."""
-    if array.dtype.kind != "M":
-        return None
-    is_blank, moments = np.isnat(array), array.astype("datetime64[us]")
-    if not (is_blank | (moments == array)).all():
-        return None
-    texts = np.datetime_as_string(moments).tolist()
-    cells = np.array([text.replace("T", " ").removesuffix(".000000") for text in texts], dtype=object)
-    cells[is_blank] = ""
-    return cells
+        values = list(map({value: cell_of(value) for value in set(values)}.__getitem__, values))
+    return _object_cells(values)
 
 
 def _array_cells(array: Cells) -> Cells:
@@ -84,34 +107,59 @@ def _array_cells(array: Cells) -> Cells:
         raise InputError(f"Expected one value for each row, not an array of shape {array.shape}.")
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported.")
+    if isinstance(array, np.ma.MaskedArray):
+        cells = _array_cells(array.data)
+        if cells.dtype.kind == "f":
+            return np.where(np.ma.getmaskarray(array), np.nan, cells)
+        return _object_cells(np.where(np.ma.getmaskarray(array), "", cells.astype(object)).tolist())
     if array.dtype.kind in "fiu":
         return array
-    if array.dtype == object and all(value is None or _is_plain_number(value) for value in array):
-        return array.astype(np.float64)
-    return np.array([_text(value) for value in array], dtype=object)
+    if array.dtype.kind == "M":
+        return _moments(array)
+    return _object_cells((array.astype("timedelta64[us]") if array.dtype.kind == "m" else array).tolist())
 
 
-def _is_plain_number(value: object) -> bool:
-    """One that float64 holds exactly, which a long ID is not."""
-    return isinstance(value, float) or (type(value) is int and abs(value) < 2**53)
+def _object_cells(values: list[Any]) -> Cells:
+    return packed(np.array([value if type(value) is str else cell_of(value) for value in values], dtype=object))
 
 
-def _text(value: object) -> str:
+def packed(cells: Cells) -> Cells:
+    """`Cell` objects as an array of numbers, if none of them is text."""
+    if any(type(cell) is str and cell for cell in cells):
+        return cells
+    return np.where(cells == "", np.nan, cells).astype(np.float64)
+
+
+def cell_of(value: Any) -> Cell:
     if isinstance(value, str):
         return str(value)
+    if isinstance(value, float | np.floating | Decimal | int | np.integer) and not isinstance(
+        value, bool | np.timedelta64
+    ):
+        if value != value:
+            return ""
+        is_long = isinstance(value, int | np.integer | Decimal) and _EXACT <= abs(float(value)) < np.inf
+        return str(value) if is_long else float(value)
     if isinstance(value, timedelta):
-        return Stored(value.total_seconds())
+        return f"{value.days} days {timedelta(0, value.seconds, value.microseconds)}"
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    if text in ("None", "nan", "NaT", "<NA>") or (isinstance(value, Decimal) and value.is_nan()):
-        return ""
-    return Stored(text) if isinstance(value, float | np.floating | Decimal) else text
+    return "" if value is np.ma.masked or text in ("None", "NaT", "<NA>") else text
 
 
-def categorical_names(data: Any) -> tuple[str, ...]:
-    """The columns whose type says that they are categories, though they may look like numbers."""
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    schema = frame.schema if isinstance(frame, nw.DataFrame) else {}
-    return tuple(name for name, kind in schema.items() if isinstance(name, str) and kind in (nw.Categorical, nw.Enum))
+def _moments(moments: Cells) -> Cells:
+    """Each as `str` writes a datetime, without making one."""
+    texts = np.datetime_as_string(moments).tolist()
+    spelled = [text.replace("T", " ").removesuffix(".000000000").removesuffix(".000000") for text in texts]
+    return np.where(np.isnat(moments), "", np.array(spelled, dtype=object))
+
+
+def _zoned_moments(series: nw.Series[Any]) -> Cells:
+    """The local clock, and how far it is ahead of UTC."""
+    local, utc = (one.dt.replace_time_zone(None).to_numpy() for one in (series, series.dt.convert_time_zone("UTC")))
+    minutes = np.nan_to_num((local - utc) / np.timedelta64(1, "m")).astype(int).tolist()
+    zones = {ahead: f"{'-' if ahead < 0 else '+'}{abs(ahead) // 60:02}:{abs(ahead) % 60:02}" for ahead in set(minutes)}
+    pairs = zip(_moments(local), minutes, strict=True)
+    return np.array([text and text + zones[ahead] for text, ahead in pairs], dtype=object)
 
 
 def positional_names(n_columns: int) -> list[str]:

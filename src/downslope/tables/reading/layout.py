@@ -2,47 +2,66 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
 from downslope.errors import InputError
+from downslope.options import advice, option
+from downslope.tables.reading.dates import parse_date
 from downslope.tables.reading.numbers import MISSING_MARKS, parse_number
-from downslope.tables.reading.table import Chunk, ReadOptions, Table, check_width, counted, fold, rows_per_chunk, tidy
+from downslope.tables.reading.table import (
+    Cell,
+    Chunk,
+    EmptyFileError,
+    ReadOptions,
+    Table,
+    check_width,
+    counted,
+    fold,
+    rows_per_chunk,
+    text_of,
+    tidy,
+)
 
-Row = tuple[int, list[str]]
+Row = tuple[int, Sequence[Cell]]
 """A line number and the cells on that line."""
 
 Page = Callable[[], Generator[Row, None, None]]
 
 HEAD_ROWS = 300
 _TOTAL = re.compile(r"(grand |overall )?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+_SURVEY_MONKEY = {"Response", "Open-Ended Response"}
+_QUALTRICS = '{"ImportId"'
 
 
-def table_on(page: Page, name: str, wanted: Sequence[str], options: ReadOptions) -> Table:
-    """The table whose header holds the most of the `wanted` names."""
-    head = _head(page, name)
+def table_on(page: Page, name: str, wanted: Sequence[str], options: ReadOptions, is_like_r: bool = False) -> Table:
+    """The table whose header holds the most of the `wanted` names. A page that `is_like_r` may have row names."""
+    lines, head = _head(page, name)
     if not options.header:
-        width = len(head[0][1])
-        body = _Body(page, name, head[0][0], None, width, {width}, options.labels)
-        return Table(name, [f"column{i + 1}" for i in range(width)], body.chunks, options, notices=body.notices)
+        body = _Body(page, name, lines[0], [], len(head[0]), {len(head[0])}, options.labels)
+        return Table(name, [f"column{i + 1}" for i in range(body.width)], body.chunks, options, notices=body.notices)
 
-    index = header_index([cells for _, cells in head], wanted)
-    line, header = head[index]
-    below = [cells for _, cells in head[index + 1 :]]
+    top = header_index(head, wanted)
+    end = top + 1 + _n_subheaders(head[top + 1 :], options.labels)
+    header, below = head[top], head[end:]
+    if has_row_names := is_like_r and _has_row_names(header, below):
+        header = ["", *header]
     width = max(_used_width(cells[: len(header)]) for cells in [header, *below])
-    lengths = {width, len(header)} | ({min(len(cells) for cells in below)} if below else set())
-    body = _Body(page, name, line + 1, header, width, {length for length in lengths if length >= width}, options.labels)
-    if index:
-        body.notices.append(f"Skipped {counted(index, 'line')} above the header on line {line}.")
-    if below and options.labels.isdisjoint(map(fold, below[0])) and _is_units_row(below[0], below[1:]):
-        body.first_line = head[index + 1][0] + 1
-        body.notices.append(f"Skipped line {body.first_line - 1}, which holds units and no data.")
+    lengths = {width, len(header), min(map(len, below), default=width)}
+    body = _Body(page, name, lines[end - 1] + 1, head[top:end], width, lengths, options.labels)
+    if has_row_names:
+        body.notices.append("Each row has one cell more than the header, so the first is taken for the row's name.")
+    if top:
+        body.notices.append(f"Skipped {counted(top, 'line')} above the header on line {lines[top]}.")
+    for line in lines[top + 1 : end]:
+        body.notices.append(f"Skipped line {line}, which holds units or more of the header, and no data.")
     columns = [tidy(cell) or f"column{i + 1}" for i, cell in enumerate(header[:width])]
-    return Table(name, columns, body.chunks, options, notices=body.notices, hint=_hint(header))
+    unnamed = frozenset(columns[: len(list(takewhile(lambda cell: not tidy(cell), header)))])
+    return Table(name, columns, body.chunks, options, unnamed=unnamed, notices=body.notices, hint=_hint(header))
 
 
 def header_index(rows: Sequence[list[str]], wanted: Sequence[str]) -> int:
@@ -55,51 +74,81 @@ def header_index(rows: Sequence[list[str]], wanted: Sequence[str]) -> int:
     return next((i for i in best if filled[i] > usual * 0.6), best[0])
 
 
-def _head(page: Page, name: str) -> list[Row]:
-    head = []
+def is_blank(cells: Iterable[Cell]) -> bool:
+    return not _first_filled(cells)
+
+
+def _first_filled(cells: Iterable[Cell]) -> str:
+    for cell in cells:
+        if text := str(cell).strip():
+            return text
+    return ""
+
+
+def _used_width(cells: Sequence[Cell]) -> int:
+    return next((i + 1 for i in reversed(range(len(cells))) if str(cells[i]).strip()), 0)
+
+
+def _head(page: Page, name: str) -> tuple[list[int], list[list[str]]]:
+    """The first filled rows as text, and their line numbers."""
+    lines, head = [], []
     with closing(page()) as rows:
-        for row in islice((row for row in rows if not _is_blank(row[1])), HEAD_ROWS):
-            check_width(_used_width(row[1]), name)
-            head.append(row)
+        for line, cells in islice((row for row in rows if not is_blank(row[1])), HEAD_ROWS):
+            check_width(_used_width(cells), name)
+            lines.append(line)
+            head.append(list(map(text_of, cells)))
     if not head:
-        raise InputError(f"{name} is empty.")
-    return head
+        raise EmptyFileError(f"{name} is empty.")
+    return lines, head
 
 
-def _is_blank(cells: list[str]) -> bool:
-    return not any(map(str.strip, cells))
+def _has_row_names(header: list[str], below: list[list[str]]) -> bool:
+    """R starts each row with its name, which is unique, and leaves no room for that in the header."""
+    is_longer = all(len(cells) == len(header) + 1 for cells in below) and any(cells[-1].strip() for cells in below)
+    return is_longer and len({cells[0] for cells in below}) == len(below)
 
 
-def _used_width(cells: list[str]) -> int:
-    return next((i + 1 for i in reversed(range(len(cells))) if cells[i].strip()), 0)
+def _n_subheaders(below: list[list[str]], labels: frozenset[str]) -> int:
+    """How many rows below the names hold units, types or a survey's questions."""
+    for count, row in enumerate(below[:2], 1):
+        if row[0].startswith(_QUALTRICS):
+            return count
+    count = 0
+    while count < min(2, len(below)) and labels.isdisjoint(map(fold, below[count])):
+        if not _is_subheader(below[count], below[count + 1 :]):
+            break
+        count += 1
+    return count
 
 
-def _is_number(cell: str) -> bool:
-    return parse_number(tidy(cell)) is not None
-
-
-def _is_units_row(row: list[str], below: list[list[str]]) -> bool:
-    """Whether a row has words above numbers, and nothing that the rows below have."""
-    words_above_numbers = False
+def _is_subheader(row: list[str], below: list[list[str]]) -> bool:
+    """Whether a row has words above numbers or dates, and nothing that the rows below have."""
+    is_telling = False
     for position, cell in enumerate(row):
         if fold(cell) in MISSING_MARKS:
             continue
-        column = [cells[position] for cells in below[:30] if position < len(cells) and cells[position].strip()]
-        if _is_number(cell) or any(cell in cells[position : position + 1] for cells in below):
+        column = [cells[position] for cells in below if position < len(cells) and cells[position].strip()]
+        if _is_value(cell) or cell in column:
             return False
-        words_above_numbers |= len(column) > 1 and sum(map(_is_number, column)) > len(column) * 0.8
-    return words_above_numbers
+        values = [_is_value(cell) for cell in column[:30]]
+        is_telling |= cell in _SURVEY_MONKEY or (len(values) > 1 and sum(values) > len(values) * 0.8)
+    return is_telling
+
+
+def _is_value(cell: str) -> bool:
+    return bool(parse_number(tidy(cell)) or parse_date(tidy(cell)))
 
 
 def _hint(header: list[str]) -> str:
     """Why a header may not be what it seems."""
     words = header[0].split() if len(header) == 1 else header
-    hints = []
+    hint = ""
     if len(header) == 1 and len(words) > 1:
-        hints.append("Each line was read as one cell: if spaces separate the cells, give --separator space.")
-    if sum(map(_is_number, words)) > len(words) / 2:
-        hints.append("The first row holds numbers: if the file has no header, give --no-header.")
-    return " ".join(hints)
+        hint += " Each line was read as one cell."
+        hint += advice("If spaces separate the cells, give {}.", option("separator", "space"))
+    if sum(map(_is_value, words)) >= len(words) / 2:
+        hint += " The first row holds values." + advice("If the file has no header, give {}.", option("header", False))
+    return hint.strip()
 
 
 @dataclass
@@ -109,7 +158,8 @@ class _Body:
     page: Page
     name: str
     first_line: int
-    header: list[str] | None
+    headers: list[list[str]]
+    """The row of names, and any below it that hold no data."""
     width: int
     lengths: set[int]
     """The cells that a row may have: a separator at the end of each line adds an empty one."""
@@ -117,64 +167,69 @@ class _Body:
     notices: list[str] = field(default_factory=list)
 
     def chunks(self) -> Iterator[Chunk]:
-        rows = self._rows()
+        rows = (cells if len(cells) == self.width else self._cut(line, cells) for line, cells in self._data())
         while batch := list(islice(rows, rows_per_chunk(self.width))):
             yield list(np.array(batch, dtype=object).T)
 
-    def _rows(self) -> Iterator[list[str]]:
-        """Rows such as "Total" and "Average" are held back: they are summaries if they end the table."""
+    def _data(self) -> Iterator[Row]:
+        """Rows such as "Total" and "Average" are held back: they are summaries if only footnotes follow them."""
         held: list[Row] = []
         words: set[str] = set()
         has_data = totals_are_data = False
-        for line, cells in self._filled():
-            first = next(filter(None, map(str.strip, cells)), "")
-            if not totals_are_data and _TOTAL.fullmatch(first) and fold(first) not in self.labels:
-                totals_are_data = not has_data or fold(first) in words
+        for row, first in self._filled():
+            is_total = _TOTAL.fullmatch(first) and fold(first) not in self.labels
+            if is_total and has_data and not totals_are_data and fold(first) not in words:
                 words.add(fold(first))
-                held.append((line, cells))
-            elif not held:
-                has_data = True
-                yield self._fitted(line, cells)
-                continue
-            elif self.width > 2 and len(held) < HEAD_ROWS and _used_width(cells) == 1:
-                held.append((line, cells))  # a footnote
+                held.append(row)
+            elif held and not is_total and self.width > 2 and len(held) < HEAD_ROWS and _used_width(row[1]) == 1:
+                held.append(row)  # a footnote
             else:
-                totals_are_data = True
-                held.append((line, cells))
-                words.clear()
-            if totals_are_data or not words:
-                yield from (self._fitted(*row) for row in held)
-                held, has_data = [], True
+                if held or is_total:
+                    yield from held
+                    held, totals_are_data = [], True
+                has_data = True
+                yield row
         if len(held) == 1:
             self._notice(f"Skipped line {held[0][0]}, which holds totals.")
         elif held:
             self._notice(f"Skipped lines {held[0][0]} to {held[-1][0]}, which hold totals and the like.")
 
-    def _filled(self) -> Iterator[Row]:
-        """A blank row between others gets a notice, since the rows after it move up."""
-        n_between = n_pending = 0
+    def _filled(self) -> Iterator[tuple[Row, str]]:
+        """Each row with its first filled cell. Only empty lines around the table go without a notice."""
+        starts = {tidy(cell) for header in self.headers for cell in header}
+        n_blank = n_empty_lines = 0
         has_begun = False
-        for line, cells in self.page():
+        for row in self.page():
+            line, cells = row
             if line < self.first_line:
                 continue
-            if _is_blank(cells) and not (self.width == 1 and cells == [""]):
-                n_pending += has_begun or len(cells) > 1
-            elif cells == self.header:
+            first = _first_filled(cells)
+            if not first and not (self.width == 1 and cells == [""]):
+                n_blank += len(cells) > 1 or self.width == 1
+                n_empty_lines += len(cells) <= 1 < self.width and has_begun
+            elif first.lstrip('\ufeff"').rstrip('"') in starts and self._is_header(line, cells):
                 self._notice("Skipped the lines that repeat the header.")
             else:
-                n_between, n_pending, has_begun = n_between + n_pending, 0, True
-                yield line, cells
-        if n_between:
-            self._notice(f"Skipped {counted(n_between, 'blank row')} inside the table.")
+                n_blank, n_empty_lines, has_begun = n_blank + n_empty_lines, 0, True
+                yield row, first
+        if n_blank:
+            self._notice(f"Skipped {counted(n_blank, 'blank row')}.")
 
-    def _fitted(self, line: int, cells: list[str]) -> list[str]:
-        if len(cells) == self.width:
-            return cells
-        if len(cells) in self.lengths and _is_blank(cells[self.width :]):
+    def _is_header(self, line: int, cells: Sequence[Cell]) -> bool:
+        """Files that were joined end to end repeat it, with a byte-order mark before its first quote."""
+        texts = [tidy(text_of(cell)).strip('"') for cell in cells]
+        headers = [[tidy(cell).strip('"') for cell in header] for header in self.headers]
+        if texts not in headers and sorted(texts) == sorted(headers[0]):
+            raise InputError(f"Line {line} of {self.name} repeats the header in another order. Put the columns in one.")
+        return texts in headers
+
+    def _cut(self, line: int, cells: Sequence[Cell]) -> Sequence[Cell]:
+        if len(cells) > self.width and len(cells) in self.lengths and is_blank(cells[self.width :]):
             return cells[: self.width]
         raise InputError(
-            f'Line {line} of {self.name}, which starts with "{cells[0][:30]}", has {counted(len(cells), "cell")} '
-            f"where the table has {self.width}. Mend or remove it, or give --separator."
+            f'Line {line} of {self.name}, which starts with "{text_of(cells[0])[:30]}", has '
+            f"{counted(len(cells), 'cell')} where the table has {self.width}. Mend or remove it."
+            + advice("If the cells are separated in another way, give {}.", option("separator"))
         )
 
     def _notice(self, text: str) -> None:

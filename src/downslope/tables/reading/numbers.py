@@ -1,12 +1,11 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, $12, 7%, (300), 4 kg."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, $1.2M, 7%, (300), 4 kg, <5."""
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from downslope.tables.reading.table import Decimal
+from downslope.tables.reading.units import CURRENCY, DURATION, ONES, SCALES, SIGNS, split_unit
 
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 MISSING_MARKS = frozenset(
@@ -15,15 +14,17 @@ MISSING_MARKS = frozenset(
 )
 """In lower case: what stands for a missing value among numbers."""
 
-_CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN|kr|zł)(?![^\W\d])"
 _NUMBER = re.compile(
-    rf"""(?P<bracket>\()?
-    (?P<sign>[-+])? \s? (?P<currency>{_CURRENCY})? \s* (?P<late_bracket>\()? (?P<late_sign>-)?
-    (?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?) (?P<exponent>[eE][-+]?\d+)?
-    \s? (?P<unit>(?:[%°$€£¥₹₩₽₺₪₫฿]|[^\W\d_])(?:[^\W\d_]|[/$]){{0,7}})? (?P<last_sign>-)?
+    rf"""(?:(?P<bound>[<>]=?|[≤≥~≈]|(?i:under|over|below|above|about|up\ to|(?:less|more)\ than))\ *)?
+    (?P<bracket>\()?
+    (?P<sign>[-+])? \s? (?P<currency>{CURRENCY})? \s* (?P<late_bracket>\()? (?P<late_sign>-)?
+    (?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?) (?P<exponent>[eE][-+]?\d+)? (?(sign)|(?P<plus>\+)?)
+    (?P<space>\s)? (?P<unit>k?m2|m3|sq\ ?ft|(?:[%°{SIGNS}]|[^\W\d_])(?:[^\W\d_]|[/{SIGNS}]){{0,11}})??
+    (?P<last_sign>-)? (?(sign)|(?P<late_bound>\+|\ ?or\ (?:more|less|fewer))?)
     (?(bracket)\))(?(late_bracket)\))""",
     re.VERBOSE,
 )
+_DURATION = re.compile(r"(-?\d{1,9}) days?,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")  # as pandas and Python write one
 _PLAIN = {mark: re.compile(rf"\d*[{mark}]?\d*") for mark in ".,"}
 _GROUPED = {
     ".": re.compile(r"[1-9]\d{0,2}(?:(?:[, ']\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?"),  # also 12,34,567 as in India
@@ -34,11 +35,15 @@ _LONGEST = 400
 
 
 class Number(NamedTuple):
-    """A cell's value with a decimal point and with a decimal comma (None where it cannot be), and its unit."""
+    """A cell's value with a decimal point and with a decimal comma (None where it cannot be), and what is beside it."""
 
     with_point: float | None
     with_comma: float | None
-    unit: str
+    unit: str = ""
+    is_spaced: bool = False
+    """Whether the unit stands apart: 300K is 300,000, and 300 K a temperature."""
+    bound: str = ""
+    """As in <5 or 10+. The value is the bound itself."""
 
     def value(self, decimal: Decimal) -> float:
         """The reading under `decimal`, or the only reading there is."""
@@ -46,24 +51,41 @@ class Number(NamedTuple):
         return next(reading for reading in readings if reading is not None)
 
     @property
+    def shows(self) -> Decimal | None:
+        """The decimal mark, if only one gives a reading."""
+        return "." if self.with_comma is None else "," if self.with_point is None else None
+
+    @property
     def is_ambiguous(self) -> bool:
-        return None not in (self.with_point, self.with_comma) and self.with_point != self.with_comma
+        return not self.shows and self.with_point != self.with_comma
+
+    @property
+    def base_unit(self) -> str:
+        """The unit of a column of such cells: $1.2M is in dollars."""
+        currency, rest = split_unit(self.unit) if self.unit else ("", "")
+        if rest in SCALES and (currency or len(rest) > 1 or (rest not in ("", "m") and not self.is_spaced)):
+            return currency or ONES
+        return "s" if self.unit == DURATION else self.unit
 
 
 def parse_number(text: str) -> Number | None:
     """The number in a tidy cell, or None."""
+    if len(text) > _LONGEST:
+        return None
     text = text.translate(_ASCII)
     if text.lstrip("+-").lower() in ("inf", "infinity", "∞"):
         infinity = -math.inf if text[0] == "-" else math.inf
-        return Number(infinity, infinity, "")
-    match = _NUMBER.fullmatch(text) if len(text) <= _LONGEST else None
-    if match is None:
-        return None
+        return Number(infinity, infinity)
+    if (match := _NUMBER.fullmatch(text)) is None:
+        return _duration(text)
     negative = "-" in (match["sign"], match["late_sign"], match["last_sign"]) or text.endswith(")")
     unit = (match["currency"] or "") + (match["unit"] or "")
     exponent = match["exponent"] or ("e-2" if unit == "%" else "")
     with_point, with_comma = (_value(match["digits"], mark, exponent, negative) for mark in ".,")
-    return None if with_point is None and with_comma is None else Number(with_point, with_comma, unit)
+    if with_point is None and with_comma is None:
+        return None
+    bound = match["bound"] or match["plus"] or match["late_bound"] or ""
+    return Number(with_point, with_comma, unit, bool(match["space"]), bound)
 
 
 def _value(digits: str, decimal: str, exponent: str, negative: bool) -> float | None:
@@ -74,14 +96,9 @@ def _value(digits: str, decimal: str, exponent: str, negative: bool) -> float | 
     return float(("-" if negative else "") + digits.replace(",", ".") + exponent)
 
 
-def is_symbol(unit: str) -> bool:
-    """Whether a unit is a currency or percent sign, which spreadsheets add and drop as mere formatting."""
-    return unit == "%" or re.fullmatch(_CURRENCY, unit) is not None
-
-
-def decimal_shown_by(numbers: Iterable[Number]) -> Decimal | None:
-    """The decimal mark of the cells that can be read in one way only."""
-    votes: Counter[Decimal] = Counter(
-        "." if number.with_comma is None else "," for number in numbers if None in number[:2]
-    )
-    return votes.most_common(1)[0][0] if votes else None
+def _duration(text: str) -> Number | None:
+    if (match := _DURATION.fullmatch(text)) is None:
+        return None
+    days, hours, minutes, seconds = map(float, match.groups())
+    seconds += ((days * 24 + hours) * 60 + minutes) * 60
+    return Number(seconds, seconds, DURATION)

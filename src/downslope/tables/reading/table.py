@@ -1,7 +1,6 @@
 """A table of raw cells, read a chunk at a time, whatever it came from."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -16,8 +15,11 @@ from downslope.errors import InputError, suggestion
 MAX_COLUMNS = 10_000
 CELLS_PER_CHUNK = 50_000
 
+Cell = str | float
+"""Text, with "" for a blank, or a number that was stored as one and so has no spelling to doubt."""
+
 Cells = NDArray[Any]
-"""Part of one column: numbers, with NaN for a blank, or `str` objects, with "" for a blank."""
+"""Part of one column: numbers, with NaN for a blank, or `Cell` objects."""
 
 Chunk = Sequence[Cells]
 Decimal = Literal[".", ","]
@@ -26,10 +28,8 @@ DateOrder = Literal["day-first", "month-first"]
 _SEPARATOR_NAMES: dict[str | None, str] = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-class Stored(str):
-    """The text of a cell that was stored as a number. Its point is a decimal point, whatever other cells use."""
-
-    __slots__ = ()
+class EmptyFileError(InputError):
+    """A file without a single filled row."""
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,35 @@ class Table:
     options: ReadOptions = field(default_factory=ReadOptions)
     usual_decimal: Decimal | None = "."
     """The decimal mark to assume when no cell shows it. Files with semicolons or tabs come with either."""
-    is_typed: bool = False
-    """Whether it can store numbers as numbers, whose text here has a decimal point."""
+    unnamed: frozenset[str] = frozenset()
+    """The first columns, if the header leaves them blank as it does a saved row index."""
+    coded: frozenset[str] = frozenset()
+    """The columns that are stored as categories, though they may look like numbers."""
     notices: list[str] = field(default_factory=list)
     hint: str = ""
     """A likely reason why a column cannot be found."""
 
     def __post_init__(self) -> None:
         check_width(len(self.columns), self.name)
-        repeated = [name for name, count in Counter(self.columns).items() if count > 1]
-        if repeated:
-            raise InputError(self.hint or f'{self.name} has two columns named "{repeated[0]}". Rename one.')
+        if len(set(self.columns)) < len(self.columns):
+            self._fold_copies()
+
+    def _fold_copies(self) -> None:
+        """A join repeats its key. Columns of one name are one column, as long as they agree in every row."""
+        names, read = self.columns, self.chunks
+        firsts = {name: names.index(name) for name in names}
+        copies = [(position, name) for position, name in enumerate(names) if position != firsts[name]]
+
+        def chunks() -> Iterator[Chunk]:
+            for chunk in read():
+                for position, name in copies:
+                    if as_text(chunk[position]) != as_text(chunk[firsts[name]]):
+                        problem = f'{self.name} has two columns named "{name}" that differ. Rename one.'
+                        raise InputError(self.hint or problem)
+                yield [chunk[position] for position in firsts.values()]
+
+        self.columns, self.chunks = list(firsts), chunks
+        self.notices.append(f"Read {quoted(dict.fromkeys(name for _, name in copies))} once, of several equal columns.")
 
     def find(self, name: str) -> int | None:
         """The position of a column. An exact match wins; otherwise letter case and spacing do not matter."""
@@ -129,9 +147,13 @@ def fold(text: str) -> str:
     return " ".join(tidy(text).casefold().split())
 
 
+def text_of(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else "" if cell != cell else repr(cell).removesuffix(".0")
+
+
 def as_text(cells: Cells) -> list[str]:
     if cells.dtype == object:
-        return list(cells.tolist())
+        return [cell if type(cell) is str else text_of(cell) for cell in cells.tolist()]
     return ["" if text == "nan" else text.removesuffix(".0") for text in cells.astype(str).tolist()]
 
 

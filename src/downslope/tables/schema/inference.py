@@ -2,37 +2,33 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
 
 import numpy as np
 
 from downslope.errors import InputError
-from downslope.tables.reading.dates import date_order, doubtful_century, is_date_like, parse_date, parse_time
-from downslope.tables.reading.numbers import (
-    MISSING_MARKS,
-    SPREADSHEET_ERRORS,
-    Number,
-    decimal_shown_by,
-    is_symbol,
-    parse_number,
-)
-from downslope.tables.reading.table import Cells, Decimal, Table, as_text, tidy
-from downslope.tables.schema.columns import Column, Kind, category_key, decimal_of, fits_unit, loose_key, plain_numbers
+from downslope.options import advice, option
+from downslope.tables.reading.table import Cells, Decimal, Table, as_text
+from downslope.tables.schema.categories import categorical, filled_counts
+from downslope.tables.schema.columns import Column, Floats, Kind, plain_numbers
+from downslope.tables.schema.conventions import Evidence, count_marks, count_orders, date_order, decimal_mark
+from downslope.tables.schema.kinds import MOST_LABELS, Texts
 
-MAX_CATEGORIES = 10_000
-"""The most frequent categories of a column are kept. The others count as one."""
+LEAST_ROWS_PER_ID = 10
+"""An ID with more rows than this for each value, as a store has, is a category."""
 
-MOST_LABELS = 10
-"""A column that is named like an ID is one if it has more values than this."""
-
-_BLANK_MARKS = ("NA", "?", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *SPREADSHEET_ERRORS)
-_CODE = re.compile(r"0\d+")
+_INDEX_NAME = re.compile(r"(?i)|unnamed: 0(\.\d+|_level_\d+)?|__index_level_\d+__|\.\.\.1|level_0")
+_ROW_NAME = re.compile(r"(?i)index|row([\W_]?(id|no\.?|nr|number|names?))?")
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed: 0$|^(row|customer|patient|user|subject|client|participant"
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(row|customer|patient|user|subject|client|participant"
     r"|account|order|record)[\W_]?(id|no\.?|nr|number)$|^(index|row|customer|patient|user|participant)$)|[a-z]I[dD]$"
 )
-_MEASUREMENT_NAME = re.compile(r"year|yr|month|week|day|date|hour|time|age|step|period|^[txyz]\d*$", re.IGNORECASE)
+_COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(n|no|nr|#|idx|obs|case)\.?$|(num|number|key|ref|code|serial|index|record)$")
+_MEASUREMENT_NAME = re.compile(r"(?i)year|yr|month|week|day|date|hour|time|age|step|period|^[txyz]\d*$")
+_PADDED = re.compile(r"\n0\d+\n")
 
 
 @dataclass(frozen=True)
@@ -42,177 +38,176 @@ class LeftOut:
     is_id: bool = False
 
 
-@dataclass(frozen=True)
-class Inference:
-    """What is known about a table beyond one column's cells."""
-
-    table: Table
-    decimal: Decimal | None
-    """The decimal mark that its other columns show."""
-    is_whole: bool
-    """Whether the sample holds every row."""
-
-    def feature(self, name: str, cells: Cells, kind: Kind | None = None, is_coded: bool = False) -> Column | LeftOut:
-        """A column to learn from, or the reason to leave it out. A `kind` given by the user is not questioned."""
-        column = self.column(name, cells, kind or ("category" if is_coded else None))
-        values = column.read(cells).values
-        filled = values[~np.isnan(values)]
-        distinct = np.unique(filled)
-        if not len(filled):
-            return LeftOut(name, "empty")
-        if self.is_whole and len(distinct) == 1 and len(filled) == len(values):
-            return LeftOut(name, "the same in every row")
-        if kind is not None or column.kind in ("date", "time"):
-            return column
-        if column.kind == "category":
-            counts = self._counts(cells)
-            n_distinct, n_filled = len(counts), counts.total()
-            limit = 0.5 if self.is_whole and n_distinct > 20 else 0.9
-            is_id = n_distinct > max(limit * n_filled, min(20, len(cells) - 1))
-        elif np.array_equal(distinct, np.round(distinct)):
-            n_distinct = len(distinct)
-            is_id = _counts_rows(name, distinct, len(filled))
-        else:
-            return column
-        if is_id or (is_id_name(name) and n_distinct > min(MOST_LABELS, len(cells) * 0.8)):
-            return LeftOut(name, "an ID" if is_id_name(name) or column.kind == "number" else "nearly unique", True)
-        return column
-
-    def column(self, name: str, cells: Cells, kind: Kind | None = None) -> Column:
-        column = Column(name, "number", missing=self.table.options.missing)
-        if kind in ("category", "date") or (cells.dtype == object and not self._is_plain(cells)):
-            column = self._from_text(column, cells, kind)
-        if column.kind == "category":
-            return column
-        values = column.read(cells).values
-        finite = values[np.isfinite(values)]
-        middle = float(np.quantile(finite, 0.5, method="lower")) if len(finite) else 0.0
-        distances = np.abs(finite[finite != middle] - middle)
-        usual = float(np.median(distances)) if len(distances) else 1.0
-        magnitude = 1.0 if 1e-15 < usual < 1e15 else usual
-        return replace(column, origin=middle // 1 if column.kind == "date" else middle, magnitude=magnitude)
-
-    def _is_plain(self, cells: Cells) -> bool:
-        """Whether these are numbers with a decimal point beyond doubt, which spares parsing them one by one."""
-        if self.table.options.decimal == "," or plain_numbers(cells) is None:
-            return False
-        has_codes_or_underscores = re.search(r"\n0\d+\n|_", "\n" + "\n".join(cells) + "\n")
-        return not has_codes_or_underscores and decimal_of(cells[:200]) == "."
-
-    def _counts(self, cells: Cells) -> Counter[str]:
-        counts: Counter[str] = Counter()
-        for text, count in Counter(as_text(cells)).items():
-            counts[tidy(text)] += count
-        for text in ("", *blank_marks(counts), *self.table.options.missing):
-            counts.pop(text, None)
-        return counts
-
-    def _from_text(self, column: Column, cells: Cells, kind: Kind | None) -> Column:
-        counts = self._counts(cells)
-        if kind == "category":
-            return self._categorical(column, counts)
-        filled = Counter({text: count for text, count in counts.items() if text.lower() not in MISSING_MARKS})
-        if kind is None and _mostly(filled, [text for text in filled if parse_time(text) is not None]):
-            return replace(column, kind="time")
-        if kind == "date" or (kind is None and _mostly(filled, [text for text in filled if is_date_like(text)])):
-            order = self.table.options.dates or date_order(column.name, filled, None)
-            if kind and filled and all(parse_date(text, order) is None for text in filled):
-                raise InputError(
-                    f'Column "{column.name}" has cells such as "{next(iter(filled))[:40]}", which are not dates. '
-                    "Write them like 2024-01-31."
-                )
-            if doubt := doubtful_century(filled, order):
-                self.table.notices.append(
-                    f'In column "{column.name}", "{doubt[0]}" is read as a date in {doubt[1]}. '
-                    "If that is wrong, write its years with four digits."
-                )
-            return replace(column, kind="date", order=order)
-        numbers = {text: number for text in filled if (number := parse_number(text))}
-        unit = _unit(numbers, filled)
-        readable = {text: number for text, number in numbers.items() if fits_unit(number, unit)}
-        if kind == "number" or (_mostly(filled, list(readable)) and not any(map(_CODE.fullmatch, filled))):
-            bare = (text for text, number in readable.items() if not number.unit and abs(number.value(".")) > 1)
-            if unit == "%" and (odd := next(bare, None)):
-                self.table.notices.append(
-                    f'Column "{column.name}" has percentages, and "{odd}" without a sign counts as 100 times '
-                    f'"{odd}%". If it is a percentage too, add the sign.'
-                )
-            return replace(column, unit=unit, decimal=self._decimal(column.name, readable))
-        if len(readable) < len(filled) and len(numbers) > max(10, len(filled) / 2):
-            odd = next(text for text in filled if text not in readable)
-            self.table.notices.append(
-                f'Column "{column.name}" mixes numbers with cells such as "{odd[:40]}", so it is read as text. '
-                "Mend those cells, or give --numeric to count them as missing."
-            )
-        return self._categorical(column, counts)
-
-    def _categorical(self, column: Column, counts: Counter[str]) -> Column:
-        """A word in another letter case joins its commonest spelling. Short codes, as Aa and AA, do so only if rare."""
-        kept: dict[str, str] = {}
-        commonest: dict[str, str] = {}
-        merged = []
-        for text, count in counts.most_common(MAX_CATEGORIES):
-            key = category_key(text)
-            usual = commonest.setdefault(loose_key(key), text)
-            is_retyped = usual != text and not key.isdigit() and (len(key) > 2 or count * 5 < counts[usual])
-            if is_retyped and key not in kept:
-                merged.append(f'"{text}" as "{usual}"')
-            else:
-                kept.setdefault(key, text)
-        if merged:
-            more = f" and {len(merged) - 3:,} more alike" if len(merged) > 3 else ""
-            self.table.notices.append(f'In column "{column.name}", read {", ".join(merged[:3])}{more}.')
-        categories = tuple(kept[key] for key in sorted(kept))
-        return replace(column, kind="category", categories=categories, missing=(*blank_marks(counts), *column.missing))
-
-    def _decimal(self, name: str, numbers: dict[str, Number]) -> Decimal:
-        table = self.table
-        decimal = table.options.decimal or decimal_shown_by(numbers.values()) or self.decimal or table.usual_decimal
-        unclear = next((text for text, number in numbers.items() if number.is_ambiguous), None)
-        if decimal is None and unclear:
-            raise InputError(
-                f'"{unclear}" in column "{name}" could have a decimal mark or a thousands separator. '
-                'Give --decimal "." or --decimal ",".'
-            )
-        if unclear and not table.options.decimal:
-            shown = {number.with_comma is None: text for text, number in numbers.items() if None in number[:2]}
-            if len(shown) == 2:
-                table.notices.append(
-                    f'Column "{name}" has both decimal marks, in "{shown[True]}" and "{shown[False]}", so cells such '
-                    f'as "{unclear}" may be read 1,000 times too large or small. Write its numbers in one way.'
-                )
-        return decimal or "."
-
-
-def blank_marks(texts: Iterable[str]) -> tuple[str, ...]:
-    """What programs write for a blank, in a column with these labels. Beside EU and APAC, NA is a label too."""
-    others = set(texts) - {"", *_BLANK_MARKS}
-    na_is_a_code = all(re.fullmatch("[A-Z]{2,5}", text) for text in others - {"TRUE", "FALSE"})
-    return _BLANK_MARKS[1:] if na_is_a_code and any(len(text) == 2 for text in others) else _BLANK_MARKS
-
-
 def is_id_name(name: str) -> bool:
     return _ID_NAME.search(name) is not None
 
 
-def _counts_rows(name: str, distinct: np.ndarray, n_filled: int) -> bool:
-    """Whole numbers that hardly repeat and leave hardly a gap number the rows, unless the name says otherwise."""
-    is_run = len(distinct) >= max(20, 0.9 * n_filled, 0.95 * (distinct[-1] - distinct[0]))
-    return bool(is_run) and not _MEASUREMENT_NAME.search(name)
+@dataclass
+class Inference:
+    """What is known about a table beyond one column's cells."""
+
+    table: Table
+    sample: Sequence[Cells]
+    n_rows: int
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.sample[0]) == self.n_rows
+
+    # What a column means
+
+    def column(self, name: str, cells: Cells, kind: Kind | None = None) -> Column:
+        """A `kind` given by the user is not questioned. A category's own list is that of the sample."""
+        missing = self.table.options.missing
+        if kind in (None, "number") and _are_plain(cells):
+            return _centred(Column(name, "number", decimal=self._decimal(name, cells), missing=missing), cells)
+        counts = self._counts(cells)
+        texts = Texts(counts)
+        match kind or texts.kind(self._has_decimal_point):
+            case "category":
+                return categorical(name, counts, missing)[0]
+            case "number":
+                column = Column(name, "number", decimal=self._decimal(name, cells), unit=texts.unit, missing=missing)
+            case "date":
+                column = self._dates(name, cells, texts)
+            case "time":
+                column = Column(name, "time", missing=missing)
+        return _centred(column, cells)
+
+    def _counts(self, cells: Cells) -> Counter[str]:
+        return filled_counts(Counter(as_text(cells)).items(), self.table.options.missing)
+
+    def _decimal(self, name: str, cells: Cells) -> Decimal:
+        usual = {self.table.usual_decimal} if self.table.usual_decimal else set()
+        return self.table.options.decimal or decimal_mark(name, count_marks(Evidence(), cells), self._marks | usual)
+
+    @cached_property
+    def _marks(self) -> set[Decimal]:
+        """The decimal marks that the table's columns of numbers show."""
+        marks: set[Decimal] = set()
+        for cells in self.sample:
+            cells = cells[:: len(cells) // 200 + 1]
+            usual = count_marks(Evidence(), cells).usual
+            if not usual <= marks and Texts(self._counts(cells)).kind(has_decimal_point=False) == "number":
+                marks |= usual
+        return marks
+
+    @property
+    def _has_decimal_point(self) -> bool:
+        """A stored fraction counts, since a CSV file would show it."""
+        if self.table.options.decimal:
+            return self.table.options.decimal == "."
+        return "." in self._marks or self._stores_fractions
+
+    @cached_property
+    def _stores_fractions(self) -> bool:
+        return any(cells.dtype.kind == "f" and not _are_whole(cells[np.isfinite(cells)]) for cells in self.sample)
+
+    def _dates(self, name: str, cells: Cells, texts: Texts) -> Column:
+        if texts.counts and not texts.dates:
+            raise InputError(
+                f'Column "{name}" has cells such as "{next(iter(texts.counts))[:40]}", which are not dates. '
+                "Write them like 2024-01-31."
+            )
+        order = self.table.options.dates or date_order(name, count_orders(Evidence(), cells), texts.counts)
+        last = texts.last_year
+        years = {last - (last - found.year) % 100 for found in texts.dates.values() if found.year < 100}
+        if years and not date.today().year - 50 < min(years) <= max(years) <= date.today().year + 10:
+            self.table.notices.append(
+                f'In column "{name}", two-digit years are read as {min(years)} to {max(years)}. '
+                "If that is wrong, write them with four digits."
+            )
+        return Column(name, "date", order=order, last_year=last, missing=self.table.options.missing)
+
+    def mix_of(self, column: Column, cells: Cells) -> str | None:
+        """The start of a notice, for a column that is read as text though it has many numbers."""
+        if column.kind != "category" or len(column.categories) <= MOST_LABELS:
+            return None
+        texts = Texts(self._counts(cells))
+        odd = next((text for text in texts.counts if text not in texts.numbers), None)
+        if odd is None or len(texts.numbers) <= max(MOST_LABELS, len(texts.counts) / 2):
+            return None
+        return f'Column "{column.name}" mixes numbers with cells such as "{odd[:40]}", so it is read as text.'
+
+    # Whether it can help
+
+    def feature(self, name: str, cells: Cells, kind: Kind | None = None, is_coded: bool = False) -> Column | LeftOut:
+        """A column to learn from, or the reason to leave it out."""
+        if kind is None and (index := self._as_index(name, cells)):
+            return index
+        is_coded = is_coded or name in self.table.coded
+        column = self.column(name, cells, kind or ("category" if is_coded else None))
+        values = column.read(cells).values
+        filled = values[~np.isnan(values)]
+        if not len(filled):
+            return LeftOut(name, "empty")
+        if self.is_whole and len(filled) == len(values) and filled.min() == filled.max():
+            return LeftOut(name, "the same in every row")
+        if kind or column.kind in ("date", "time") or not _are_whole(filled):
+            return column
+        if is_id_name(name) and not column.unit:
+            return self._named_id(name, cells)
+        if column.kind == "number":
+            return LeftOut(name, "an ID", is_id=True) if self._counts_rows(name, filled) else column
+        if not is_coded and (mix := self.mix_of(column, cells)):
+            remedy = advice("Or give {} to count them as missing.", option("numeric", name))
+            self.table.notices.append(f"{mix} Mend those cells.{remedy}")
+        counts = list(self._counts(cells).values())
+        is_few = len(counts) <= min(2 * MOST_LABELS, len(cells) - 1)
+        repeats = self._rows_per_value([*counts, len(cells) - sum(counts)]) > 2  # A blank is a value like any other.
+        return column if is_few or repeats else LeftOut(name, "nearly unique", is_id=True)
+
+    def _as_index(self, name: str, cells: Cells) -> LeftOut | None:
+        """A saved row index tells how the file was sorted. Labels that repeat are a column that lacks its name."""
+        if not (name in self.table.unnamed or _INDEX_NAME.fullmatch(name)) or not (counts := self._counts(cells)):
+            return None
+        if self._rows_per_value(list(counts.values())) > 2 and not all(map(str.isdigit, counts)):
+            return None
+        return LeftOut(name, "the row index", is_id=max(counts.values()) == 1)
+
+    def _named_id(self, name: str, cells: Cells) -> Column | LeftOut:
+        counts = list(self._counts(cells).values())
+        is_few = len(counts) <= min(MOST_LABELS, len(cells) * 0.8)
+        if not is_few and (_ROW_NAME.fullmatch(name) or self._rows_per_value(counts) <= LEAST_ROWS_PER_ID):
+            return LeftOut(name, "an ID", is_id=True)
+        if not is_few:
+            self.table.notices.append(
+                f'Column "{name}" is named like an ID but repeats often, so it is read as a category.'
+                + advice("If new rows will bring new values of it, give it as {}.", option("group"))
+            )
+        return self.column(name, cells, "category")
+
+    def _rows_per_value(self, counts: list[int]) -> float:
+        """In the whole table, the rows that share a row's value, on average. A sample holds only some of each pair."""
+        n_mates = sum(count * (count - 1) for count in counts) / sum(counts)
+        return 1 + n_mates * self.n_rows / len(self.sample[0])
+
+    def _counts_rows(self, name: str, numbers: Floats) -> bool:
+        """Whole numbers that hardly repeat or leave a gap, and are named or ordered as row numbers are."""
+        distinct = np.unique(numbers)
+        span = (distinct[-1] - distinct[0]) * len(self.sample[0]) / self.n_rows
+        if len(distinct) < max(20, 0.9 * len(numbers), 0.95 * span) or _MEASUREMENT_NAME.search(name):
+            return False
+        is_rising = np.mean(np.diff(numbers) > 0) > 0.9 and len(self.table.columns) > 2
+        return bool(_COUNTER_NAME.search(name) or is_rising)
 
 
-def _mostly(filled: Counter[str], readable: list[str]) -> bool:
-    """Whether all cells are readable but for a few stray ones."""
-    n_readable = sum(filled[text] for text in readable)
-    strays = filled.total() - n_readable
-    return n_readable > strays and (strays <= 1 or strays <= filled.total() / 10)
+def _are_plain(cells: Cells) -> bool:
+    """Whether these are numbers as programs write them, which spares parsing them one by one."""
+    return cells.dtype != object or (
+        plain_numbers(cells) is not None and not _PADDED.search("\n" + "\n".join(as_text(cells)) + "\n")
+    )
 
 
-def _unit(numbers: dict[str, Number], counts: Counter[str]) -> str:
-    """The commonest unit. Letters count only if no number goes without: beside 900, the k of 1.2k is no unit."""
-    units: Counter[str] = Counter()
-    for text, number in numbers.items():
-        units[number.unit] += counts[text] if number.unit or number.value(".") else 0
-    bare = units.pop("", 0)
-    unit = units.most_common(1)[0][0] if units else ""
-    return unit if is_symbol(unit) or not bare else ""
+def _are_whole(numbers: Floats) -> bool:
+    return np.array_equal(numbers, np.round(numbers))
+
+
+def _centred(column: Column, cells: Cells) -> Column:
+    values = column.read(cells).values
+    finite = values[np.isfinite(values)]
+    middle = float(np.quantile(finite, 0.5, method="lower")) if len(finite) else 0.0
+    distances = np.abs(finite[finite != middle] - middle)
+    usual = float(np.median(distances)) if len(distances) else 1.0
+    magnitude = 1.0 if 1e-15 < usual < 1e15 else usual
+    return replace(column, origin=middle // 1 if column.kind == "date" else middle, magnitude=magnitude)

@@ -1,15 +1,22 @@
-"""Reading rows for a fitted model: by its types and formats, with a word about what it has never seen."""
+"""Reading rows for a fitted model: by its types and formats, with a word about what it has never seen.
 
+A cell's value depends on the model and the user's options alone. The other rows can only cause a refusal.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from downslope.errors import InputError
+from downslope.options import advice, option
 from downslope.tables.fit.encoding import Matrix, Seen
-from downslope.tables.reading.dates import date_order
 from downslope.tables.reading.numbers import MISSING_MARKS
-from downslope.tables.reading.table import Cells, Chunk, Decimal, Table, as_text, fold
-from downslope.tables.schema.columns import Column, Floats, distinct_texts, file_decimal
+from downslope.tables.reading.table import Cells, Chunk, Table, as_text, fold
+from downslope.tables.schema.columns import Column, Floats, distinct_texts
+from downslope.tables.schema.conventions import Evidence, count_marks, count_orders, date_order
 from downslope.tables.schema.tally import Tally, centred_matrix
 
 FAR = 3
@@ -22,49 +29,79 @@ class NewRows:
     def __init__(self, table: Table, features: Sequence[Column], seen: Sequence[Seen]) -> None:
         self.table, self.features, self.seen, self.tally = table, features, seen, Tally()
         self.positions = table.positions([column.name for column in features])
-        self._adapted: dict[str, Column] = {}
-        self._shows_decimal: Decimal | None = None
+        self._columns: dict[str, Column] = {}
+        self._evidence: defaultdict[str, Evidence[Any]] = defaultdict(Evidence)
+        self._shown_otherwise: dict[bool, str] = {}
+        """Cells with another decimal mark than their column had in training, by whether that is usual there now."""
+        self._unsure: Column | None = None
+        """A column with ambiguous numbers, which shows no mark of its own."""
 
     def __iter__(self) -> Iterator[tuple[Chunk, Matrix]]:
         for chunk in self.table.chunks():
-            if not self._adapted:
-                numbers = (
-                    i for i, column in zip(self.positions, self.features, strict=True) if column.kind == "number"
-                )
-                shown = file_decimal(chunk[i][:200] for i in numbers)
-                self._shows_decimal = shown or ("." if self.table.is_typed else None)
-            values = []
-            for column, seen, position in zip(self.features, self.seen, self.positions, strict=True):
-                values.append(self.read(column, chunk[position], seen))
+            triples = zip(self.features, self.positions, self.seen, strict=True)
+            values = [self.read(column, chunk[position], seen) for column, position, seen in triples]
             yield chunk, centred_matrix(self.features, values)
 
     def read(self, column: Column, cells: Cells, seen: Seen | None = None) -> Floats:
-        is_first = column.name not in self._adapted
-        if is_first:
-            self._adapted[column.name] = column.adapted(cells, self.table.options, self._shows_decimal)
-        column = self._adapted[column.name]
-        if not is_first and column.order and not self.table.options.dates:
-            self._refuse_if_order_changes(column, cells)
-        values, unread = self.tally.read(column, cells)
+        options, is_first = self.table.options, column.name not in self._columns
+        column = column.under(options) if is_first else self._columns[column.name]
+        if column.kind == "date" and not options.dates:
+            column = self._checked_dates(column, cells)
+        if column.kind == "number" and not options.decimal and cells.dtype == object:
+            self._check_marks(column, cells)
+        self._columns[column.name] = column
+        is_ranged = seen is not None and column.kind in ("number", "date")
+        reach = float(np.abs(column.uncentred([seen.low, seen.high])).max()) if seen and is_ranged else None
+        values, unread = self.tally.read(column, cells, reach)
         if is_first and column.kind != "category" and np.count_nonzero(unread):
             self._refuse_if_unreadable(column, cells[unread], int(np.sum(~np.isnan(values))))
-        if seen is not None and not seen.has_blanks:
+        if seen and not seen.has_blanks:
             blank = np.isnan(values) & ~unread
             self.tally.add(column, "A blank", "training had none, so these predictions are less sure", cells, blank)
-        if seen is not None and column.kind == "number":
-            reach, centred = FAR * (seen.high - seen.low), column.centred(values)
-            far = (centred < seen.low - reach) | (centred > seen.high + reach)
+        if seen and is_ranged:
+            margin, centred = FAR * (seen.high - seen.low), column.centred(values)
+            far = (centred < seen.low - margin) | (centred > seen.high + margin)
             self.tally.add(column, "A value far outside those in training", "treated as extreme", cells, far)
         return values
 
-    def _refuse_if_order_changes(self, column: Column, cells: Cells) -> None:
-        """The rows before these have been read already, perhaps with day and month exchanged."""
-        shown = date_order(column.name, distinct_texts(cells), column.order)
-        if shown != column.order:
-            raise InputError(
-                f'Column "{column.name}" of {self.table.name} was read as {column.order}, but later rows are {shown}. '
-                f"Give --dates {shown}, or write its dates in one way."
-            )
+    def _checked_dates(self, column: Column, cells: Cells) -> Column:
+        """Where training needed no order, the new dates must show theirs, as those for training must."""
+        evidence = count_orders(self._evidence[column.name], cells)
+        if column.order is None and (evidence.ambiguous or evidence.counts):
+            column = replace(column, order=date_order(column.name, evidence, distinct_texts(cells)))
+        for other in evidence.counts.keys() - {column.order} if evidence.ambiguous else ():
+            self._object(column, evidence.examples[other], is_firm=other in evidence.shown)
+        return column
+
+    def _check_marks(self, column: Column, cells: Cells) -> None:
+        evidence = count_marks(self._evidence[column.name], cells)
+        for other in evidence.counts.keys() - {column.decimal}:
+            self._shown_otherwise.setdefault(other in evidence.usual, evidence.examples[other])
+            if evidence.ambiguous:
+                self._object(column, evidence.examples[other], is_firm=other in evidence.shown)
+        if evidence.ambiguous and not evidence.usual:
+            self._unsure = self._unsure or column
+        if self._unsure and self._shown_otherwise:
+            is_firm = max(self._shown_otherwise)
+            self._object(self._unsure, self._shown_otherwise[is_firm], is_firm)
+
+    def _object(self, column: Column, example: str, is_firm: bool) -> None:
+        """A stray cell against the column's format gets a notice. More than that is refused."""
+        if column.kind == "number":
+            usual = f'with the decimal mark "{column.decimal}"'
+            other = option("decimal", "," if column.decimal == "." else ".")
+        else:
+            usual = f"as {column.order}"
+            other = option("dates", "day-first" if column.order == "month-first" else "month-first")
+        cell = self._evidence[column.name].ambiguous
+        doubt = f'The model reads "{cell}" in column "{column.name}" {usual}, but there is also "{example}".' + advice(
+            "If all are written that way, give {} for it. Otherwise mend those that are.",
+            other,
+            otherwise="Write them as in training, or convert them from text first.",
+        )
+        if is_firm:
+            raise InputError(doubt)
+        self.tally.note(doubt)
 
     def _refuse_if_unreadable(self, column: Column, unread: Cells, n_read: int) -> None:
         strange = [text for text in as_text(unread) if fold(text) not in MISSING_MARKS]

@@ -1,0 +1,61 @@
+"""What stands beside a number's digits: currencies, K and M, and units that convert into each other."""
+
+import re
+from functools import lru_cache
+
+SIGNS = "$€£¥₹₩₽₺₪₫฿"
+CURRENCY = rf"[A-Z]{{0,2}}[{SIGNS}]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN|kr|zł)(?![^\W\d])"
+
+ONES = "ones"
+"""The unit of a column that abbreviates thousands and millions. There, 5m is no length."""
+DURATION = "duration"
+"""The unit of a cell such as 2 days 03:00:00, which is given in seconds."""
+
+
+def _family(sizes: dict[str, float]) -> dict[str, float]:
+    return {name: size for names, size in sizes.items() for name in names.split("|")}
+
+
+SCALES = _family({f"|{ONES}": 1, "k|K|thousand": 1e3, "M|m|mn|mio|million": 1e6, "B|bn|billion": 1e9, "trillion": 1e12})
+_DAY = 86_400
+_FAMILIES = (
+    SCALES,
+    _family({"mg": 1e-3, "g|gram": 1, "kg|kilo": 1e3, "t|tonne": 1e6, "oz": 28.349523125, "lb": 453.59237}),
+    _family({"mm": 1e-3, "cm": 1e-2, "m": 1, "km": 1e3, "in|inch": 0.0254, "ft|feet": 0.3048, "mi|mile": 1609.344}),
+    _family({"m²|m2|sqm": 1, "ha": 1e4, "km²|km2": 1e6, "ft²|sqft": 0.09290304, "acre": 4046.8564224}),
+    _family({"ml": 1e-3, "cl": 1e-2, "l|L|litre|liter": 1}),
+    _family({"B|byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 2**10, "mib": 2**20, "gib": 2**30}),
+    _family({"W": 1, "kw": 1e3, "MW": 1e6}),
+    _family({"ms": 1e-3, f"s|sec|second|{DURATION}": 1, "m|min|minute": 60, "h|hr|hour": 3600, "d|day": _DAY})
+    | _family({"wk|week": 7 * _DAY, "mo|month": 30.4375 * _DAY, "y|yr|year": 365.25 * _DAY}),
+)
+_KNOWN = {name for family in _FAMILIES for name in family}
+
+
+def split_unit(unit: str) -> tuple[str, str]:
+    """The currency and the rest, in one spelling: "$K" is ("$", "K"), and "Years" is ("", "year")."""
+    match = re.fullmatch(rf"(?P<rest>[KMB])(?P<sign>[{SIGNS}])", unit)
+    currency = match["sign"] if match else found[0] if (found := re.search(rf"{CURRENCY}|^(?:USD|EUR)", unit)) else ""
+    rest = unit.replace(currency, "", 1)
+    if rest in _KNOWN or len(rest) < 2:
+        return currency, rest
+    rest = rest.lower().replace(" ", "")
+    return currency, rest if rest in _KNOWN else rest.removesuffix("s")
+
+
+@lru_cache(4096)
+def factor(given: str, unit: str) -> float | None:
+    """What turns a number in the `given` unit into a column's `unit`. None if they measure different things.
+
+    A bare number is in the column's unit. A column without one takes the signs that spreadsheets add as formatting.
+    """
+    if given in ("", unit) or (given in ("%", DURATION) and not unit):
+        return 1.0
+    (currency, rest), (to_currency, to_rest) = split_unit(given), split_unit(unit)
+    if currency and (to_currency not in ("", currency) or to_rest not in SCALES):
+        return None
+    if rest == "m" and not (currency or unit):
+        return None
+    if rest == to_rest:
+        return 1.0
+    return next((sizes[rest] / sizes[to_rest] for sizes in _FAMILIES if rest in sizes and to_rest in sizes), None)
