@@ -1,5 +1,6 @@
 """Functions of two variables on which optimizers show their habits. Each is a function for `minimize`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from downslope import checks
 from downslope.datasets import Array, grid
 from downslope.nn.minimize import Path, minimize
 from downslope.nn.optimizers import Optimizer
@@ -32,6 +34,35 @@ class Landscape:
         """`minimize`, with the exact gradient."""
         first = self.start if start is None else start
         return minimize(self, first, optimizer, steps, gradient=lambda point: self.slope(*point))
+
+    def turned(self, degrees: float) -> "Landscape":
+        """The same ground, turned anticlockwise about the origin, with its start.
+
+        SGD takes the same path as before. An optimizer that scales each axis on its own does not.
+        """
+        angle = math.radians(checks.number("degrees", degrees))
+        cos, sin = math.cos(angle), math.sin(angle)
+
+        def turn(x: Any, y: Any) -> Point:
+            return cos * x - sin * y, sin * x + cos * y
+
+        def turn_back(x: Any, y: Any) -> Point:
+            return cos * x + sin * y, cos * y - sin * x
+
+        left, right, bottom, top = self.bounds
+        x, y = turn((left + right) / 2, (bottom + top) / 2)
+        across, up = (right - left) / 2, (top - bottom) / 2
+        zoom = abs(cos) + abs(sin) * max(
+            across / up, up / across
+        )  # The bounds keep their shape, and hold the old ones.
+        return Landscape(
+            formula=f"{self.formula}, turned by {degrees:g}°" if degrees else self.formula,
+            height=lambda x, y: self.height(*turn_back(x, y)),
+            slope=lambda x, y: turn(*self.slope(*turn_back(x, y))),
+            bounds=(x - zoom * across, x + zoom * across, y - zoom * up, y + zoom * up),
+            start=turn(*self.start),
+            minima=tuple(turn(*minimum) for minimum in self.minima),
+        )
 
     def relief(self, side: int = 300) -> tuple[Array, Array]:
         """The heights on a grid over `bounds`, as an image, and contour levels that spread evenly over it."""

@@ -1,10 +1,7 @@
 import json
-import os
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from downslope.playground import start
 from downslope.playground.tab import Tab
@@ -27,12 +24,20 @@ class Visitor:
 
     def __init__(self, link):
         self.tab = Tab()
-        self.send(do="open", link=link)
+        self.open(link)
 
     def raw(self, *messages):
-        self.notice = None
-        for reply in map(decode, self.tab.work([*messages, '{"do": "seen"}'])):
-            setattr(self, reply["type"], reply)
+        """It waits while a link is being followed."""
+        self.notice = self.left = None
+        while True:
+            for reply in map(decode, self.tab.work([*messages, '{"do": "seen"}'])):
+                setattr(self, reply["type"], reply)
+            if not self.frame["isTravelling"]:
+                return
+            messages = ()
+
+    def open(self, link):
+        self.send(do="open", link=link)
 
     def send(self, **command):
         self.raw(json.dumps(command))
@@ -46,8 +51,10 @@ class Visitor:
 
     def take(self, n_steps):
         """Exactly so many steps, without the clock."""
-        while n_steps:
-            n_steps -= self.tab.view.advance(n_steps)
+        view = self.tab.view
+        end = view.run.steps + n_steps
+        while view.run.steps < end:
+            view.advance(end - view.run.steps)
         self.send(do="pause")
 
     def play_until_paused(self):
@@ -74,15 +81,3 @@ def decode_fixture():
 def server():
     with start(port=0) as running:
         yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None:
-        stop = pytest.fail if os.environ.get("DOWNSLOPE_REQUIRE_BROWSER") else pytest.skip
-        stop("The browser tests need chromium on the PATH.")
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
-        yield chromium
-        chromium.close()

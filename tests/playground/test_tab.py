@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -17,7 +18,8 @@ MALFORMED = {
     "no settings": ('{"do": "set"}', "must be a JSON object"),
     "an unknown view": ('{"do": "open", "link": "netwrk"}', 'Did you mean "network"'),
     "an unknown download": ('{"do": "download", "what": {}}', "A download cannot be"),
-    "a missing layer": ('{"do": "edit", "layer": 9, "unit": 1, "input": 1, "value": 0}', "from 1 to 4, not 9"),
+    "a missing layer": ('{"do": "edit", "layer": 9, "unit": 1, "input": 1, "value": 0}', "no such weight"),
+    "no step to go to": ('{"do": "go", "step": ""}', "The update must be a whole number from 0"),
     "a weight of NaN": ('{"do": "edit", "layer": 1, "unit": 1, "input": 1, "value": NaN}', "A weight must be"),
 }
 
@@ -39,7 +41,7 @@ def test_every_setting_refuses_every_wrong_kind_of_value(visit, view):
     for name in before:
         for value in (None, "", "x" * 999, -1e9, 10**400, float("nan"), {}, [[]], [None] * 3):
             page.set(**{name: value})
-            assert name in page.notice["text"]
+            assert re.match("[A-Z][^_]* (must|cannot) be ", page.notice["text"])
             assert len(page.notice["text"]) < 300
             assert page.scene["settings"] == before
 
@@ -56,30 +58,7 @@ def test_every_choice_on_offer_works_and_survives_in_the_link(visit, view):
                 page.send(do="reset")
                 page.send(do="step")
                 assert (page.notice, page.frame["steps"], page.scene["settings"][name]) == (None, 1, value)
-                assert visit(page.scene["link"]).scene["settings"] == page.scene["settings"]
-
-
-def test_a_link_holds_only_what_was_changed(visit):
-    page = visit("network")
-    page.set(layers=[], noise=0.15, optimizers=["sgd", "adam"], rates=[1e-5, 0.02])
-    assert page.scene["link"] == "network?noise=0.15&layers=&optimizers=sgd,adam&rates=1e-05,0.02"
-    assert visit(page.scene["link"]).scene["sizes"] == [2, 1]
-
-
-@pytest.mark.parametrize(
-    ("query", "cause"),
-    [
-        ("layers=129", "from 1 to 128, not 129"),
-        ("layers=1,1,1,1,1,1,1", "from 0 to 6 values"),
-        ("nois=0.1", 'Did you mean "noise"'),
-        ("optimizers=sgd,adam", "one learning rate for each"),
-        ("drawn=1,2", "x, y and a class"),
-    ],
-)
-def test_a_bad_link_is_explained_and_opens_the_defaults(visit, query, cause):
-    page = visit(f"network?{query}")
-    assert cause in page.notice["text"]
-    assert page.scene["link"] == "network?"
+                assert visit(page.frame["link"].partition("at=")[0]).scene["settings"] == page.scene["settings"]
 
 
 def test_a_view_is_as_it_was_left(visit):
@@ -88,6 +67,35 @@ def test_a_view_is_as_it_was_left(visit):
     page.send(do="open", link="landscape")
     page.send(do="open", link="network")
     assert (page.scene["settings"]["data"], page.frame["steps"]) == ("blobs", 5)
+
+
+def test_a_view_that_was_left_before_a_reload_is_followed_when_it_is_opened(visit):
+    page = visit("network")
+    page.send(do="open", link="landscape", saved="landscape?turn=30&at=7")
+    assert (page.scene["settings"]["turn"], page.frame["steps"], page.left) == (30, 7, None)
+
+
+def test_a_run_that_was_ended_comes_back_without_being_run_again(visit):
+    page = visit("network?at=30")
+    run = page.tab.view.run
+    page.set(layers=[3])
+    page.open(page.left["link"])
+    assert (page.tab.view.run, page.frame["steps"]) == (run, 30)
+
+
+def test_what_is_only_on_show_and_the_rest_of_a_drag_are_not_undone_one_by_one(visit):
+    page = visit("network?at=3")
+    page.set(speed=1, panel="backpropagation")
+    assert page.left is None
+    page.send(do="set", settings={"noise": 0.1}, by="drag")
+    assert page.left is None
+
+
+def test_a_pause_ends_the_way_to_a_far_update(visit):
+    page = visit("network")
+    page.tab.work([json.dumps({"do": "go", "step": 10**9})])
+    page.send(do="pause")
+    assert (page.frame["isPlaying"], page.left["link"]) == (False, "network?at=1000000000")
 
 
 @pytest.mark.parametrize("speed", [1, 30, 3000])
@@ -121,7 +129,7 @@ def test_full_speed_is_found_after_compiling_and_on_a_busy_machine(visit, monkey
         nonlocal now
         now += overheads[len(calls) % len(overheads)] + 1e-5 * most if calls else first_call
         calls.append(most)
-        return most
+        page.tab.view.run.steps += most
 
     monkeypatch.setattr(tab_module, "perf_counter", lambda: now)
     page = visit("network?speed=1000000000")

@@ -1,24 +1,21 @@
 """Settings that describe themselves. The page builds its controls from them, and the server checks what comes back."""
 
-import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
-from functools import partial
-from typing import Any, Self
-from urllib.parse import parse_qsl, urlencode
+from typing import Any, Literal, Self
 
 from downslope.errors import InputError, suggestion
-from downslope.nn.optimizers import SGD, AdaGrad, Adam, AdamW, Optimizer, RMSProp
 
 
 @dataclass(frozen=True)
 class Choice:
     labels: Mapping[str, str]
 
-    def checked(self, name: str, value: Any) -> str:
+    def checked(self, title: str, value: Any) -> str:
         if not isinstance(value, str) or value not in self.labels:
             given = str(value)[:40]
-            raise InputError(f'{name} cannot be "{given}". {suggestion(given, self.labels)}')
+            raise InputError(f'{title} cannot be "{given}". {suggestion(given, self.labels)}')
         return value
 
 
@@ -30,19 +27,23 @@ class Number:
     stops: tuple[float, ...] = ()
     """The values that the page offers. A link may hold others."""
 
-    def checked(self, name: str, value: Any) -> float:
+    def allows(self, value: Any) -> bool:
         is_number = isinstance(value, int if self.whole else int | float) and not isinstance(value, bool)
-        if not (is_number and self.least <= value <= self.most):
-            rule = f"{'a whole' if self.whole else 'a'} number from {self.least:g} to {self.most:,.10g}"
-            raise InputError(f"{name} must be {rule}, not {repr(value)[:40]}.")
+        return is_number and bool(self.least <= value <= self.most)
+
+    def checked(self, title: str, value: Any) -> float:
+        if not self.allows(value):
+            least, most = (f"{end:,f}".rstrip("0").rstrip(".") for end in (self.least, self.most))
+            rule = f"{'a whole' if self.whole else 'a'} number from {least} to {most}"
+            raise InputError(f"{title} must be {rule}, not {str(value)[:40] or 'empty'}.")
         return int(value) if self.whole else float(value)
 
 
 @dataclass(frozen=True)
 class Switch:
-    def checked(self, name: str, value: Any) -> bool:
+    def checked(self, title: str, value: Any) -> bool:
         if not isinstance(value, bool):
-            raise InputError(f"{name} must be true or false, not {repr(value)[:40]}.")
+            raise InputError(f"{title} must be true or false, not {str(value)[:40] or 'empty'}.")
         return value
 
 
@@ -51,20 +52,24 @@ class Several:
     item: Choice | Number
     least: int
     most: int
+    plural: str
+    """What the items are. The setting's title is that of one item."""
 
-    def checked(self, name: str, value: Any) -> tuple[Any, ...]:
+    def checked(self, title: str, value: Any) -> tuple[Any, ...]:
         if not isinstance(value, list | tuple) or not self.least <= len(value) <= self.most:
             count = self.most if self.least == self.most else f"from {self.least} to {self.most:,}"
-            raise InputError(f"{name} must be a list of {count} values.")
-        return tuple(self.item.checked(f"Each of {name}", item) for item in value)
+            raise InputError(f"There must be {count} {self.plural}.")
+        return tuple(self.item.checked(title, item) for item in value)
 
 
 Kind = Choice | Number | Switch | Several
+Role = Literal["start", "live", "show"]
+"""A change of a "start" setting begins another run. A "live" one steers the run, and a "show" one leaves it alone."""
 
 
-def control(default: Any, kind: Kind, *, live: bool = False) -> Any:
-    """A field of `Settings`. Changing one that is not `live` starts the run again."""
-    return field(default=default, metadata={"kind": kind, "live": live})
+def control(default: Any, kind: Kind, title: str, role: Role = "start") -> Any:
+    """A field of `Settings`. The title is the subject of a message about it."""
+    return field(default=default, metadata={"kind": kind, "title": title, "role": role})
 
 
 def among(*stops: float) -> Number:
@@ -75,78 +80,67 @@ def among(*stops: float) -> Number:
 class Settings:
     def __post_init__(self) -> None:
         for about in fields(self):
-            object.__setattr__(self, about.name, about.metadata["kind"].checked(about.name, getattr(self, about.name)))
+            value = about.metadata["kind"].checked(about.metadata["title"], getattr(self, about.name))
+            object.__setattr__(self, about.name, value)
 
     def changed(self, changes: Any) -> Self:
         if not isinstance(changes, dict):
             raise InputError("Settings must be a JSON object.")
         for name in changes.keys() - vars(self).keys():
             raise InputError(f'There is no setting "{name[:40]}". {suggestion(name[:40], vars(self))}')
-        return replace(self, **changes)
+        return replace(self, **self.completed(changes))
+
+    def completed(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """The changes, and any others that they bring with them. One may only bring settings that come after it."""
+        return changes
+
+    def of(self, *roles: Role) -> dict[str, Any]:
+        return {about.name: getattr(self, about.name) for about in fields(self) if about.metadata["role"] in roles}
 
     def can_follow(self, earlier: Self) -> bool:
         """Whether a run under the earlier settings can go on under these."""
-        fixed = (about.name for about in fields(self) if not about.metadata["live"])
-        return all(getattr(self, name) == getattr(earlier, name) for name in fixed)
+        return self.of("start") == earlier.of("start")
+
+    def shown_as(self, other: Self) -> Self:
+        return replace(self, **other.of("show"))
 
     @classmethod
     def describe(cls) -> dict[str, Any]:
         return {about.name: {"default": about.default, **asdict(about.metadata["kind"])} for about in fields(cls)}
 
-    def to_link(self) -> str:
-        """A query string with the settings that are not the defaults."""
-        usual = vars(type(self)())
-        short = _query({name: value for name, value in vars(self).items() if value != usual[name]})
-        return (
-            short if self.from_link(short) == self else _query(vars(self))
-        )  # One setting can change others' defaults.
+    # In a link
+
+    def spelled(self, name: str) -> tuple[str, str]:
+        """The key and the text that give one setting its present value."""
+        value = getattr(self, name)
+        return name, ",".join(map(spelled, value if isinstance(value, tuple) else (value,)))
+
+    def with_text(self, key: str, text: str) -> Self:
+        is_list = isinstance(vars(self).get(key), tuple)
+        return self.changed({key: [parsed(item) for item in text.split(",") if item] if is_list else parsed(text)})
 
     @classmethod
-    def from_link(cls, query: str) -> Self:
-        usual = cls()
-        changes = {
-            name: [_parsed(item) for item in text.split(",") if item]
-            if isinstance(vars(usual).get(name), tuple)
-            else _parsed(text)
-            for name, text in parse_qsl(query, keep_blank_values=True)
-        }
-        return usual.changed(changes)
+    def is_edit(cls, key: str) -> bool:
+        """Whether a key names a number inside the run that can be set by hand."""
+        return False
 
 
-def _query(values: Mapping[str, Any]) -> str:
-    lists = {name: value if isinstance(value, tuple) else (value,) for name, value in values.items()}
-    return urlencode({name: ",".join(str(item).lower() for item in items) for name, items in lists.items()}, safe=",")
+def spelled(value: object) -> str:
+    return str(value).lower().removesuffix(".0")
 
 
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text[:40])
-    except ValueError:
-        return text
+def parsed(text: str) -> Any:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text[:40])
+    return {"true": True, "false": False}.get(text, text)
 
 
 FULL_SPEED = 10**9
-SPEEDS = among(1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000, FULL_SPEED)
-"""Steps a second."""
 SEEDS = Number(0, 999_999, whole=True)
 RATES = among(0.00001, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.18, 0.3, 0.7, 1, 2, 3, 10, 100)
-MAX_RACERS = 4
-
-OPTIMIZERS: dict[str, tuple[str, Callable[[float], Optimizer]]] = {
-    "sgd": ("SGD", SGD),
-    "momentum": ("Momentum", partial(SGD, momentum=0.9)),
-    "nesterov": ("Nesterov", partial(SGD, momentum=0.9, nesterov=True)),
-    "adagrad": ("AdaGrad", AdaGrad),
-    "rmsprop": ("RMSProp", RMSProp),
-    "adam": ("Adam", Adam),
-    "adamw": ("AdamW", AdamW),
-}
-LINE_UP = Several(Choice({name: label for name, (label, _) in OPTIMIZERS.items()}), 1, MAX_RACERS)
-LINE_UP_RATES = Several(RATES, 1, MAX_RACERS)
 
 
-def line_up(names: tuple[str, ...], rates: tuple[float, ...]) -> list[tuple[str, Optimizer]]:
-    """The label and the optimizer of each racer."""
-    if len(names) != len(rates):
-        raise InputError(f"rates must hold one learning rate for each of the {len(names)} optimizers.")
-    return [(OPTIMIZERS[name][0], OPTIMIZERS[name][1](rate)) for name, rate in zip(names, rates, strict=True)]
+def speed_control(default: int) -> Any:
+    """Steps a second."""
+    return control(default, among(1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000, FULL_SPEED), "The speed", "show")

@@ -62,8 +62,9 @@ class Playground:
 
     def _repr_html_(self) -> str:
         return (
-            f'<iframe src="{self.url}" title="Downslope playground" style="width: 100%; height: 860px; border: 0">'
-            f'</iframe><p><a href="{self.url}" target="_blank">Open the playground in its own tab</a></p>'
+            f'<iframe src="{self.url}" title="Downslope playground" allow="clipboard-write" '
+            'style="width: 100%; height: 860px; border: 0"></iframe>'
+            f'<p><a href="{self.url}" target="_blank">Open the playground in its own tab</a></p>'
         )
 
 

@@ -1,7 +1,9 @@
 """One browser tab: its views, its clock, and the answers to its messages. Nothing here is shared between tabs."""
 
+import copy
 import logging
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from time import perf_counter
@@ -9,14 +11,15 @@ from typing import Any
 
 from downslope.engine.compiler.linker import on_compile
 from downslope.errors import DownslopeError, InputError
-from downslope.playground import wire
-from downslope.playground.controls import Choice
+from downslope.playground import links, wire
+from downslope.playground.controls import FULL_SPEED, Choice
 from downslope.playground.views import VIEWS
-from downslope.playground.views.view import Halt, View
+from downslope.playground.views.view import View
 from downslope.playground.wire import Message
 
 FRAME_SECONDS = 1 / 60
 _MOST_UNSEEN = 2  # frames on their way. A hidden tab draws none, so its training rests.
+_MOST_SHELVED = 4
 _VIEW_NAMES = Choice({name: name for name in VIEWS})
 
 
@@ -41,10 +44,13 @@ class Tab:
     def __init__(self, say_compiling: Callable[[], None] = lambda: None) -> None:
         self._say_compiling = say_compiling
         self._views: dict[str, View[Any]] = {}
+        self._shelf: deque[View[Any]] = deque(maxlen=_MOST_SHELVED)
+        """Views as they were when their runs were ended. A link to one need not be followed step by step."""
         self._name = ""
         self._replies: list[Message] = []
         self._answered = 0  # the number of the last command, by which the page knows that a reply is up to date
         self._is_playing = self._needs_scene = self._needs_frame = False
+        self._shown: object = None  # the key of the last scene
         self._n_unseen = 0
         self._clock = perf_counter()
         self._owed = 0.0  # steps
@@ -56,9 +62,13 @@ class Tab:
             raise InputError("The page must open a view first.")
         return self._views[self._name]
 
+    @property
+    def _is_moving(self) -> bool:
+        return self._is_playing or (bool(self._name) and self.view.is_travelling)
+
     def idle_seconds(self) -> float | None:
         """How long `work` can wait if no message comes. None is for ever."""
-        if not self._is_playing or self._n_unseen >= _MOST_UNSEEN:
+        if not self._is_moving or self._n_unseen >= _MOST_UNSEEN:
             return None
         return max(0, self._clock + FRAME_SECONDS - perf_counter())
 
@@ -68,12 +78,11 @@ class Tab:
             for message in messages:
                 with self._reporting():
                     self._obey(wire.unpack(message))
-            if self.idle_seconds() == 0:
-                self._is_playing = False  # It stays so after any error.
-                with self._reporting():
-                    self._play()
-                    self._is_playing = True
             if self._name:
+                with self._reporting():
+                    if self.idle_seconds() == 0:
+                        self._play()
+                    self._tell()
                 with self._reporting():
                     self._show()
         replies, self._replies = self._replies, []
@@ -84,16 +93,18 @@ class Tab:
         """Turn whatever goes wrong into a message on the page."""
         try:
             yield
-        except Halt as halt:
-            self._is_playing, self._needs_frame = False, True
-            self._replies.append({"type": "notice", "text": halt.text, "remedy": halt.remedy})
-        except DownslopeError as error:
-            self._needs_scene = True  # It puts the controls back.
-            self._replies.append({"type": "notice", "text": str(error), "isError": True})
         except Exception as error:
-            logging.getLogger(__name__).exception("The playground met an error.")
-            self._is_playing = False
-            self._replies.append({"type": "notice", "text": f"Something went wrong: {error!r}", "isError": True})
+            is_expected = isinstance(error, DownslopeError)
+            if not is_expected:
+                logging.getLogger(__name__).exception("The playground met an error.")
+            if self._name and (self.view.is_travelling or not isinstance(error, InputError)):
+                self._is_playing = False
+                self.view.halt()
+            self._needs_scene = is_expected  # It puts the controls back.
+            text = str(error) if is_expected else f"Something went wrong: {error!r}"
+            self._replies.append({"type": "notice", "text": text, "isError": True})
+
+    # Commands
 
     def _obey(self, message: Message) -> None:
         command = message.get("do")
@@ -103,61 +114,142 @@ class Tab:
         self._needs_frame = True
         if isinstance(message.get("id"), int):
             self._answered = message["id"]
-        match command:
-            case "open":
-                self._open(str(message.get("link", "")))
-            case "set":
-                self._needs_scene = True
-                self.view.adopt(self.view.settings.changed(message.get("settings")))
-            case "play":
-                self.view.prepare()
-                self._is_playing, self._owed, self._clock = True, 1, perf_counter() - FRAME_SECONDS
-            case "pause":
-                self._is_playing = False
-            case "step":
-                self._is_playing = False
-                self.view.prepare()
-                self.view.advance(1)
-            case "reset":
-                self._is_playing = False
-                self.view.restart()
-            case _:
-                self._needs_scene = True
-                self._replies += self.view.act(message)
+        by = str(message.get("by", ""))[:20]
+        if command == "open":
+            self._open(str(message.get("link", "")), str(message.get("saved", "")), by)
+            return
+        with self._undoable(by):
+            self._change(command, message)
+        if command == "step" and not self.view.has_stopped:
+            self.view.step()
 
-    def _open(self, link: str) -> None:
-        """Follow a link such as "network?data=blobs". With no "?", the view is as it was left."""
-        name, has_settings, query = link.partition("?")
+    def _change(self, command: object, message: Message) -> None:
+        view = self.view
+        self._needs_scene |= command not in ("play", "pause", "step")
+        if command in ("pause", "step", "reset", "go"):
+            self._is_playing = False
+            view.halt()
+        match command:
+            case "set":
+                view.adopt(view.settings.changed(message.get("settings")))
+            case "play":
+                self._is_playing, self._owed, self._clock = True, 1, perf_counter() - FRAME_SECONDS
+            case "step":
+                view.has_stopped = view.run.is_over and not view.is_watching
+            case "reset":
+                view.reset()
+            case "go":
+                view.go_to(int(links.STEPS.checked(f"The {view.step_noun}", message.get("step"))))
+            case "pause":
+                pass
+            case _:
+                self._replies += view.act(message)
+
+    def _open(self, link: str, saved: str, by: str) -> None:
+        """Follow a link such as "network?data=blobs". With no "?", the view is as it was left.
+
+        The page has `saved` the link at which it left that view, in case that was before a reload.
+        """
+        name, has_query, query = link.partition("?")
+        name = name.strip("/ ").lower()
         self._name = name if name in VIEWS else self._name or next(iter(VIEWS))
+        self._is_playing, self._needs_scene = False, True
         if self._name not in self._views:
             self._views[self._name] = VIEWS[self._name]()
-        self._is_playing, self._needs_scene = False, True
+            self._follow(saved.partition("?")[2] if saved else query if name == self._name else "")
+            has_query = has_query and saved
         _VIEW_NAMES.checked("The view", name or self._name)
-        if has_settings:
-            self.view.adopt(self.view.settings.from_link(query))
+        if has_query:
+            with self._undoable(by):
+                self._follow(query)
+
+    def _follow(self, query: str) -> None:
+        view = self.view
+        route, complaints = links.read(query, type(view.settings)())
+        query = links.write(route, route[-1].settings)
+        kept = [each for each in self._shelf if type(each) is type(view) and each.query() == query]
+        if view.query() != query:
+            if kept:
+                self._shelf.remove(kept[0])
+                self._views[self._name] = kept[0]
+            else:
+                view.open(route)
+        self.view.remarks += tuple(complaints)
+
+    @contextmanager
+    def _undoable(self, by: str) -> Iterator[None]:
+        """The one place where work can end. If the route changes, the page gets the link that leads back.
+
+        `by` is the page's word for what the user did. The rest of a "drag" is undone with its beginning.
+        After an error the view is as it was.
+        """
+        before, route, link = copy.copy(self.view), self.view.route(), self._link(self.view.query())
+        try:
+            yield
+        except InputError:
+            self._views[self._name] = before
+            raise
+        if by != "drag" and links.write(self.view.route(), before.settings) != links.write(route, before.settings):
+            n_ended = 0 if self.view.run is before.run else before.run.steps
+            if n_ended:
+                self._shelf.append(before)
+            self._replies.append({"type": "left", "view": self._name, "link": link, "steps": n_ended, "by": by})
+
+    def _link(self, query: str) -> str:
+        return f"{self._name}?{query}"
+
+    # Time
 
     def _play(self) -> None:
-        """Take the steps that the speed calls for, or as many as fit in a frame."""
-        view, now = self.view, perf_counter()
+        """Take the steps that the speed calls for, or as many as fit in a frame. A route is followed at full speed."""
+        view, now, is_travelling = self.view, perf_counter(), self.view.is_travelling
         elapsed, self._clock = min(now - self._clock, 0.1), now
-        self._owed = self._owed % 1 + min(self._owed // 1, 1) + view.settings.speed * elapsed
-        self._needs_frame |= view.animate(elapsed)
+        if not is_travelling:
+            self._needs_frame |= view.animate(elapsed)
+            if view.is_watching:
+                return
+            view.has_stopped = view.run.is_over
+        speed = FULL_SPEED if is_travelling else view.settings.speed
+        self._owed = self._owed % 1 + min(self._owed // 1, 1) + speed * elapsed
         while self._owed >= 1 and perf_counter() < now + FRAME_SECONDS / 2:
-            began = perf_counter()
-            n_steps = view.advance(int(min(self._owed, self._stride.n_steps)))
-            self._stride.record(n_steps, perf_counter() - began)
-            self._owed -= n_steps
+            if not (view.is_travelling if is_travelling else not view.has_stopped):
+                break
+            began, run, first = perf_counter(), view.run, view.run.steps
+            (view.travel if is_travelling else view.advance)(int(min(self._owed, self._stride.n_steps)))
+            self._stride.record(run.steps - first, perf_counter() - began)
+            self._owed -= run.steps - first
             self._needs_frame = True
+        if is_travelling and self._is_playing:
+            view.has_stopped = False  # What stopped on the way to a remedy's end has been told before.
+
+    # Replies
+
+    def _tell(self) -> None:
+        """The view's remarks and, once it is no longer following a route, why it has stopped."""
+        view = self.view
+        texts, view.remarks = view.remarks, ()
+        notice: Message = {}
+        if view.has_stopped and not view.is_travelling:
+            view.has_stopped = self._is_playing = False
+            self._needs_frame = True
+            stop = view.explain()
+            texts += (stop.text,)
+            if stop.remedy:
+                label, route = stop.remedy
+                notice["remedy"] = {"label": label, "link": self._link(links.write(route, view.settings))}
+        if texts:
+            self._replies.append({"type": "notice", "text": " ".join(texts), **notice})
 
     def _show(self) -> None:
-        view, needs_scene, needs_frame = self.view, self._needs_scene, self._needs_frame
+        view, needs_frame = self.view, self._needs_frame
+        needs_scene = self._needs_scene or view.scene_key() != self._shown
         self._needs_scene = self._needs_frame = False
         about = {"view": self._name, "answered": self._answered}
         if needs_scene:
-            self._stride = _Stride()  # A step may now cost a thousand times as much.
+            self._shown, self._stride = view.scene_key(), _Stride()  # A step may now cost 1,000 times as much.
             settings = {"settings": vars(view.settings), "controls": view.settings.describe()}
-            link = f"{self._name}?{view.settings.to_link()}"
-            self._replies.append({"type": "scene", **about, **settings, "link": link, **view.scene()})
+            self._replies.append({"type": "scene", **about, **settings, "noun": view.step_noun, **view.scene()})
         if needs_scene or needs_frame:
-            self._replies.append({"type": "frame", **about, "isPlaying": self._is_playing, **view.frame()})
+            state = {"isPlaying": self._is_moving, "isTravelling": view.is_travelling, "steps": view.run.steps}
+            self._replies.append({"type": "frame", **about, **state, "link": self._link(view.query()), **view.frame()})
             self._n_unseen += 1

@@ -6,6 +6,9 @@ the bytes of each array, which the JSON points to.
 
 import json
 import math
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,10 +16,21 @@ import numpy as np
 from downslope.errors import InputError
 
 MAX_UPLOAD_BYTES = 5_000_000
-MAX_JSON_BYTES = 100_000
+MAX_JSON_BYTES = 150_000
 MAX_MESSAGE_BYTES = MAX_UPLOAD_BYTES + MAX_JSON_BYTES
 
 Message = dict[str, Any]
+
+
+def download(name: str, content: bytes) -> Message:
+    return {"type": "file", "name": name, "content": np.frombuffer(content, np.uint8)}
+
+
+def saved(name: str, save: Callable[[Path], None]) -> Message:
+    """A download of what `save` writes."""
+    with TemporaryDirectory() as folder:
+        save(path := Path(folder, name))
+        return download(name, path.read_bytes())
 
 
 def pack(message: Message) -> bytes:

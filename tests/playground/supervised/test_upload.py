@@ -73,4 +73,4 @@ def test_a_bad_file_is_explained_and_changes_nothing(visit, content, cause):
 def test_a_link_to_a_file_keeps_the_other_settings(visit):
     page = visit("network?data=file&columns=0,1,2&layers=5")
     assert "Choose the CSV file again" in page.notice["text"]
-    assert page.scene["link"] == "network?layers=5"
+    assert page.frame["link"] == "network?layers=5"

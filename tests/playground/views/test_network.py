@@ -75,20 +75,22 @@ def test_divergence_pauses_and_the_others_can_go_on(visit, query):
     page = visit(f"network?{query}&optimizers=sgd,adam&rates=100,0.01&speed=1000000000")
     page.play_until_paused()
     assert "SGD diverged" in page.notice["text"]
-    remedy, steps = page.notice["remedy"]["settings"], page.frame["steps"]
-    assert remedy == {"rates": [10, 0.01]}
+    steps = page.frame["steps"]
     page.send(do="step")
     assert [racer["failure"] for racer in page.frame["racers"]] == ["diverged", None]
-    assert (page.notice, page.frame["steps"]) == (None, steps + 1)
-    page.set(**remedy)
-    assert (page.frame["steps"], page.frame["racers"][0]["failure"]) == (0, None)
+    assert (page.notice, page.frame["steps"], page.frame["leader"]) == (None, steps + 1, 1)
+    page.set(rates=[0.01, 0.01])
+    assert losses(page) == losses(visit(f"network?{query}&optimizers=sgd:0.01,adam&at={steps + 1}"))
 
 
-def test_a_network_whose_units_have_died_is_explained(visit):
-    page = visit("network?layers=1")
-    page.send(do="edit", layer=1, unit=1, input=0, value=-9)
-    page.play_until_paused()
-    assert "same answer for every point" in page.notice["text"]
+def test_edits_at_the_start_outlast_other_changes_and_one_reset(visit):
+    page = visit("network?layer=2&unit=3&w2.3.0=0.25&at=5&w2.3.1=7&at=9")
+    page.set(optimizers=["sgd", "adam"], seed=3)
+    page.take(2)
+    page.send(do="reset")
+    assert (page.frame["chosen"]["bias"], page.frame["nEdits"]) == (0.25, 1)
+    page.send(do="reset")
+    assert (page.frame["chosen"]["bias"], page.frame["nEdits"]) == (0, 0)
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,10 @@ export function disc(context, x, y, radius, colour) {
   context.fill();
 }
 
+export function cross(context, x, y, reach, colour, width) {
+  for (const lean of [-reach, reach]) polyline(context, [[x - reach, y - lean], [x + reach, y + lean]], colour, width);
+}
+
 /** The corners and the turn of each class's marker. The first is a circle. */
 const SHAPES = [[16, 0], [4, 0.125], [3, 0.75], [4, 0], [3, 0.25], [5, 0.75]];
 

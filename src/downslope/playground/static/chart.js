@@ -1,10 +1,11 @@
 // Line charts, and the ticks of an axis.
 
-import { begin, disc, label, polyline } from "./canvas.js";
+import { begin, cross, disc, label, polyline } from "./canvas.js";
 import { LINE } from "./colours.js";
 import { tick } from "./format.js";
 
 const MARGIN = { left: 40, right: 12, top: 8, bottom: 32 };
+const GRAIN = 7; // pixels
 
 /** About `most` round numbers from low to high. */
 export function roundTicks(low, high, most = 5) {
@@ -14,27 +15,39 @@ export function roundTicks(low, high, most = 5) {
   return Array.from({ length: Math.floor(high / step + 1e-9) - first + 1 }, (_, i) => (first + i) * step);
 }
 
-/** It spans the values and `covers`. A logarithmic axis stays `within` bounds, in whole decades unless `isTight`. */
-function axis(values, { isLog = false, isTight = false, covers, within = [1e-30, 1e30] }, start, end) {
-  const clamp = (value) => Math.min(Math.max(value, within[0]), within[1]);
-  const warp = isLog ? (value) => Math.log10(clamp(value)) : (value) => value;
+/**
+ * It spans the values and `covers`. One that is `within` bounds is logarithmic, in whole decades.
+ * One with a `knee` starts at 0, and turns from linear to logarithmic about there.
+ */
+function axis(values, { covers, within, knee }, start, end) {
+  let warp = (value) => value;
+  if (within) warp = (value) => Math.log10(Math.min(Math.max(value, within[0]), within[1]));
+  if (knee) warp = (value) => Math.log10(value + knee);
   let [low, high] = covers.map(warp);
   for (const value of values) [low, high] = [Math.min(low, warp(value)), Math.max(high, warp(value))];
-  if (isLog && !isTight) [low, high] = [Math.floor(low), Math.ceil(high)];
-  const ticks = roundTicks(low, high, isLog ? Math.min(6, high - low + 1e-9) : 5);
+  if (within) [low, high] = [Math.floor(low), Math.ceil(high)];
+  const powers = () => roundTicks(low, high, Math.min(6, high - low + 1e-9)).map((power) => 10 ** power);
   return {
-    ticks: isLog ? ticks.map((power) => 10 ** power) : ticks,
+    ticks: knee ? [0, ...powers().filter((value) => warp(value) <= high)] : within ? powers() : roundTicks(low, high),
     place: (value) => start + ((warp(value) - low) / (high - low)) * (end - start),
   };
 }
 
-/** Each series has `points`, a `colour`, and a `width` and `dashes` or else `isDots`. */
+/** Points that crowd into a few pixels give way to their mean, as more would be a scribble. The ends stay. */
+function smoothed(places) {
+  const columns = Map.groupBy(places.slice(1, -1), ([x]) => Math.floor(x / GRAIN));
+  const mean = (group) => [0, 1].map((i) => group.reduce((sum, place) => sum + place[i], 0) / group.length);
+  return [...places.slice(0, 1), ...Array.from(columns.values(), mean), ...places.slice(1).slice(-1)];
+}
+
+/** Each series has `points`, a `colour`, and a `width` and `dashes` or else `isDots`. One that failed `isCrossed`. */
 export function drawChart(canvas, series, across, up) {
   const { context, width, height } = begin(canvas);
   const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
-  const finite = series.map(({ points }) => points.filter((point) => Number.isFinite(point[1])));
-  const x = axis(finite.flat().map((point) => point[0]), across, left, right);
-  const y = axis(finite.flat().map((point) => point[1]), up, bottom, top);
+  const isShown = up.within ? (value) => !Number.isNaN(value) : Number.isFinite;
+  const shown = series.map(({ points }) => points.filter((point) => isShown(point[1])));
+  const x = axis(shown.flat().map((point) => point[0]), across, left, right);
+  const y = axis(shown.flat().map((point) => point[1]), up, bottom, top);
   context.fillStyle = "white";
   context.fillRect(left, top, right - left, bottom - top);
   for (const value of x.ticks) {
@@ -46,9 +59,10 @@ export function drawChart(canvas, series, across, up) {
     label(context, tick(value), left - 5, y.place(value), "right");
   }
   label(context, across.title, (left + right) / 2, height - 7);
-  series.forEach(({ colour, width: lineWidth, dashes, isDots }, i) => {
-    const places = finite[i].map((point) => [x.place(point[0]), y.place(point[1])]);
+  series.forEach(({ colour, width: lineWidth, dashes, isDots, isCrossed }, i) => {
+    const places = shown[i].map((point) => [x.place(point[0]), y.place(point[1])]);
     if (isDots) for (const place of places) disc(context, ...place, 1.5, colour);
-    else polyline(context, places, colour, lineWidth, dashes);
+    else polyline(context, across.knee ? smoothed(places) : places, colour, lineWidth, dashes);
+    if (isCrossed && places.length) cross(context, ...places.at(-1), 4, colour, 2);
   });
 }

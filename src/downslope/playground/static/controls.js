@@ -5,8 +5,9 @@ import { count, percent } from "./format.js";
 import { session } from "./session.js";
 
 const READINGS = {
-  speed: (value, stops) => (value === stops.at(-1) ? "full" : `${count(value)} a second`),
+  speed: (value, stops) => (value === stops.at(-1) ? "full" : `${count(value)}/s`),
   test_share: percent,
+  turn: (value) => `${value}°`,
 };
 
 /** Give each label with a data-setting under `root` its control, showing the present value. */
@@ -15,7 +16,7 @@ export function showControls(root) {
     const name = label.dataset.setting;
     const about = session.scene.controls[name];
     const kind = label.dataset.as === "slider" ? slider : kindFor(about);
-    kind(label, about, session.settings[name], (value) => session.set({ [name]: value }));
+    kind(label, about, session.settings[name], (value, continuesDrag) => session.set({ [name]: value }, continuesDrag));
   }
 }
 
@@ -55,8 +56,10 @@ function slider(label, about, value, onChange) {
   input.value = about.stops.findIndex((stop) => stop >= value);
   input.oninput = () => {
     read(about.stops[input.value]);
-    onChange(about.stops[input.value]);
+    onChange(about.stops[input.value], "dragging" in input.dataset);
+    input.dataset.dragging = "";
   };
+  input.onchange = input.onpointerup = () => delete input.dataset.dragging;
   read(value);
 }
 

@@ -17,6 +17,13 @@ export function short(value) {
   return text.replaceAll("-", "−");
 }
 
+/** For the terms of a sum: as `short`, but with the further digits that are needed where they nearly cancel. */
+export function shortTerms(terms, sum) {
+  const lost = Math.floor(Math.log10(Math.max(...terms.map(Math.abs)) / Math.abs(sum)));
+  if (!(lost >= 1 && lost < Infinity)) return short;
+  return (value) => String(Number(value.toPrecision(Math.min(3 + lost, 15)))).replaceAll("-", "−");
+}
+
 /** A label for an axis: 0.01, 250, 10k, 2M. */
 export function tick(value) {
   const size = Math.abs(value);

@@ -1,31 +1,32 @@
-// The frame of the page: the views, the transport, the address and the notices.
+// The frame of the page: the views, the transport and the notices.
 
-import { showControls } from "./controls.js";
+import { showControls, typedNumber } from "./controls.js";
 import { byId, element, setPressed, setText } from "./dom.js";
+import { counted } from "./format.js";
 import * as landscape from "./landscape/view.js";
 import * as network from "./network/view.js";
 import { clearNotice, clearPassingNotice, showNotice } from "./notices.js";
+import { open, openView, presentLink } from "./past.js";
 import * as reinforcement from "./reinforcement/view.js";
 import { session } from "./session.js";
 
 /** Each has showSettings(), draw(frame) and counter(frame). */
 const VIEWS = { network, landscape, reinforcement };
 const tabs = document.querySelectorAll("nav button");
-const link = () => location.hash.slice(1, 50_000);
-let addressTimer = 0;
+const controls = document.querySelectorAll("header, main, footer .tools");
 
-session.on("scene", ({ view }) => {
+session.on("scene", ({ view, noun }) => {
   for (const name of Object.keys(VIEWS)) byId(name).hidden = name !== view;
   for (const tab of tabs) setPressed(tab, tab.dataset.view === view);
+  for (const part of controls) part.inert = false;
+  setText(byId("go-label"), `Go to ${noun}`);
 });
 
 session.on("settings", () => {
-  const { view, link } = session.scene;
+  const { view } = session.scene;
   showControls(document.querySelector("header"));
   showControls(byId(view));
   VIEWS[view].showSettings();
-  clearTimeout(addressTimer); // Browsers limit how often the address may change.
-  addressTimer = setTimeout(() => history.replaceState(null, "", `#${link}`), 100);
 });
 
 session.on("frame", (frame) => {
@@ -33,28 +34,33 @@ session.on("frame", (frame) => {
   setText(byId("play"), frame.isPlaying ? "Pause" : "Play");
   setText(byId("counter"), VIEWS[frame.view].counter(frame));
   VIEWS[frame.view].draw(frame);
-  document.body.setAttribute("aria-busy", !session.isCurrent(frame));
+  document.body.setAttribute("aria-busy", frame.isTravelling || !session.isCurrent(frame));
 });
 
-session.on("sent", () => {
-  clearNotice();
+session.on("sent", ({ by }) => {
+  if (by !== "drag") clearNotice();
   document.body.setAttribute("aria-busy", true);
 });
 
 session.on("notice", ({ text, isError, remedy }) => {
   const run = () => {
-    session.set(remedy.settings);
+    open(remedy.link, "remedy");
     session.send({ do: "play" });
     byId("play").focus();
   };
-  showNotice(text, { isError, action: remedy && { label: remedy.label, run } });
+  showNotice(text, isError ? "error" : "news", remedy && { label: remedy.label, run });
 });
 
-session.on("compiling", () => showNotice("Compiling this for your processor. That happens once.", { isPassing: true }));
+session.on("left", ({ steps, by }) => {
+  if (steps && !by) showNotice(`Undo returns to the run of ${counted(steps, session.scene.noun)}.`, "quiet");
+});
+
+session.on("compiling", () => showNotice("Compiling this for your processor. That happens once.", "passing"));
 
 session.on("closed", ({ reason }) => {
-  const action = { label: "Connect again", run: () => session.connect(link()) };
-  showNotice(reason || "The playground's server has stopped. Start it again.", { isError: true, action });
+  for (const part of controls) part.inert = true;
+  const text = reason || "The playground's server has stopped. Start it again, and this page will go on where it was.";
+  if (byId("notices").textContent !== text) showNotice(text, "lasting");
 });
 
 session.on("file", ({ name, content }) => {
@@ -63,14 +69,23 @@ session.on("file", ({ name, content }) => {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 });
 
-for (const tab of tabs) tab.onclick = () => session.send({ do: "open", link: tab.dataset.view });
+for (const tab of tabs) tab.onclick = () => openView(tab.dataset.view);
 byId("play").onclick = () => session.send({ do: byId("play").textContent === "Play" ? "play" : "pause" });
 byId("step").onclick = () => session.send({ do: "step" });
 byId("reset").onclick = () => session.send({ do: "reset" });
-addEventListener("hashchange", () => {
-  clearTimeout(addressTimer);
-  session.send({ do: "open", link: link() });
-});
+byId("go").onkeydown = ({ key, target }) => {
+  if (key !== "Enter") return;
+  session.send({ do: "go", step: typedNumber(target) });
+  target.select();
+};
+byId("copy").onclick = () => {
+  const link = `${location.origin}/#${presentLink()}`;
+  const copied = () => showNotice("The link is copied. It repeats this run up to here.", "quiet");
+  navigator.clipboard.writeText(link).then(copied, () => showNotice(link));
+};
+for (const button of document.querySelectorAll("[data-download]")) {
+  button.onclick = () => session.send({ do: "download", what: button.dataset.download });
+}
 const resizes = new ResizeObserver(() => session.redraw());
 for (const canvas of document.querySelectorAll("canvas")) resizes.observe(canvas);
-session.connect(link());
+session.connect();

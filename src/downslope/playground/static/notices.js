@@ -1,14 +1,17 @@
-// The one message at the top of the page.
+// The one message, in the footer.
 
 import { byId, element } from "./dom.js";
 
-/** `action` is a button: its label, and what it does. */
-export function showNotice(text, { isError = false, action = null, isPassing = false } = {}) {
-  const close = element("button", { "aria-label": "Close this message", onclick: clearNotice }, "×");
-  const notice = element("div", { className: "notice" }, element("p", {}, text), close);
-  notice.classList.toggle("error", isError);
-  notice.classList.toggle("passing", isPassing);
+/**
+ * A message of the `kind` "news" or "error" can be closed. A "quiet" one needs no answer, a "passing" one goes with
+ * the next frame, and a "lasting" one stays while it is true. `action` is a button: its label, and what it does.
+ */
+export function showNotice(text, kind = "news", action = null) {
+  const notice = element("div", { className: `notice ${kind}` }, element("p", {}, text));
   if (action) notice.append(element("button", { className: "primary", onclick: action.run }, action.label));
+  if (kind === "news" || kind === "error") {
+    notice.append(element("button", { "aria-label": "Close this message", onclick: clearNotice }, "×"));
+  }
   byId("notices").replaceChildren(notice);
 }
 

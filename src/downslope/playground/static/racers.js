@@ -39,7 +39,12 @@ function card(racer, isRemovable, body) {
   );
   const rate = element("select", { "aria-label": `Learning rate ${number}` });
   const rateLabel = element("label", { className: "inline" }, "Learning rate", rate);
-  return element("div", { className: "card racer" }, head, rateLabel, ...body);
+  const lead = element("span", { className: "lead", hidden: true }, "Leads");
+  return element("div", { className: "card racer" }, lead, head, rateLabel, ...body);
+}
+
+export function showLeader(parent, leader) {
+  parent.querySelectorAll(".lead").forEach((badge, racer) => (badge.hidden = racer !== leader));
 }
 
 function addButton(usualRates) {

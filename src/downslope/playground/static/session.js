@@ -2,7 +2,7 @@
 
 import { pack, unpack } from "./wire.js";
 
-/** Events: "scene", "settings", "frame", "notice", "file", "compiling", "sent" and "closed". */
+/** Events: "connected", "closed", "sent", "settings", and the type of each of the server's messages. */
 class Session extends EventTarget {
   scene = null;
   frame = null;
@@ -13,13 +13,17 @@ class Session extends EventTarget {
   #unseen = 0;
   #isDrawDue = false;
 
-  connect(link) {
+  /** It keeps trying, so the page comes back by itself when the server does. */
+  connect() {
     this.#socket = new WebSocket(`ws://${location.host}/socket`);
     this.#socket.binaryType = "arraybuffer";
-    this.#socket.onopen = () => this.send({ do: "open", link });
+    this.#socket.onopen = () => this.#announce("connected");
     this.#socket.onmessage = (event) => this.#receive(unpack(event.data));
-    this.#socket.onclose = (event) => this.#announce("closed", event);
-    this.#unseen = 0;
+    this.#socket.onclose = (event) => {
+      [this.frame, this.#unseen] = [null, 0];
+      this.#announce("closed", event);
+      setTimeout(() => this.connect(), 1000);
+    };
   }
 
   on(type, listener) {
@@ -32,9 +36,10 @@ class Session extends EventTarget {
     this.#announce("sent", command);
   }
 
-  set(changes) {
+  /** The later changes of one drag are undone together with its first. */
+  set(changes, continuesDrag = false) {
     Object.assign(this.settings, changes);
-    this.send({ do: "set", settings: changes });
+    this.send({ do: "set", settings: changes, by: continuesDrag ? "drag" : "" });
   }
 
   /** Whether a message takes account of every command so far. */

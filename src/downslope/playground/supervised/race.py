@@ -1,39 +1,31 @@
 """Networks with the same initial weights and the same batches, each trained by its own optimizer."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import downslope as ds
 from downslope.datasets import Array
-from downslope.playground.controls import RATES, line_up
 from downslope.playground.supervised.points import Task
-from downslope.playground.supervised.settings import NetworkSettings
-from downslope.playground.views.view import Halt
+from downslope.playground.supervised.settings import EDIT, NetworkSettings
 
 MAX_EPOCHS = 2_000_000  # The library keeps each epoch's loss, so this bounds a tab's memory.
-MAX_EDITS = 10_000
 _CURVE_GROWTH = 1.08  # from one point of a loss curve to the next, whose axis is logarithmic
-_RUNAWAY = 100  # times the first loss. Such a run is lost long before a number overflows.
+_WATCH_GROWTH = 1.5  # of the updates since a change, from one look at its effect to the next
+_RUNAWAY = 100  # times the loss that it began with. Such a run is lost long before a number overflows.
+_OVERFLOW = "Its loss grew past the largest number that can be stored."
+_GRACE = 20  # updates after a change, in which momentum or dropout may yet revive a unit
 
 
-class Failure(NamedTuple):
+@dataclass(frozen=True)
+class Failure:
     verb: str
-    cause: str
-
-
-_OVERSHOOTING = (
-    "Its steps are too long: each jumps over the valley and lands higher up the other side, where the gradient is "
-    "steeper and the next step longer still."
-)
-_OVERFLOW = Failure("diverged", f"Its loss grew past the largest number that can be stored. {_OVERSHOOTING}")
-_STALL = Failure(
-    "stalled",
-    "The network gives the same answer for every point. All the units of a layer are where their activation is flat, "
-    "so no gradient gets through. A step that was too long usually puts them there, above all in a narrow layer.",
-)
+    update: int
+    symptom: str
+    can_be_edited_away: bool = True
 
 
 @dataclass(frozen=True)
@@ -62,14 +54,20 @@ class Racer:
     curve: list[tuple[int, float, float]] = field(default_factory=list)
     """Updates, training loss and test loss."""
     failure: Failure | None = None
+    n_epochs: int = 0
+    _losses: tuple[float, float] | None = None
+    _loss_at_change: float = 0.0
 
-    def train(self, updates: int, arguments: dict[str, Any]) -> None:
+    def train(self, updates: int, arguments: dict[str, Any], until: int) -> None:
+        self._losses = None
         try:
             resume = self.net.run is not None
-            ds.train(self.net, *self.task.train, **arguments, updates=updates, resume=resume, threads=1)
+            history = ds.train(self.net, *self.task.train, **arguments, updates=updates, resume=resume, threads=1)
         except ds.DivergedError:
-            self.failure = _OVERFLOW
+            self.curve.append((until, math.inf, math.inf))
+            self.failure = Failure("diverged", until, _OVERFLOW, can_be_edited_away=False)
             return
+        self.n_epochs = history.n_epochs
         last = self.journal[-1] if self.journal else None
         if isinstance(last, Stretch) and last.arguments == arguments:
             self.journal[-1] = replace(last, updates=last.updates + updates)
@@ -77,33 +75,45 @@ class Racer:
             self.journal.append(Stretch(arguments, updates))
 
     def edit(self, edit: Edit) -> None:
-        if len(self.journal) >= MAX_EDITS:
-            raise ds.InputError(f"This run has had {MAX_EDITS:,} changes, which is the limit. Reset it.")
         (self.net.weights if len(edit.index) == 2 else self.net.biases)[edit.layer][edit.index] = edit.value
         self.journal.append(edit)
+        self._losses = None
+        if self.failure and self.failure.can_be_edited_away:
+            self.failure = None
 
     def losses(self) -> tuple[float, float]:
         """On the training and on the test points, without dropout or penalties."""
-        train, test = (
-            self.net.loss(X, y, self.task.loss) if len(y) else math.nan for X, y in (self.task.train, self.task.test)
-        )
-        return train, test
+        if self._losses is None:
+            task = self.task
+            train, test = (self.net.loss(X, y, task.loss) if len(y) else math.nan for X, y in (task.train, task.test))
+            self._losses = train, test
+        return self._losses
 
-    def diagnosis(self, has_penalty: bool) -> Failure | None:
-        """What has gone wrong by the last point of the curve, if anything."""
-        first, now = self.curve[0][1], self.curve[-1][1]
+    def note_change(self, update: int) -> None:
+        """What an edit itself does to the loss is no divergence."""
+        self.curve.append((update, *self.losses()))
+        self._loss_at_change = self.losses()[0]
+
+    def examine(self, update: int, n_since_change: int) -> None:
+        """Add a point to the curve, and stop if the run is lost."""
+        self.curve.append((update, *self.losses()))
+        before, now = self._loss_at_change, self.losses()[0]
         if not math.isfinite(now):
-            return _OVERFLOW
-        if now > _RUNAWAY * max(first, 0.1):
-            return Failure("diverged", f"Its loss rose from {first:.3g} to {now:.3g}. {_OVERSHOOTING}")
-        # A penalty can rightly flatten the answer, and early on momentum may yet revive a unit.
-        return _STALL if not has_penalty and self.curve[-1][0] >= 50 and self._is_dead() else None
+            self.failure = Failure("diverged", update, _OVERFLOW)
+        elif now > _RUNAWAY * max(self.curve[0][1], before, 0.1):
+            self.failure = Failure("diverged", update, f"Its loss rose from {_short(before)} to {_short(now)}.")
+        elif n_since_change >= _GRACE and (layer := self.dead_layer()):
+            symptom = f"From layer {layer} on, it gives the same answer for every point, and no gradient gets through."
+            self.failure = Failure("stalled", update, symptom)
 
-    def _is_dead(self) -> bool:
+    def dead_layer(self) -> int | None:
+        """If the answer is the same everywhere, and no gradient gets back, the first layer that is so, from 1."""
         X, y = self.task.train
         if not np.ptp(y) or np.ptp(self.net.predict(X, threads=1), axis=0).any():
-            return False
-        return not np.any(self.net.inspect(X, y, self.task.loss).layers[0].delta)
+            return None
+        layers = self.net.inspect(X, y, self.task.loss).layers
+        constant = (number for number, layer in enumerate(layers, 1) if not np.ptp(layer.a, axis=0).any())
+        return None if np.any(layers[0].delta) else next(constant, None)
 
     def accuracy(self, X: Array, y: Array) -> float:
         if not len(y) or not self.task.points.classes:
@@ -112,52 +122,68 @@ class Racer:
         return float(np.mean((a[:, 0] > 0.5 if a.shape[1] == 1 else a.argmax(axis=1)) == y))
 
 
+def _short(loss: float) -> str:
+    return f"{loss:,.0f}" if 100 <= loss < 1e9 else f"{loss:.3g}"
+
+
 class Race:
-    def __init__(self, task: Task, n_racers: int) -> None:
-        self.task = task
+    """The racers are examined at updates that follow from the changes alone, so a run ends the same at any speed."""
+
+    def __init__(self, task: Task, n_racers: int, only: Collection[int] | None = None) -> None:
+        self.task, self.steps = task, 0
         self.racers = [Racer(ds.Network(**task.network_arguments), task) for _ in range(n_racers)]
-        self.n_updates = 0
-        self._next_point = 1
-        losses = self.racers[0].losses()
-        for racer in self.racers:
-            racer.curve.append((0, *losses))
+        self._entered = range(n_racers) if only is None else only
+        self._live: dict[str, Any] | None = None  # the settings of the last update, unless an edit came after it
+        self._changed_at, self._next_watch, self._next_point = 0, 1, 1
 
     @property
     def n_epochs(self) -> int:
-        return max(history.n_epochs if (history := racer.net.history) else 0 for racer in self.racers)
+        return max(racer.n_epochs for racer in self.racers)
 
-    def advance(self, most: int, settings: NetworkSettings) -> int:
-        """Train all that have not diverged, up to the next point of the curves at most."""
-        if not len(self.task.X_train):
-            raise Halt("There are no points to learn from yet. Draw some on the square.")
+    def stopped(self) -> dict[int, Failure]:
+        return {position: racer.failure for position, racer in enumerate(self.racers) if racer.failure}
+
+    def obstacle(self) -> str:
+        """What keeps all the racers from going on, if anything does."""
         if self.n_epochs >= MAX_EPOCHS:
-            raise Halt(f"This run has reached the limit of {MAX_EPOCHS:,} epochs. Reset it to train again.")
-        n_updates = min(most, self._next_point - self.n_updates)
-        running = [position for position, racer in enumerate(self.racers) if not racer.failure]
-        optimizers = line_up(settings.optimizers, settings.rates)
-        shared = {"loss": self.task.loss, **{name: vars(settings)[name] for name in ("batch_size", "l1", "l2", "seed")}}
-        for position in running:
-            self.racers[position].train(n_updates, {"optimizer": optimizers[position][1], **shared})
-        self.n_updates += n_updates
-        if self.n_updates == self._next_point:
-            self._next_point = math.ceil(self.n_updates * _CURVE_GROWTH)
-            for racer in self.racers:
-                if not racer.failure:
-                    racer.curve.append((self.n_updates, *racer.losses()))
-                    racer.failure = racer.diagnosis(has_penalty=bool(settings.l1 or settings.l2))
-        if failed := [position for position in running if self.racers[position].failure]:
-            raise self._explanation(failed, settings)
-        return n_updates
+            return f"This run has reached the limit of {MAX_EPOCHS:,} epochs. Reset it to train again."
+        return "" if len(self.task.X_train) else "There are no points to learn from yet. Draw some on the square."
 
-    def _explanation(self, failed: list[int], settings: NetworkSettings) -> Halt:
-        label, optimizer = line_up(settings.optimizers, settings.rates)[failed[0]]
-        verb, cause = self.racers[failed[0]].failure or _OVERFLOW
-        rate = optimizer.learning_rate
-        text = f"{label} {verb} by update {self.n_updates:,}, at a learning rate of {rate:g}. {cause}"
-        if any(not racer.failure for racer in self.racers):
-            text += " Press play to let the others go on."
-        rates = [
-            max(float(f"{rate / 10:g}"), RATES.least) if position in failed else rate
-            for position, rate in enumerate(settings.rates)
-        ]
-        return Halt(text, {"label": "Start again at a tenth of the rate", "settings": {"rates": rates}})
+    @property
+    def is_over(self) -> bool:
+        return bool(self.obstacle()) or len(self.stopped()) == len(self._entered)
+
+    def edit(self, key: str, value: float) -> bool:
+        """Returns whether there is a weight of that name."""
+        if not (named := EDIT.fullmatch(key)):
+            return False
+        layer, unit, source, racer = map(int, named.groups("0"))
+        sizes = self.racers[0].net.sizes
+        if not (0 < layer < len(sizes) and 0 < unit <= sizes[layer] and source <= sizes[layer - 1]):
+            return False
+        chosen = self.racers[racer - 1 : racer] if racer else self.racers
+        for each in chosen:
+            each.edit(Edit(layer - 1, (source - 1, unit - 1) if source else (unit - 1,), value))
+        self._live = None
+        return bool(chosen)
+
+    def advance(self, most: int, settings: NetworkSettings) -> bool:
+        """Train all that have not stopped, up to the next examination at most. Returns whether one stops."""
+        running = {position: self.racers[position] for position in self._entered if not self.racers[position].failure}
+        if self._live != settings.of("live"):
+            self._live, self._changed_at, self._next_watch = settings.of("live"), self.steps, self.steps + 1
+            for racer in running.values():
+                racer.note_change(self.steps)
+        due = min(self._next_watch, self._next_point)
+        n_updates = min(most, due - self.steps)
+        self.steps += n_updates
+        shared = {"loss": self.task.loss, **{name: vars(settings)[name] for name in ("batch_size", "l1", "l2", "seed")}}
+        for position, racer in running.items():
+            racer.train(n_updates, {"optimizer": settings.optimizer(position), **shared}, self.steps)
+            if self.steps == due and not racer.failure:
+                racer.examine(self.steps, self.steps - self._changed_at)
+        if self.steps == self._next_point:
+            self._next_point = math.ceil(self.steps * _CURVE_GROWTH)
+        if self.steps == due:
+            self._next_watch = self._changed_at + math.ceil((self.steps - self._changed_at) * _WATCH_GROWTH)
+        return any(racer.failure for racer in running.values())

@@ -2,62 +2,77 @@
 
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from downslope.errors import InputError
-from downslope.playground.controls import OPTIMIZERS, Choice, Number
-from downslope.playground.supervised import pictures, points
-from downslope.playground.supervised.race import Edit, Race, Racer
+from downslope.playground import wire
+from downslope.playground.controls import Choice
+from downslope.playground.line_up import leader, usual_rates
+from downslope.playground.links import EDITS, Leg, Route
+from downslope.playground.supervised import pictures, points, remedies
+from downslope.playground.supervised.race import Race, Racer
 from downslope.playground.supervised.script import script
 from downslope.playground.supervised.settings import CLASS_SETS, HEIGHT_SETS, NetworkSettings
-from downslope.playground.views.view import View
+from downslope.playground.views.view import Stop, View
 from downslope.playground.wire import MAX_UPLOAD_BYTES, Message
 
 if TYPE_CHECKING:
     from downslope.playground.supervised.upload import Upload
 
-_FILES = {"model": "model.safetensors", "code": "playground_run.py"}
-_USUAL_RATES = dict.fromkeys(OPTIMIZERS, 0.01) | {"sgd": 0.3, "momentum": 0.03, "nesterov": 0.03, "adagrad": 0.1}
+_DOWNLOADS = Choice({"model": "Model", "code": "Python code"})
 
 
 class NetworkView(View[NetworkSettings]):
+    run: Race
+    step_noun = "update"
+
     def __init__(self) -> None:
         self._upload: Upload | None = None
         super().__init__(NetworkSettings())
 
+    def open(self, route: Route[NetworkSettings]) -> None:
+        if route[-1].settings.data == "file" and self._upload is None:
+            route = (Leg(replace(route[-1].settings, data=NetworkSettings.data, columns=())),)
+            self.remarks += ("A link holds the settings, but not your file. Choose the CSV file again.",)
+        super().open(route)
+
     def adopt(self, settings: NetworkSettings) -> None:
-        if settings.data == "file" and self._upload is None:
-            super().adopt(replace(settings, data=NetworkSettings.data, columns=()))
-            raise InputError("A link holds the settings, but not your file. Choose the CSV file again.")
+        """A racer that has stopped cannot go on at another rate. It runs again as if it had had that rate."""
+        earlier, legs = self.settings, self.legs()
+        if settings.can_follow(earlier):
+            rates = {
+                racer: rate for racer in self.run.stopped() if (rate := settings.rates[racer]) != earlier.rates[racer]
+            }
+            if rates and settings == earlier.with_rates(rates):
+                self.follow(remedies.with_rates(legs, rates))
+                return
+            if len(self.run.stopped()) == len(self.run.racers) and settings.of("live") != earlier.of("live"):
+                self.follow(remedies.amended(legs, settings.of("live")))
+                return
         super().adopt(settings)
 
-    def restart(self) -> None:
-        self.race = Race(points.Task(self._points(), self.settings), len(self.settings.optimizers))
+    def begin(self) -> None:
+        self.run = Race(points.Task(self._points(), self.settings), len(self.settings.optimizers))
 
     def _points(self) -> points.Points:
         if self.settings.data == "file" and self._upload:
             return self._upload.points(self.settings.columns)
         return points.drawn(self.settings) if self.settings.data == "drawn" else points.built_in(self.settings)
 
-    def follow(self, earlier: NetworkSettings) -> None:
-        if any(racer.failure for racer in self.race.racers) and not self.settings.trains_like(earlier):
-            self.restart()
+    def advance(self, most: int) -> None:
+        self.has_stopped |= self.run.advance(most, self.settings) or self.run.is_over
 
-    def prepare(self) -> None:
-        if all(racer.failure for racer in self.race.racers):
-            self.restart()
+    def apply(self, key: str, value: float) -> bool:
+        return self.run.edit(key, value)
 
-    def advance(self, most: int) -> int:
-        return self.race.advance(most, self.settings)
+    def explain(self) -> Stop[NetworkSettings]:
+        return Stop(obstacle) if (obstacle := self.run.obstacle()) else remedies.explain(self.run, self.legs())
 
     @property
     def racer(self) -> Racer:
         """The one on show."""
-        return self.race.racers[min(self.settings.racer, len(self.race.racers) - 1)]
+        return self.run.racers[min(self.settings.racer, len(self.run.racers) - 1)]
 
     # Commands
 
@@ -69,7 +84,7 @@ class NetworkView(View[NetworkSettings]):
                 self._edit(message)
                 return []
             case "download":
-                return [self._file(Choice(_FILES).checked("A download", message.get("what")))]
+                return [self._file(_DOWNLOADS.checked("A download", message.get("what")))]
         return super().act(message)
 
     def _read(self, name: str, content: bytes) -> list[Message]:
@@ -78,36 +93,27 @@ class NetworkView(View[NetworkSettings]):
         upload = Upload(name, content)
         notes = upload.points(upload.usual_columns()).notes
         self._upload = upload
-        self.settings = self.settings.changed({"data": "file", "columns": upload.usual_columns()})
-        self.restart()
-        return [{"type": "notice", "text": " ".join(notes)}] if notes else []
+        self.halt()
+        self._restart(self.settings.changed({"data": "file", "columns": upload.usual_columns()}))
+        self.remarks += notes
+        return []
 
     def _edit(self, message: Message) -> None:
-        """Layers, units and inputs count from 1, as on the page. Input 0 is the bias."""
-        sizes = self.racer.net.sizes
-        layer = int(Number(1, len(sizes) - 1, whole=True).checked("The layer", message.get("layer")))
-        unit = int(Number(1, sizes[layer], whole=True).checked("The unit", message.get("unit")))
-        source = int(Number(0, sizes[layer - 1], whole=True).checked("The input", message.get("input")))
-        value = Number(-1000, 1000).checked("A weight", message.get("value"))
-        # Before the start an edit is for everyone, so that the race stays fair.
-        for racer in [self.racer] if self.race.n_updates else self.race.racers:
-            racer.edit(Edit(layer - 1, (source - 1, unit - 1) if source else (unit - 1,), value))
-            if not self.race.n_updates:
-                racer.curve[0] = (0, *racer.losses())
+        """Before the start an edit is for everyone, so that the race stays fair."""
+        place = [message.get(name) for name in ("layer", "unit", "input")]
+        if self.run.steps and len(self.run.racers) > 1:
+            place.append(self.run.racers.index(self.racer) + 1)
+        self.edit("w" + ".".join(map(str, place)), EDITS.checked("A weight", message.get("value")))
 
     def _file(self, what: str) -> Message:
         if what == "code":
-            content = script(self.racer, self.settings).encode()
-        else:
-            with TemporaryDirectory() as folder:
-                self.racer.net.save(path := Path(folder, _FILES[what]))
-                content = path.read_bytes()
-        return {"type": "file", "name": _FILES[what], "content": np.frombuffer(content, np.uint8)}
+            return wire.download("playground_run.py", script(self.racer, self.settings).encode())
+        return wire.saved("model.safetensors", self.racer.net.save)
 
     # What the page draws
 
     def scene(self) -> Message:
-        task, upload = self.race.task, self._upload
+        task, upload = self.run.task, self._upload
         file = upload and {
             "name": upload.table.name,
             "columns": upload.table.columns,
@@ -122,21 +128,23 @@ class NetworkView(View[NetworkSettings]):
             "output": self.racer.net.output.name,
             "loss": task.loss,
             "previews": _previews(),
-            "usualRates": _USUAL_RATES,
+            "usualRates": usual_rates("network"),
             "file": file,
             "maxUploadBytes": MAX_UPLOAD_BYTES,
         }
 
     def frame(self) -> Message:
-        settings, task, net = self.settings, self.race.task, self.racer.net
+        settings, task, net = self.settings, self.run.task, self.racer.net
         layer = min(settings.layer, len(net.weights)) - 1
         unit = min(settings.unit, net.sizes[layer + 1]) - 1
         weights, bias = net.weights[layer][:, unit], net.biases[layer][unit]
+        standings = [self._standing(racer) for racer in self.run.racers]
         frame = {
-            "steps": self.race.n_updates,
-            "epochs": self.race.n_epochs,
-            "racers": [self._standing(racer) for racer in self.race.racers],
-            "racer": self.race.racers.index(self.racer),
+            "epochs": self.run.n_epochs,
+            "racers": standings,
+            "leader": leader([np.nan if each["failure"] else each["losses"][0] for each in standings]),
+            "nEdits": sum(len(leg.edits) for leg in self.legs()),
+            "racer": self.run.racers.index(self.racer),
             "chosen": {"layer": layer + 1, "unit": unit + 1, "weights": weights, "bias": bias},
         }
         if settings.panel == "diagram":
@@ -148,12 +156,10 @@ class NetworkView(View[NetworkSettings]):
         return frame
 
     def _standing(self, racer: Racer) -> Message:
-        task, (n_updates, *losses) = self.race.task, racer.curve[-1]
-        if n_updates != self.race.n_updates or (racer.journal and isinstance(racer.journal[-1], Edit)):
-            losses = list(racer.losses())
+        task, losses = self.run.task, racer.losses()
         side = 32 if racer is not self.racer else 100 if racer.net.n_parameters < 20_000 else 64
         return {
-            "curve": np.array(racer.curve if racer.failure else [*racer.curve, (self.race.n_updates, *losses)]),
+            "curve": np.array(racer.curve if racer.failure else [*racer.curve, (self.run.steps, *losses)]),
             "losses": losses,
             "accuracies": [racer.accuracy(*task.train), racer.accuracy(*task.test)],
             "failure": racer.failure and racer.failure.verb,

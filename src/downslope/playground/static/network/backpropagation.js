@@ -5,13 +5,14 @@ import { byId, element, rebuild, setText } from "../dom.js";
 import { short } from "../format.js";
 import { session } from "../session.js";
 import { inputNames } from "./data.js";
+import { working } from "./working.js";
 
-const MOST_TERMS = 3;
-const parent = byId("trace");
+const [equations, table] = byId("trace").querySelectorAll("dl, table");
 
 export function drawTrace({ trace, chosen }) {
   if (!trace) {
-    rebuild(parent, null, () => [element("p", {}, "There are no training points yet.")]);
+    rebuild(equations, false, () => [element("dt", {}, "There are no training points yet.")]);
+    rebuild(table, null, () => []);
     return;
   }
   const pointBox = byId("trace-tools").querySelector("input");
@@ -19,54 +20,10 @@ export function drawTrace({ trace, chosen }) {
   if (pointBox !== document.activeElement) pointBox.value = trace.row + 1;
   const lines = Object.entries(working(trace, chosen));
   const shape = [session.scene.sizes, inputNames(1), trace.layers.map(({ first }) => first), chosen.layer, chosen.unit];
-  rebuild(parent, shape, () => [
-    element("dl", { className: "working" }, ...lines.flatMap(([name]) => [element("dt", {}, name), element("dd")])),
-    element("table", {}, ...trace.layers.map((layer, i) => layerTable(layer, i + 1, chosen))),
-  ]);
-  parent.querySelectorAll("dd").forEach((line, i) => setText(line, lines[i][1]));
-  parent.querySelectorAll("tbody").forEach((body, i) => fill(body, trace.layers[i]));
-}
-
-const factor = (value) => (value < 0 ? `(${short(value)})` : short(value));
-
-/** Σ u v written out. Of a long sum, the terms that matter most. */
-function sum(us, vs) {
-  const terms = Array.from(us, (u, i) => [u, vs[i]]);
-  const isLong = terms.length > MOST_TERMS;
-  if (isLong) terms.sort((a, b) => Math.abs(b[0] * b[1]) - Math.abs(a[0] * a[1])).splice(MOST_TERMS - 1);
-  return terms.map((term) => term.map(factor).join(" × ")).join(" + ") + (isLong ? " + …" : "");
-}
-
-/** The equations for the chosen unit, with its numbers. */
-function working(trace, { layer, unit, weights, bias }) {
-  const { output, controls, settings } = session.scene;
-  const { z, a, delta, first, gradients } = trace.layers[layer - 1];
-  const [i, inputs, next] = [unit - 1, trace.layers[layer - 2]?.a ?? trace.x, trace.layers[layer]];
-  const activation = next ? controls.activation.labels[settings.activation] : output;
-  const from = Math.max(0, inputs.subarray(0, gradients[0].length).findIndex((value) => value !== 0));
-  const back = next
-    ? `(Σ w δ) σ′(z) = (${sum(trace.outgoing, next.delta)}) × ${factor(trace.slope)}`
-    : outputError(trace, i, a[i]);
-  const x = Array.from(trace.x, short).join(", ");
-  const y = Number.isInteger(trace.y) ? trace.y : short(trace.y);
-  return {
-    "The point": `x = (${x}) and y = ${y}. Its loss is J = ${short(trace.loss)}.`,
-    Forward:
-      `z = Σ w a + b = ${sum(weights, inputs)} + ${factor(bias)} = ${short(z[i])}; ` +
-      `a = ${activation}(z) = ${short(a[i])}`,
-    Backward: `δ = ${back} = ${short(delta[i])}`,
-    Gradient:
-      `∂J/∂w = δ a = ${factor(delta[i])} × ${factor(inputs[from])} = ${short(gradients[i - first][from])} ` +
-      `for the weight from ${inputNames(layer)[from]}. An update averages it over a batch.`,
-  };
-}
-
-function outputError(trace, unit, a) {
-  const { output, loss } = session.scene;
-  const y = output === "softmax" ? Number(trace.y === unit) : trace.y;
-  const difference = `${short(a)} − ${output === "identity" ? factor(y) : y}`;
-  if (loss === "cross_entropy" || output === "identity") return `a − y = ${difference}`;
-  return output === "sigmoid" ? `(a − y) σ′(z) = (${difference}) × ${short(trace.slope)}` : "Σ (a − y) ∂a/∂z";
+  rebuild(equations, true, () => lines.flatMap(([name]) => [element("dt", {}, name), element("dd")]));
+  rebuild(table, shape, () => trace.layers.map((layer, i) => layerTable(layer, i + 1, chosen)));
+  equations.querySelectorAll("dd").forEach((line, i) => setText(line, lines[i][1]));
+  table.querySelectorAll("tbody").forEach((body, i) => fill(body, trace.layers[i]));
 }
 
 function layerTable({ z, first, gradients }, layer, chosen) {

@@ -13,7 +13,7 @@ const OWN_DATA = { drawn: ["✎", "Draw"], file: ["↥", "CSV"] };
 byId("file").onchange = async ({ target }) => {
   const [file] = target.files;
   const limit = session.scene.maxUploadBytes;
-  if (file.size > limit) showNotice(`${file.name} is over the limit of ${limit / 1e6} MB.`, { isError: true });
+  if (file.size > limit) showNotice(`${file.name} is over the limit of ${limit / 1e6} MB.`, "error");
   else session.send({ do: "upload", name: file.name }, await file.arrayBuffer());
   target.value = ""; // The same file can then be chosen again.
 };

@@ -10,8 +10,8 @@ import { coordinatesAt, cursor } from "./plane.js";
 const SPACING = 7; // hundredths, between the points of a stroke
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const canvas = byId("plane");
-const strokeStarts = [];
 let pen = 0;
+let isInStroke = false;
 
 const isDrawing = () => session.settings.data === "drawn";
 
@@ -34,28 +34,33 @@ function choosePen(shape) {
   showPens();
 }
 
-function addPoint(coordinates, startsStroke) {
+function addPoint(coordinates) {
   const [x1, x2] = coordinates.map((value) => Math.round(100 * value));
   const { drawn } = session.settings;
   const limit = session.scene.controls.drawn.most;
   if (!isDrawing() || Math.max(Math.abs(x1), Math.abs(x2)) > 100) return;
-  if (!startsStroke && Math.hypot(x1 - drawn.at(-3), x2 - drawn.at(-2)) < SPACING) return;
+  if (isInStroke && Math.hypot(x1 - drawn.at(-3), x2 - drawn.at(-2)) < SPACING) return;
   if (drawn.length >= limit) {
-    showNotice(`That is ${count(limit / 3)} points, which is the limit.`, { isError: true });
+    showNotice(`That is ${count(limit / 3)} points, which is the limit.`, "error");
     return;
   }
-  if (startsStroke) strokeStarts.push(drawn.length);
-  session.set({ drawn: [...drawn, x1, x2, pen] });
+  session.set({ drawn: [...drawn, x1, x2, pen] }, isInStroke);
+  isInStroke = true;
 }
 
-canvas.onpointerdown = (event) => addPoint(coordinatesAt(event), true);
+function beginStroke(coordinates) {
+  isInStroke = false;
+  addPoint(coordinates);
+}
+
+canvas.onpointerdown = (event) => beginStroke(coordinatesAt(event));
 canvas.onpointermove = (event) => {
-  if (event.buttons === 1) addPoint(coordinatesAt(event), false);
+  if (event.buttons === 1) addPoint(coordinatesAt(event));
 };
 canvas.onfocus = canvas.onblur = () => session.redraw();
 canvas.onkeydown = (event) => {
   if (event.key === "Enter" || event.key === " ") {
-    addPoint([cursor.x1, cursor.x2], true);
+    beginStroke([cursor.x1, cursor.x2]);
   } else if (MOVES[event.key]) {
     const moved = (from, axis) => Math.min(1, Math.max(-1, from + 0.1 * MOVES[event.key][axis]));
     Object.assign(cursor, { x1: moved(cursor.x1, 0), x2: moved(cursor.x2, 1) });
@@ -66,8 +71,4 @@ canvas.onkeydown = (event) => {
   event.preventDefault();
 };
 
-byId("undo").onclick = () => session.set({ drawn: session.settings.drawn.slice(0, strokeStarts.pop() ?? -3) });
-byId("clear").onclick = () => {
-  strokeStarts.length = 0;
-  session.set({ drawn: [] });
-};
+byId("clear").onclick = () => session.set({ drawn: [] });

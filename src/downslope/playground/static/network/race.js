@@ -5,7 +5,7 @@ import { drawChart } from "../chart.js";
 import { RACERS } from "../colours.js";
 import { byId, element, setPressed, setText } from "../dom.js";
 import { percent, short } from "../format.js";
-import { showRacers } from "../racers.js";
+import { showLeader, showRacers } from "../racers.js";
 import { session } from "../session.js";
 import { rows } from "../wire.js";
 
@@ -31,16 +31,16 @@ export function showRace() {
 export function drawRace(frame) {
   const cards = parent.querySelectorAll(".racer");
   frame.racers.forEach((racer, i) => cards[i] && fillCard(cards[i], racer, i === frame.racer, cards.length > 1));
-  const first = frame.steps > 1000 ? 10 : 1;
-  const series = frame.racers.flatMap(({ curve }, i) =>
+  showLeader(parent, frame.leader);
+  const series = frame.racers.flatMap(({ curve, failure }, i) =>
     [2, 1].map((column) => ({
       ...RACERS[i],
-      width: column === 1 ? 2.2 : 0.9,
-      points: rows(curve, 3).map((point) => [point[0], point[column]]).filter(([updates]) => updates >= first),
+      ...(column === 1 ? { width: 2.2, isCrossed: Boolean(failure) } : { width: 0.9, dashes: [] }),
+      points: rows(curve, 3).map((point) => [point[0], point[column]]),
     })),
   );
-  const across = { title: "updates", isLog: true, covers: [first, 100], isTight: true };
-  drawChart(byId("losses"), series, across, { isLog: true, covers: [0.1, 1], within: [1e-6, 1e6] });
+  const across = { title: "updates", covers: [0, 100], knee: Math.max(1, frame.steps / 100) };
+  drawChart(byId("losses"), series, across, { covers: [0.1, 1], within: [1e-6, 100] });
 }
 
 function fillCard(card, { surface, losses, accuracies, failure }, isShown, hasRivals) {

@@ -1,6 +1,6 @@
 // The network view: puts its parts together.
 
-import { byId, setPressed } from "../dom.js";
+import { byId, setPressed, setText } from "../dom.js";
 import { counted } from "../format.js";
 import { session } from "../session.js";
 import { drawTrace } from "./backpropagation.js";
@@ -13,9 +13,6 @@ import { drawRace, showRace } from "./race.js";
 import { drawUnit } from "./unit.js";
 
 for (const button of byId("panels").children) button.onclick = () => session.set({ panel: button.dataset.panel });
-for (const button of document.querySelectorAll("[data-download]")) {
-  button.onclick = () => session.send({ do: "download", what: button.dataset.download });
-}
 
 export function showSettings() {
   const { panel } = session.settings;
@@ -34,6 +31,7 @@ export function showSettings() {
 export function draw(frame) {
   drawPlane(frame);
   drawRace(frame);
+  setText(byId("open-unit"), frame.nEdits ? `Edit weights (${frame.nEdits})` : "Edit weights");
   if (frame.heatMaps) {
     drawDiagram(frame);
     drawUnit(frame);

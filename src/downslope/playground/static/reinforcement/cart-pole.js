@@ -3,12 +3,17 @@
 import { begin, disc, label, polyline, shadedImage } from "../canvas.js";
 import { FAINT, INK, LINE, css, ofSign } from "../colours.js";
 import { byId } from "../dom.js";
+import { count } from "../format.js";
 import { session } from "../session.js";
 import { rows } from "../wire.js";
 
 export const ACTIONS = ["push left", "push right"];
 export const LESSON =
-  "Each step pays 1 until the pole leans 12° or the cart leaves the track. An episode ends after 500 steps at most.";
+  "Each step pays 1 until the pole leans 12° or the cart leaves the track, for 500 steps at most. Expect the agent " +
+  "to forget: once it balances well, its memory holds few falls to learn from. So its best policy is kept.";
+
+export const verdict = ({ best }) =>
+  best ? `Best so far: a mean return of ${count(Math.round(best.return))}, at step ${count(best.step)}.` : "No test yet.";
 
 export function draw(frame) {
   drawCart(frame);
@@ -51,5 +56,5 @@ function drawMap({ qMap, state }) {
   disc(context, ...dot, 5, INK);
   label(context, "← left    the pole leans    right →", left + across / 2, height - 9);
   context.rotate(-Math.PI / 2);
-  label(context, "← left    it turns    right →", -down / 2, 9);
+  label(context, down > 170 ? "← left    it turns    right →" : "it turns right →", -down / 2, 9);
 }

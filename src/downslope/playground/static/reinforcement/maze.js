@@ -3,6 +3,7 @@
 import { begin, disc, label, polyline } from "../canvas.js";
 import { INK, css, signed } from "../colours.js";
 import { byId } from "../dom.js";
+import { counted } from "../format.js";
 import { session } from "../session.js";
 import { rows } from "../wire.js";
 
@@ -11,7 +12,14 @@ export const LESSON =
   "A step toward the goal pays 1, a step away −1, and hitting a wall −5, which ends the episode. A cell's four " +
   "triangles are the values of its moves, from orange for bad to blue for good. The arrow is the best one.";
 
-export function draw({ qMap, state }) {
+export function verdict({ way: { cells, end } }) {
+  const [steps, shortest] = [cells.length - 1, session.scene.most];
+  if (end !== "goal") return `From the start, the arrows lead ${end === "wall" ? "into a wall" : "round in a circle"}.`;
+  const rank = steps === shortest ? "That is a shortest path." : `The shortest path has ${shortest}.`;
+  return `The arrows reach the goal in ${counted(steps, "step")}. ${rank}`;
+}
+
+export function draw({ qMap, state, way }) {
   const { context, width, height } = begin(byId("stage"));
   const { maze } = session.scene;
   const [nRows, nColumns] = [maze.length, maze[0].length];
@@ -27,6 +35,7 @@ export function draw({ qMap, state }) {
   });
   Object.assign(context, { strokeStyle: "#3a4452", lineWidth: 3 });
   context.strokeRect(...origin, size * nColumns, size * nRows);
+  polyline(context, way.cells.map(centre), way.end === "goal" ? "#00a87899" : "#b8569b66", 0.2 * size);
   disc(context, ...centre(state[0]), 0.32 * size, "white");
   disc(context, ...centre(state[0]), 0.25 * size, "#b8569b");
 }

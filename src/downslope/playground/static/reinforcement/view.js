@@ -13,19 +13,26 @@ import * as maze from "./maze.js";
 
 const NAMES = { memory: "memory", target_every: "copy every", epsilon: "ε", gamma: "γ", rate: "rate", seed: "seed" };
 
-/** Each has ACTIONS, LESSON and draw(frame). */
+/** Each has ACTIONS, LESSON, draw(frame) and verdict(frame). */
 const world = () => (session.scene.maze ? maze : cartPole);
 
 export function showSettings() {
   const { replay, target } = session.settings;
   showSegments(byId("worlds"), "world");
+  showSegments(byId("policies"), "watch");
   byId("memory").querySelector("select").disabled = !replay;
   byId("target-every").querySelector("select").disabled = !target;
   byId("q-map-box").hidden = world() === maze;
   setText(byId("world-lesson"), world().LESSON);
   const runs = [session.scene.settings, ...session.scene.earlier.map(({ settings }) => settings)];
   const texts = runs.map((settings, i) => `${i ? "earlier" : "now"}: ${describe(settings, runs)}`);
-  rebuild(byId("runs"), texts, () => texts.map((text, i) => element("span", {}, lineIcon(RACERS[i]), " ", text)));
+  const entry = (text, i) => element("span", {}, lineIcon(RACERS[i]), " ", text, ...(i ? [forgetButton(i)] : []));
+  rebuild(byId("runs"), texts, () => texts.map(entry));
+}
+
+function forgetButton(number) {
+  const onclick = () => session.send({ do: "forget", run: number - 1 });
+  return element("button", { "aria-label": `Remove earlier run ${number}`, onclick }, "×");
 }
 
 /** The two switches, and whatever else differs among the runs. */
@@ -38,14 +45,19 @@ function describe(settings, runs) {
 export function draw(frame) {
   world().draw(frame);
   drawBars(frame.q);
-  drawReturns(frame, "training", [{ points: rows(frame.dots, 2), colour: "#0072b255", isDots: true }]);
-  drawReturns(frame, "tests", []);
-  const { rehearsal } = frame;
-  const last = rehearsal?.last === null ? "" : `; last time ${count(rehearsal?.last ?? 0)}`;
-  const caption = rehearsal
-    ? `The policy so far, played in real time while training runs ahead. Return ${count(rehearsal.total)}${last}.`
-    : "Training as it happens, random actions included.";
-  setText(byId("stage-caption"), caption);
+  drawReturns(frame, "training", frame.dots);
+  drawReturns(frame, "tests", frame.tests);
+  setText(byId("stage-verdict"), world().verdict(frame));
+  setText(byId("stage-caption"), caption(frame));
+  byId("policies").querySelector("[value=best]")?.toggleAttribute("disabled", !frame.best);
+}
+
+function caption({ rehearsal, best }) {
+  if (!rehearsal) return "Training as it happens, random actions included.";
+  const what = best?.isOnShow
+    ? `The policy of step ${count(best.step)}, which Play and Step now move while training rests.`
+    : "The policy so far, played in real time while training runs ahead.";
+  return `${what} Return ${count(rehearsal.total)}${rehearsal.last === null ? "" : `; last time ${count(rehearsal.last)}`}.`;
 }
 
 function drawBars(q) {
@@ -62,16 +74,13 @@ function drawBars(q) {
   });
 }
 
-/** `kind` is "training" or "tests". Earlier runs are shown as far as this one has come. */
-function drawReturns(frame, kind, background) {
-  const reach = Math.max(10_000, frame.steps);
-  const lines = [frame, ...session.scene.earlier].map((run, i) => ({
-    ...RACERS[i],
-    width: 1.8,
-    points: rows(run[kind], 2).filter(([step]) => step <= reach),
-  }));
-  const across = { title: "steps", covers: [0, reach] };
-  drawChart(byId(`${kind}-returns`), [...background, ...lines.reverse()], across, { covers: [0, session.scene.best] });
+/** `kind` is "training" or "tests". The axis is logarithmic, so that a young run shows beside a long one. */
+function drawReturns(frame, kind, dots) {
+  const background = { points: rows(dots, 2), colour: "#0072b255", isDots: true };
+  const runs = [frame, ...session.scene.earlier];
+  const lines = runs.map((run, i) => ({ ...RACERS[i], width: 1.8, points: rows(run[kind], 2) }));
+  const across = { title: "steps", covers: [0, 10_000], knee: 1000 };
+  drawChart(byId(`${kind}-returns`), [background, ...lines.reverse()], across, { covers: [0, session.scene.most] });
 }
 
 export const counter = (frame) => `${counted(frame.steps, "step")}\n${counted(frame.episodes, "episode")}`;

@@ -1,86 +1,12 @@
-"""The page in Chromium, driven by its visible labels. It waits for states, so a slow machine only slows it."""
-
 import json
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 import downslope as ds
 
-expect.set_options(timeout=120_000)
-
 FULL = "speed=1000000000"
-
-
-class Page:
-    def __init__(self, page, url):
-        self.page, self.url = page, url
-        self.notice = page.get_by_role("alert")
-
-    def __getattr__(self, name):
-        return getattr(self.page, name)
-
-    def open(self, link):
-        self.goto(f"{self.url}#{link}")
-        self.settle()
-
-    def settle(self):
-        self.wait_for_selector("body[aria-busy=false]")
-
-    def control(self, name, role="button"):
-        return self.get_by_role(role, name=name, exact=True)
-
-    def press(self, name):
-        self.control(name).click()
-        self.settle()
-
-    def choose(self, name, text):
-        self.control(name, "combobox").select_option(label=text)
-        self.settle()
-
-    def steps(self):
-        return int(self.inner_text("#counter").split()[0].replace(",", ""))
-
-    def play_past(self, steps):
-        self.press("Play")
-        while self.steps() < steps:
-            assert self.inner_text("#play") == "Pause", self.notice.inner_text()
-            self.wait_for_timeout(100)
-        self.press("Pause")
-
-    def standings(self):
-        """For each racer: training loss and accuracy, then test loss and accuracy."""
-        texts = self.locator("#network-racers td").all_inner_texts()
-        numbers = [float(text.replace("−", "-").replace("–", "nan").rstrip("%")) for text in texts]
-        return [numbers[first : first + 4] for first in range(0, len(numbers), 4)]
-
-    def colour_at(self, canvas, across, down):
-        script = "(c, [x, y]) => [...c.getContext('2d').getImageData(x * c.width, y * c.height, 1, 1).data]"
-        return self.locator(canvas).evaluate(script, [across, down])
-
-    def download(self, name):
-        with self.expect_download() as started:
-            self.press(name)
-        return Path(started.value.path())
-
-    def upload(self, name, text):
-        with self.expect_file_chooser() as chooser:
-            self.control("CSV").click()
-        chooser.value.set_files({"name": name, "mimeType": "text/csv", "buffer": text.encode()})
-
-
-@pytest.fixture
-def page(browser, server):
-    with browser.new_context(viewport={"width": 1280, "height": 640}) as context:
-        context.set_default_timeout(120_000)
-        page, faults = context.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
-        yield Page(page, server.url)
-    assert faults == []
 
 
 def test_the_spirals_are_solved_and_the_downloads_give_the_pages_loss(page):
@@ -107,8 +33,10 @@ def test_four_optimizers_race_from_the_same_start(page):
     expect(page.control("+ Race another optimizer")).to_have_count(0)
     assert page.standings() == page.standings()[:1] * 4
     page.choose("Learning rate 2", "0.00001")
-    page.play_past(2000)
-    adam, crawler, *_ = page.standings()
+    page.enter("Go to update", "600")
+    adam, crawler, *others = page.standings()
+    is_leading = [badge.is_visible() for badge in page.locator("#network-racers .lead").all()]
+    assert is_leading == [racer == min(adam, *others) for racer in (adam, crawler, *others)]
     assert adam[0] < crawler[0] / 2
     page.press("Show the network of optimizer 2")
     page.wait_for_url(re.compile("racer=1"))
@@ -143,28 +71,14 @@ def test_the_address_restores_the_settings_and_the_drawn_points(page):
         page.locator("#plane").press(key)
     page.press("x₁x₂")
     page.choose("Activation", "SiLU")
-    page.control("Units in layer 2", "spinbutton").fill("128")
-    page.keyboard.press("Enter")
+    page.enter("Units in layer 2", "128")
     page.wait_for_url(re.compile(r"drawn=-\d+,\d+,0,20,-10,1&features=x1,x2,product&layers=8,128,8&activation=silu"))
     page.press("Step")
     before = page.standings()[0][:2]
-    page.reload()
-    page.settle()
-    page.press("Step")
-    assert page.standings()[0][:2] == before
+    page.act(page.reload)
+    assert (page.steps(), page.standings()[0][:2]) == (1, before)
     expect(page.control("Activation", "combobox")).to_have_value("silu")
     expect(page.control("x₁x₂")).to_have_attribute("aria-pressed", "true")
-
-
-def test_divergence_pauses_with_an_explanation_and_a_way_back(page):
-    page.open(f"network?data=plane&layers=&optimizers=sgd&rates=3&{FULL}")
-    page.control("Play").click()
-    expect(page.notice).to_contain_text("SGD diverged")
-    expect(page.control("Play")).to_be_visible()
-    page.press("Start again at a tenth of the rate")
-    expect(page.control("Learning rate 1", "combobox")).to_have_value("0.3")
-    expect(page.locator("#network-racers td").first).to_have_text(re.compile("^0$|e−"))
-    expect(page.notice).to_be_empty()
 
 
 def test_a_weight_is_edited_and_shows_in_the_backpropagation_step(page):
@@ -176,9 +90,9 @@ def test_a_weight_is_edited_and_shows_in_the_backpropagation_step(page):
     page.keyboard.press("Shift+Tab")
     expect(page.control("bias", "spinbutton")).to_be_focused()
     page.press("Backpropagation")
-    expect(page.locator("#trace")).to_contain_text("z = Σ w a + b = (−2.50) ×")
+    expect(page.locator("#trace")).to_contain_text("z = Σ w x + b = (−2.50) ×")
     page.locator("#trace tbody").last.get_by_role("button").click()
-    expect(page.locator("#trace")).to_contain_text("δ = a − y")
+    expect(page.locator("#trace")).to_contain_text("δ⁽²⁾ = ∂J/∂z = a⁽²⁾ − y")
 
 
 def test_bad_input_gets_a_message_and_the_page_goes_on(page):
@@ -188,11 +102,9 @@ def test_bad_input_gets_a_message_and_the_page_goes_on(page):
     for message, cause in (("{", "not valid JSON"), (json.dumps({"do": "fly"}), 'no command "fly"')):
         sockets[0].send(message)
         expect(page.notice).to_contain_text(cause)
-    width = page.control("Units in layer 1", "spinbutton")
-    width.fill("999")
-    width.press("Enter")
-    expect(page.notice).to_contain_text("from 1 to 128, not 999")
-    expect(width).to_have_value("8")
+    page.enter("Units in layer 1", "999")
+    expect(page.notice).to_contain_text("A layer's width must be a whole number from 1 to 128, not 999.")
+    expect(page.control("Units in layer 1", "spinbutton")).to_have_value("8")
     page.press("Step")
     assert page.steps() == 1
 
@@ -209,19 +121,70 @@ def test_a_click_on_the_landscape_starts_the_optimizers_there(page):
     assert page.colour_at("#map", 1 / 6, 0.5)[:3] == [0xB8, 0x56, 0x9B]  # The last racer lies on the left minimum.
 
 
+def test_the_canyon_is_turned_off_its_axes(page):
+    page.open("landscape?optimizers=sgd,adam&at=100")
+    straight = page.locator(".standing:visible").all_inner_texts()
+    expect(page.locator("#landscape .racer:has(.lead:visible) select").first).to_have_value("adam")
+    for _ in range(4):
+        page.get_by_role("slider", name="Turn").press("ArrowRight")
+    page.enter("Go to step", "100")
+    expect(page.locator("#formula")).to_contain_text("turned by 45°")
+    assert page.locator(".standing:visible").first.inner_text() == straight[0]
+    expect(page.locator("#landscape .racer:has(.lead:visible) select").first).to_have_value("sgd")
+
+
 def test_the_agents_learn_and_a_switch_starts_a_run_beside_the_last(page):
     page.open("")
     page.press("Reinforcement")
-    for _ in range(2):
-        page.get_by_role("slider", name="Speed").press("ArrowRight")
-    page.play_past(2000)
+    page.get_by_role("slider", name="Speed").press("ArrowRight")
+    page.play_past(1000)
     page.control("Replay memory", "checkbox").uncheck()
-    expect(page.locator("#runs span")).to_have_text(["now: no replay, target", "earlier: replay, target"])
+    expect(page.locator("#runs span")).to_contain_text(["now: no replay, target", "earlier: replay, target"])
     assert page.steps() == 0
-    page.control("Replay memory", "checkbox").check()
-    page.press("Maze")
+
+
+def test_the_maze_says_when_its_path_is_shortest(page):
+    page.open("reinforcement?world=maze")
+    expect(page.locator("#stage-verdict")).to_contain_text("From the start, the arrows lead")
+    page.enter("Go to step", "6000")
+    expect(page.locator("#stage-verdict")).to_contain_text(f"in {ds.Maze().shortest} steps. That is a shortest path.")
+
+
+def test_step_moves_the_cart_and_the_best_policy_can_be_watched(page):
+    page.open("reinforcement?at=3000")
+    expect(page.locator("#world-lesson")).to_contain_text("Expect the agent to forget")
+    page.play_past(3001)
+    pictures = set()
+    for _ in range(3):
+        page.press("Step")
+        pictures.add(page.locator("#stage").evaluate("canvas => canvas.toDataURL()"))
+    assert len(pictures) == 3
+    steps = page.steps()
+    page.press("Best so far")
     page.press("Play")
-    expect(page.locator("#stage-caption")).to_contain_text(f"last time {ds.Maze().shortest}.")
+    expect(page.locator("#stage-caption")).to_contain_text(re.compile(r"The policy of step .* Return \d\d"))
+    assert page.steps() == steps
+    assert ds.load(page.download("Download the policy")).sizes == (4, 16, 16, 2)
+
+
+def test_the_working_of_backpropagation_adds_up_as_it_is_written(page):
+    page.open("network?data=blobs&layers=&panel=backpropagation&w1.1.1=12&w1.1.2=12")
+    for point in "1234":
+        page.enter("Training point", point)
+        point, activation, _, backward, _ = page.locator("#trace dd").all_inner_texts()
+        a, y, delta = (
+            float(text.replace("−", "-")) for text in re.search(r"= (\S+) − (\d) = (\S+)$", backward).groups()
+        )
+        assert 0 < abs(delta) < 0.01
+        assert a - y == pytest.approx(delta, rel=0.06)
+        assert f"J = −ln{' a⁽¹⁾' if y else '(1 − a⁽¹⁾)'} =" in point
+        assert "σ′(z) = σ(z) (1 − σ(z))" in activation
+    page.press("Diagram")
+    page.press("Add a hidden layer")
+    page.press("Backpropagation")
+    for name in page.control("Activation", "combobox").locator("option").all_inner_texts():
+        page.choose("Activation", name)
+        expect(page.locator("#trace dd").nth(1)).to_contain_text(re.compile(r"σ\(z\) = .+, and σ′\(z\) = ."))
 
 
 @pytest.mark.parametrize(
@@ -230,7 +193,7 @@ def test_the_agents_learn_and_a_switch_starts_a_run_beside_the_last(page):
 )
 def test_each_view_fits_a_laptop_and_its_controls_are_named_and_in_the_tab_order(page, link):
     page.open(link)
-    assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [1280, 640]
+    assert page.locator("main:visible").evaluate("main => main.scrollHeight - main.clientHeight") == 0
     roles = re.findall(
         r"- '?(?:button|combobox|slider|spinbutton|checkbox|img)(.?.?)", page.locator("body").aria_snapshot()
     )
