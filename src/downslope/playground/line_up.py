@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from typing import Any, Self
@@ -91,7 +90,7 @@ class LineUp(Settings):
         return OPTIMIZERS[self.optimizers[racer]].make(self.rates[racer])
 
     def with_rates(self, rates: dict[int, float]) -> Self:
-        return replace(self, rates=tuple(rates.get(racer, rate) for racer, rate in enumerate(self.rates)))
+        return self.changed({"rates": [rates.get(racer, rate) for racer, rate in enumerate(self.rates)]})
 
     def slower(self, racers: Collection[int]) -> Iterator[dict[int, float]]:
         """Ever lower rates for these racers, from the usual ones down."""

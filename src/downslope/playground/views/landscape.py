@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,7 @@ class _Trail:
 
     def __init__(self, settings: LandscapeSettings, racer: int) -> None:
         ground = _Map.of(settings.landscape, settings.turn)
-        self._descend = lambda steps: ground.landscape.descend(settings.optimizer(racer), steps, settings.start)
+        self._descend = partial(ground.landscape.descend, settings.optimizer(racer), start=settings.start)
         self._ceiling = 2 * max(ground.heights.max(), ground.landscape.height(*settings.start))
         self._lead = 50 * racer  # so that not all run out in the same frame
         self.path = self._descend(1)
@@ -141,7 +141,7 @@ class LandscapeView(View[LandscapeSettings]):
         }
 
     def frame(self) -> Message:
-        racers = []
+        racers: list[Message] = []
         for trail in self.run.trails:
             shown = slice(int(min(self.run.steps, trail.end)) + 1)
             points, values = trail.path.points[shown], trail.path.values[shown]

@@ -32,6 +32,9 @@ class View(ABC, Generic[S]):
         """Things to tell the user, once."""
         self.has_stopped = False
         """Whether something has happened that `explain` has yet to tell."""
+        self._past: Route[S] = ()
+        self._edits: Mapping[str, float] = {}
+        """Those of the present leg."""
         self._goal: Route[S] = ()
         self._ahead: Route[S] = ()
         self._restart(settings)
@@ -120,8 +123,7 @@ class View(ABC, Generic[S]):
         self._restart(self.settings, self.legs()[0].edits if self.run.steps else {})
 
     def _restart(self, settings: S, edits: Mapping[str, float] | None = None) -> None:
-        self.settings, self.has_stopped = settings, False
-        self._past: Route[S] = ()
+        self.settings, self.has_stopped, self._past = settings, False, ()
         self.begin()
         self._edits = {key: value for key, value in (edits or {}).items() if self.apply(key, value)}
 
