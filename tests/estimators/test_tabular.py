@@ -1,4 +1,7 @@
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from inspect import CO_GENERATOR
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +9,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -238,3 +243,78 @@ def test_another_date_order_late_in_long_data_is_refused():
     model = ds.TabularRegressor(effort="fast", **QUICK).fit(X, np.arange(60))
     with pytest.raises(ValueError, match=r'"03/04/2024".* as day-first, but there is also "04/25/2024"'):
         model.predict({"day": ["03/04/2024"] * 50_000 + ["04/25/2024"] * 2})
+
+
+def test_labels_are_described_and_scored_as_they_are_read():
+    X = np.linspace(0, 1, 90)[:, None]
+    assert (
+        ds.TabularClassifier(effort="fast", n_jobs=-2, **QUICK).fit(X, [0, 1] * 45).columns_["y"]
+        == "target, category: 0, 1"
+    )
+    y = ["no"] * 45 + ["Yes", "yes", None] * 15
+    with pytest.warns(ds.DataWarning, match='read "yes" as "Yes"'):
+        model = ds.TabularClassifier(effort="fast", **QUICK).fit(X, y)
+    assert model.score(X, y) == np.mean((model.predict(X) == ["no"] * 45 + ["Yes"] * 45)[np.not_equal(y, None)]) > 0.9
+
+
+def two_tasks():
+    """They differ in columns and classes, so any mixture of two fits shows."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("abc"))
+    return X, [(X[["a", "b"]], np.where(X["a"] > 0, "up", "down")), (X, np.digitize(X["c"], [-0.5, 0.5]))]
+
+
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(st.floats(0, 1) | st.floats(0.95, 1))
+def test_a_fit_that_is_interrupted_anywhere_changes_nothing(share):
+    _, (first, second) = two_tasks()
+    model = ds.TabularClassifier(effort="fast", epochs=1, holdout=0.2).fit(*second)  # It fills any caches.
+    n_calls, last = 0, None
+
+    def count_calls(frame, event, _):
+        nonlocal n_calls
+        if "/downslope/tables/" in frame.f_code.co_filename and not frame.f_code.co_flags & CO_GENERATOR:
+            n_calls += 1
+            if n_calls == last:
+                raise KeyboardInterrupt
+
+    def traced_fit():
+        before = sys.gettrace()
+        sys.settrace(count_calls)
+        try:
+            model.fit(*second)
+        finally:
+            sys.settrace(before)
+
+    traced_fit()
+    n_calls, last, attributes = 0, max(1, int(share * n_calls)), vars(model.fit(*first)).copy()
+    with pytest.raises(KeyboardInterrupt):
+        traced_fit()
+    assert vars(model).keys() == attributes.keys()
+    assert all(getattr(model, name) is value for name, value in attributes.items())
+
+
+@settings(max_examples=5, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(["predict", "predict", "copy", 0, 1]), min_size=30, max_size=30))
+def test_threads_that_share_an_estimator_see_one_fit_or_another(calls):
+    X, tasks = two_tasks()
+    model = ds.TabularClassifier(effort="fast", epochs=1)
+    serial = [model.fit(*task).predict(X).tolist() for task in tasks]
+
+    def call(what):
+        if what in (0, 1):
+            model.fit(*tasks[what])
+        return (pickle.loads(pickle.dumps(model)) if what == "copy" else model).predict(X).tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        for outcome in [pool.submit(call, what) for what in calls]:
+            assert isinstance(outcome.exception(), ds.BusyError) or outcome.result() in serial
+
+
+def test_threads_that_share_a_model_get_the_serial_answers(penguins):
+    X = penguins[0].dropna()
+    model = ds.TabularRegressor(effort="fast", epochs=1).fit(X.drop(columns="body_mass_g"), X["body_mass_g"]).model_
+    calls = [(use, X[:n]) for use in (model.predict, model.predict_interval, model.jacobian) for n in (1, 7, 300)] * 4
+    with ThreadPoolExecutor(4) as pool:
+        shared = list(pool.map(lambda call: call[0](call[1]), calls))
+    for found, (use, rows) in zip(shared, calls, strict=True):
+        np.testing.assert_array_equal(found, use(rows))

@@ -1,7 +1,14 @@
+import json
+
+import numpy as np
 import pytest
+from edits import ODD_VALUES, edited, places
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import downslope as ds
 from downslope.search.journal import Journal
+from downslope.search.results import leaderboard_rows
 
 
 @pytest.fixture
@@ -61,3 +68,21 @@ def test_another_file_is_left_alone(sweep, journal):
     with pytest.raises(ds.OutputError, match="not the journal"):
         sweep(journal=journal)
     assert journal.read_text() == "a,b\n1,2\n"
+
+
+def test_an_edited_trial_is_trained_again_or_works(sweep, frame, journal):
+    small = {"trials": 2, "ensemble": 1, "holdout": 0, "journal": journal}
+    sweep(**small)
+    header, first, second = journal.read_text().splitlines()
+    entry = json.loads(first)
+    in_outcome = [("outcome", *place) for place in places(entry["outcome"])]
+
+    @settings(max_examples=40, derandomize=True, deadline=None)
+    @given(st.sampled_from([*in_outcome, *zip(entry)]), st.sampled_from([*ODD_VALUES, np.nan, np.inf]))
+    def check(place, value):
+        journal.write_text("\n".join([header, json.dumps(edited(entry, place, value)), second]))
+        found = sweep(**small)
+        assert np.isfinite(found.model.predict(frame)).all()
+        assert len(json.loads(json.dumps(found.leaderboard, allow_nan=False))) == len(leaderboard_rows(found, 5)) - 1
+
+    check()

@@ -20,8 +20,9 @@ from downslope.nn.activations import Activation
 from downslope.nn.optimizers import Optimizer
 from downslope.options import only, spelling
 from downslope.pickling import ModelData, PickledAsData
-from downslope.tables.dataset import Roles
-from downslope.tables.fit.fitting import fit_dataset
+from downslope.sharing import Shared, changes, reads, undone_on_failure
+from downslope.tables.dataset import Dataset, Roles
+from downslope.tables.fit.fitting import Fit, fit_dataset
 from downslope.tables.fit.model import TabularModel
 from downslope.tables.reading.frames import cells_of
 from downslope.tables.reading.table import DateOrder, Decimal, ReadOptions, as_strings
@@ -34,7 +35,7 @@ from downslope.tables.sources import frame_dataset, is_one_column, warn_of
 _ARGUMENTS_OF_FIT = {"weight": "sample_weight", "group": "groups", "time": "times"}
 
 
-class TabularEstimator(PickledAsData, BaseEstimator):  # type: ignore[misc]
+class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[misc]
     """What the two estimators share. Their parameters are the options of `downslope fit`.
 
     Args:
@@ -86,6 +87,7 @@ class TabularEstimator(PickledAsData, BaseEstimator):  # type: ignore[misc]
         self.epochs, self.batch_size, self.dropout = epochs, batch_size, dropout
         self.random_state, self.n_jobs = random_state, n_jobs
 
+    @changes
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None) -> Self:
         """Rows with a blank y are left out. `groups` or `times`, one for each row, decide how rows are split."""
         if y is None:
@@ -98,9 +100,14 @@ class TabularEstimator(PickledAsData, BaseEstimator):  # type: ignore[misc]
             warn_of(dataset.notices)
             result = fit_dataset(dataset, settings)
         warn_of(result.notices)
+        with undone_on_failure(self):
+            self._keep(result, dataset, names, is_one_column(y))
+        return self
+
+    def _keep(self, result: Fit, dataset: Dataset, names: list[str] | None, is_flat: bool) -> None:
         self.metrics_ = result.evaluation and result.evaluation.metrics
         self.baseline_ = result.evaluation and result.evaluation.baseline
-        self.model_, self._is_flat = result.model, is_one_column(y)
+        self.model_, self._is_flat = result.model, is_flat
         self.columns_ = {row[0]: row[1] for row in column_rows(dataset.schema)}
         self.n_features_in_ = len(dataset.schema.inputs)
         self.__dict__.pop("feature_names_in_", None)
@@ -108,16 +115,17 @@ class TabularEstimator(PickledAsData, BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(names, dtype=object)
         if dataset.labels is not None:
             self.classes_ = dataset.labels
-        return self
 
     def fitted_model(self) -> TabularModel:
         check_is_fitted(self, "model_")
         return self.model_
 
+    @reads
     def explain(self, X: Any) -> Floats:
         """How far each of `model_.features` moves each prediction, as (rows, targets, features)."""
         return effects(self.fitted_model(), self.model_.values_of(X))
 
+    @reads
     def save(self, path: PathLike) -> None:
         """Write a file for `downslope.load` and the command line."""
         self.fitted_model().save(path)
@@ -144,6 +152,15 @@ class TabularEstimator(PickledAsData, BaseEstimator):  # type: ignore[misc]
             return max(1, default_threads() + 1 + self.n_jobs)
         return checks.whole("n_jobs, unless it is negative,", self.n_jobs)
 
+    @changes
+    def set_params(self, /, **params: Any) -> Self:
+        super().set_params(**params)
+        return self
+
+    @reads
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__()
+
     def _to_data(self) -> ModelData:
         return ModelData("tabular", {"is_flat": getattr(self, "_is_flat", None)}, covers=["_is_flat"])
 
@@ -167,14 +184,17 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
 
     _task = "classification"
 
+    @reads
     def predict(self, X: Any) -> NDArray[Any]:
         probabilities = self.predict_proba(X)
         return np.asarray(self.classes_[self.model_.class_head("Labels").decide(probabilities)])
 
+    @reads
     def predict_proba(self, X: Any) -> Floats:
         """As (rows, classes), in the order of `classes_`."""
         return self.fitted_model().predict_proba(X)
 
+    @reads
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. Labels are read as in `fit`, so a row with a blank one does not count."""
         model = self.fitted_model()
@@ -198,14 +218,19 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
 
     _task = "regression"
 
-    def predict(self, X: Any) -> Floats:
-        return self._shaped(self.fitted_model().predict(X))
+    @reads
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The numbers and, with `return_std`, the standard deviations of their errors."""
+        found = self.fitted_model().predict(X, return_std)
+        return tuple(map(self._shaped, found)) if return_std else self._shaped(found)
 
+    @reads
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper bounds that hold the truth for this share of rows."""
         low, high = self.fitted_model().predict_interval(X, coverage)
         return self._shaped(low), self._shaped(high)
 
+    @reads
     def jacobian(self, X: Any) -> Floats:
         """∂target/∂column in their own units, as (rows, targets, features), over `model_.features`."""
         return self.fitted_model().jacobian(X)

@@ -80,6 +80,9 @@ def _encoded(one: Scaled | Indicator | Lookup, values: Value) -> Value:
         if one.part != "hour":
             index = whole.cast(np.int64).apply("Mod", CALENDAR_DAYS)
             feature = values.graph.constant(calendar(one.part), np.uint8).apply("Gather", index).cast(np.float64)
+    if one.knots:
+        passed = (feature.along("Unsqueeze", [1]) - one.knots[:-1]) / np.diff(one.knots)
+        feature = passed.apply("Max", 0).apply("Min", 1).along("ReduceSum", [1], keepdims=0)
     z = (feature - one.median) / one.scale
     return is_blank.where(0, (z / (z * z / CLIP**2 + 1).apply("Sqrt")).cast(np.float32))
 

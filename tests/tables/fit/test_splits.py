@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from downslope.tables.fit.splits import splitter_for
+from downslope.tables.fit.splits import Splitter, splitter_for
 
 
 def parts(dataset):
@@ -60,3 +62,27 @@ def test_customers_stay_together_beside_another_id(load, is_nested):
     assert is_on_one_side(dataset, owner)
     assert is_on_one_side(dataset, store) == is_nested
     assert ('"store_id" are on both sides' in splitter_for(dataset).description) != is_nested
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(
+    st.lists(st.integers(1, 300), max_size=6),
+    st.integers(300, 600),
+    st.sampled_from([0.1, 0.2, 0.3]),
+    st.integers(0, 99),
+)
+def test_large_groups_do_not_distort_the_held_out_share(large, n_small, share, seed):
+    rng = np.random.default_rng(seed)
+    sizes = rng.permutation([*large, *rng.integers(1, 4, n_small)])
+    groups = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    fitted, held = Splitter(groups, rng.normal(size=len(groups)), None, "").hold_out(
+        np.arange(len(groups)), share, seed
+    )
+    assert len(held) / len(groups) == pytest.approx(share, abs=0.03)
+    assert not set(groups[fitted]) & set(groups[held])
+
+
+def test_rows_that_share_a_common_value_are_no_copies(load):
+    cells = ["" if i % 4 == 0 else i + 0.5 for i in range(200)]
+    (_, held), folds = parts(load("x,y\n" + "".join(f"{cell},{i % 4 == 0}\n" for i, cell in enumerate(cells))))
+    assert [np.sum(rows % 4 == 0) for rows in [held, *folds]] == [10] * 6

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.described import Count, Positive
 from downslope.errors import InputError
+from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.metrics import Codes, hits_by_threshold
+from downslope.tables.fit.noise import Step, fit_noise, noise_factors
 from downslope.tables.schema.columns import Floats
 
 _LEVELS = np.linspace(0, 1, 401)
@@ -50,34 +53,51 @@ def best_f1_threshold(is_positive: NDArray[np.bool_], probability: Floats, weigh
 
 @dataclass(frozen=True)
 class Spread:
-    """How far the truth lies from one target's predictions: conformal intervals whose width follows the prediction."""
+    """One target's errors in validation: conformal intervals whose width follows the prediction and the inputs."""
 
     predictions: tuple[float, ...]
-    sizes: tuple[float, ...]
+    sizes: tuple[Positive, ...]
     """The mean absolute error around each of those predictions."""
     quantiles: tuple[float, ...]
     """Of the errors over their local size, at evenly spaced levels."""
-    n_rows: int
+    n_rows: Count
+    steps: tuple[Step, ...] = ()
+    """Factors on the size, for inputs with more or less noise."""
+
+    def __post_init__(self) -> None:
+        if not (0 < len(self.predictions) == len(self.sizes) and len(self.quantiles) > 2 and self.n_rows):
+            raise InputError("the parts of an interval do not fit together")
 
     @classmethod
-    def of(cls, y: Floats, predicted: Floats, weights: Floats | None) -> "Spread":
+    def of(cls, y: Floats, predicted: Floats, weights: Floats | None, encoder: Encoder, inputs: Matrix) -> "Spread":
         errors = y - predicted
-        bins = np.array_split(np.argsort(predicted), np.clip(len(y) // 150, 1, 12))
-        centres = [float(predicted[rows].mean()) for rows in bins]
-        floor = max(float(np.abs(errors).mean()) / 100, 1e-300)
-        sizes = [max(float(np.abs(errors[rows]).mean()), floor) for rows in bins]
+        # The inputs account for what the prediction leaves open. Their noise blurred its part, which is measured again.
+        centres, sizes = _sizes_along(predicted, errors)
+        steps = fit_noise(encoder, inputs, errors / np.interp(predicted, centres, sizes))
+        errors /= noise_factors(steps, inputs)
+        centres, sizes = _sizes_along(predicted, errors)
         scaled = errors / np.interp(predicted, centres, sizes)
         quantiles = np.quantile(scaled, _LEVELS, weights=weights, method="inverted_cdf")
-        return cls(tuple(centres), tuple(sizes), tuple(quantiles.tolist()), len(y))
+        return cls(tuple(centres), tuple(sizes), tuple(quantiles.tolist()), len(y), steps)
 
-    def interval(self, predicted: Floats, coverage: float) -> tuple[Floats, Floats]:
-        check_coverage(coverage)
+    def size(self, predicted: Floats, inputs: Matrix) -> Floats:
+        return np.interp(predicted, self.predictions, self.sizes) * noise_factors(self.steps, inputs)
+
+    def reach(self, coverage: float) -> tuple[float, float]:
+        """How many sizes an interval reaches below and above the prediction."""
         half = min(coverage * (1 + 1 / self.n_rows), 1) / 2
         below, above = np.interp([0.5 - half, 0.5 + half], np.linspace(0, 1, len(self.quantiles)), self.quantiles)
-        size = np.interp(predicted, self.predictions, self.sizes)
-        return predicted + min(below, 0) * size, predicted + max(above, 0) * size
+        return max(-below, 0), max(above, 0)
+
+    @property
+    def deviation(self) -> float:
+        """The root of the mean squared error, in sizes."""
+        return float(np.sqrt(np.mean(np.square(self.quantiles[1:-1]))))
 
 
-def check_coverage(coverage: float) -> None:
-    if not 0 < coverage < 1:
-        raise InputError(f"An interval's coverage must lie between 0 and 1, such as 0.9, not {coverage:g}.")
+def _sizes_along(predicted: Floats, errors: Floats) -> tuple[list[float], list[float]]:
+    """The mean prediction and the mean absolute error of up to twelve bins."""
+    bins = np.array_split(np.argsort(predicted), np.clip(len(errors) // 150, 1, 12))
+    floor = max(float(np.abs(errors).mean()) / 100, 1e-300)
+    sizes = [max(float(np.abs(errors[rows]).mean()), floor) for rows in bins]
+    return [float(predicted[rows].mean()) for rows in bins], sizes

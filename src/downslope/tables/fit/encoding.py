@@ -1,6 +1,6 @@
 """From the values of columns to the inputs of a network, with statistics from training rows only."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -9,6 +9,7 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from downslope.described import Count
+from downslope.errors import InputError
 from downslope.tables.fit.splits import Rows
 from downslope.tables.reading.table import fold
 from downslope.tables.schema.columns import LARGEST, Column, Floats
@@ -20,9 +21,10 @@ Centred = Annotated[float, Meta(ge=-2 * LARGEST, le=2 * LARGEST)]
 CLIP = 3.0
 MOST_INDICATORS = 16
 """A column with more categories is embedded instead."""
-LEAST_ROWS_PER_CATEGORY = 3
+LEAST_ROWS_PER_CATEGORY = 2
 CALENDAR_DAYS = 146_097
 """The calendar, weekdays included, repeats after 400 years."""
+_N_RANKS = 32
 _ROWS_AT_ONCE = 4096
 _ROWS_FOR_QUANTILES = 50_000
 
@@ -59,16 +61,28 @@ class Scaled:
     origin: float
     median: Centred
     scale: Annotated[float, Meta(ge=1e-50)]
+    knots: tuple[Centred, ...] = ()
+    """If there are any, the number is first replaced by its place among them."""
+
+    def __post_init__(self) -> None:
+        if len(self.knots) == 1 or (np.diff(self.knots) < 1e-50).any():
+            raise InputError("the knots of a number must rise")
 
     def encode(self, values: Floats) -> Floats:
         z = self._standard(values)
         return np.asarray(z / np.sqrt(1 + (z / CLIP) ** 2))
 
     def slope(self, values: Floats) -> Floats:
-        return np.where(np.isnan(values), 0, (1 + (self._standard(values) / CLIP) ** 2) ** -1.5 / self.scale)
+        slopes = (1 + (self._standard(values) / CLIP) ** 2) ** -1.5 / self.scale
+        if self.knots:
+            slopes *= np.pad(1 / np.diff(self.knots), 1)[np.searchsorted(self.knots, values)]
+        return np.where(np.isnan(values), 0, slopes)
 
     def _standard(self, values: Floats) -> Floats:
-        z = (part_of(values, self.part, self.origin) - self.median) / self.scale
+        feature = part_of(values, self.part, self.origin)
+        if self.knots:
+            feature = np.interp(feature, self.knots, np.arange(len(self.knots)))
+        z = (feature - self.median) / self.scale
         return np.where(np.isnan(z), 0, z)
 
 
@@ -143,6 +157,19 @@ class Encoder:
     def inputs(self) -> tuple[Scaled | Indicator | Lookup, ...]:
         return (*self.numbers, *self.indicators, *self.lookups)
 
+    def numbers_of(self, position: int) -> dict[int, Scaled]:
+        """By their place among the inputs, those that rise with a column: a date's trend, but not its month."""
+        return {i: one for i, one in enumerate(self.numbers) if one.position == position and one.part == "value"}
+
+    def within_range(self, inputs: Matrix) -> Matrix:
+        """Encoded rows, with numbers and the trends of dates moved to the nearest value in the training range."""
+        inside = inputs.copy()
+        for index, one in enumerate(self.numbers):
+            if one.part == "value":
+                seen = self.seen[one.position]
+                inside[:, index] = inputs[:, index].clip(*one.encode(np.array([seen.low, seen.high])))
+        return inside
+
     def encode(self, values: Matrix) -> Matrix:
         inputs = self.inputs
         out = np.empty((len(values), len(inputs)), np.float32)
@@ -170,7 +197,16 @@ def _number_inputs(position: int, column: Column, filled: Floats) -> list[Scaled
         if len(others) or part == "value":
             scale = high - low or (float(np.quantile(others, 0.75)) if len(others) else 1.0)
             inputs.append(Scaled(position, part, column.origin, median, scale))
-    return inputs
+    return inputs + _ranked(inputs[0], filled)
+
+
+def _ranked(scaled: Scaled, filled: Floats) -> list[Scaled]:
+    """A second input, by rank, where scaling leaves many rows indistinct: in a far cluster, or beside many 999999s."""
+    knots = np.unique(np.quantile(filled, np.linspace(0, 1, _N_RANKS + 1), method="lower"))
+    if np.sum(np.diff(scaled.encode(knots)) < 1e-3) < 3:
+        return []
+    middle = (len(knots) - 1) / 2
+    return [replace(scaled, median=middle, scale=middle / 1.5, knots=tuple(knots.tolist()))]
 
 
 def ramps_for(numbers: Matrix, n_bins: int) -> Matrix:

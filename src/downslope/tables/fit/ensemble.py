@@ -24,6 +24,7 @@ from downslope.tables.targets import Label
 _ROWS_FOR_KNOTS = 20_000
 _OUTPUTS_FOR_BLENDING = 400_000
 _BLEND_STEPS = 10
+_CELLS_FOR_INTERVALS = 500_000
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,18 @@ class Workbench:
         y, weights = dataset.y[unseen], dataset.weights_of(unseen)
         factors = _blend(outputs, self.problem.targets[unseen].astype(np.float64), weights, isinstance(head, ClassHead))
         answers = head.finish(np.tensordot(factors, outputs, 1))
-        head = _calibrated(head, answers, y, weights, self.settings)
         members = [
             replace(member, coefficient=float(factor) / len(folds))
             for member, factor in zip(trained, np.repeat(factors, len(folds)), strict=True)
             if factor
         ]
         model = TabularModel(dataset.schema, self.encoder, members, head)
+        if isinstance(head, ClassHead):
+            model.head = _with_threshold(head, answers, y, weights, self.settings)
+        else:
+            few = slice(max(_CELLS_FOR_INTERVALS // (len(self.encoder.inputs) * y.shape[1]), 2000))
+            inputs = self.problem.inputs[unseen[few]]
+            model.head = _with_intervals(model, inputs, answers[few], y[few], dataset.weights_of(unseen[few]))
         return Blend(model, _unlearned(model, answers, y, weights))
 
 
@@ -149,28 +155,35 @@ def _blend(outputs: Floats, targets: Floats, weights: Floats | None, is_classes:
     return total / _BLEND_STEPS * trials[best][0]
 
 
-def _calibrated(
-    head: ClassHead | NumberHead, answers: Floats, y: Floats, weights: Floats | None, settings: Settings
-) -> ClassHead | NumberHead:
-    if isinstance(head, NumberHead):
-        return replace(head, spreads=tuple(Spread.of(*pair, weights) for pair in zip(y.T, answers.T, strict=True)))
+def _with_intervals(
+    model: TabularModel, inputs: Matrix, answers: Floats, y: Floats, weights: Floats | None
+) -> NumberHead:
+    spreads = tuple(Spread.of(*pair, weights, model.encoder, inputs) for pair in zip(y.T, answers.T, strict=True))
+    head, some = replace(model.number_head("Intervals"), spreads=spreads), slice(1000)
+    disagreement = model.votes(inputs[some])[1] * (head.scales / head.sizes(answers[some], inputs[some]))
+    return replace(head, usual_disagreement=tuple(np.quantile(disagreement, 0.95, axis=0).tolist()))
+
+
+def _with_threshold(
+    head: ClassHead, answers: Floats, y: Floats, weights: Floats | None, settings: Settings
+) -> ClassHead:
     if settings.threshold == "f1":
         return replace(head, threshold=best_f1_threshold(y[:, 0] == head.positive, answers[:, head.positive], weights))
     return replace(head, threshold=settings.threshold)
 
 
 def _unlearned(model: TabularModel, answers: Floats, y: Floats, weights: Floats | None) -> tuple[str, ...]:
-    """A notice of the targets whose gain over the baseline is small and within two standard errors."""
+    """A notice of the targets whose gain over the baseline is small and within three standard errors."""
     head = model.head
     by_chance = head.losses(np.broadcast_to(head.baseline, answers.shape), y)
     gains = by_chance - head.losses(answers, y)
     shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
     gain = shares @ gains
-    doubt = 2 * np.sqrt(shares**2 @ (gains - gain) ** 2)
-    is_unlearned = gain <= np.minimum(doubt, shares @ by_chance / 5)
+    doubt = 3 * np.sqrt(shares**2 @ (gains - gain) ** 2)
+    is_unlearned = gain <= np.minimum(doubt, shares @ by_chance / 3)
     names = [target.name for target, flag in zip(model.schema.targets, is_unlearned, strict=True) if flag]
     notice = (
-        f"In validation the model predicts {quoted(names)} no better than a baseline that ignores the other columns. "
-        "They may say little about it, or there may be too few rows."
+        f"In validation the model predicts {quoted(names)} little or no better than a baseline that ignores the other "
+        "columns. They may say little about it, or there may be too few rows."
     )
     return (notice,) if names else ()

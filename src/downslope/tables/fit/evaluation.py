@@ -9,6 +9,7 @@ from downslope.errors import InputError
 from downslope.tables.dataset import checked_weights
 from downslope.tables.fit.encoding import Matrix
 from downslope.tables.fit.heads import ClassHead
+from downslope.tables.fit.intervals import Intervals
 from downslope.tables.fit.metrics import Scores, classification_scores, regression_scores
 from downslope.tables.fit.model import TabularModel
 from downslope.tables.reading.table import Table, counted
@@ -28,13 +29,17 @@ class Evaluation:
 
     @cached_property
     def answers(self) -> Floats:
-        return self.model.answers(self.values)
+        return self.model.answers(self.values) if isinstance(self.model.head, ClassHead) else self.intervals.predictions
+
+    @cached_property
+    def intervals(self) -> Intervals:
+        return self.model.intervals(self.values)
 
     @cached_property
     def metrics(self) -> Scores:
         scores, head = self._scores(self.answers, is_baseline=False), self.model.head
         if not isinstance(head, ClassHead):
-            low, high = head.interval(self.answers, COVERAGE)
+            low, high = self.intervals.bounds(COVERAGE)
             covered = np.average((low <= self.y) & (self.y <= high), axis=0, weights=self.weights)
             for target, share in zip(scores["targets"].values(), covered.tolist(), strict=True):
                 target["coverage_90"] = share

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.described import Positive, Share
+from downslope.described import NotNegative, Positive, Share
 from downslope.errors import InputError
 from downslope.tables.fit.calibration import Spread, softmax
+from downslope.tables.fit.encoding import Matrix
 from downslope.tables.fit.metrics import Codes
 from downslope.tables.schema.columns import Floats
 from downslope.tables.targets import Label
@@ -53,9 +54,14 @@ class NumberHead:
     floors: tuple[float, ...]
     caps: tuple[float, ...]
     spreads: tuple[Spread, ...] = ()
+    usual_disagreement: tuple[NotNegative, ...] = ()
+    """Among the networks in training, in sizes of error. Without it, intervals are those of the spreads alone."""
 
     def __post_init__(self) -> None:
-        if any(len(part) != len(self.means) for part in (self.scales, self.floors, self.caps)):
+        if any(
+            len(part) != len(self.means)
+            for part in (self.scales, self.floors, self.caps, self.usual_disagreement or self.means)
+        ):
             raise InputError("the targets do not fit together")
 
     @classmethod
@@ -80,7 +86,6 @@ class NumberHead:
         """Squared errors over the variance, as (rows, targets)."""
         return np.asarray(((predictions - y) / self.scales) ** 2)
 
-    def interval(self, predictions: Floats, coverage: float) -> tuple[Floats, Floats]:
-        bounds = [spread.interval(one, coverage) for spread, one in zip(self.spreads, predictions.T, strict=True)]
-        low, high = np.clip(np.stack(bounds, axis=-1), self.floors, self.caps)
-        return low, high
+    def sizes(self, predictions: Floats, inputs: Matrix) -> Floats:
+        """The usual size of each prediction's error."""
+        return np.stack([spread.size(one, inputs) for spread, one in zip(self.spreads, predictions.T, strict=True)], 1)

@@ -1,7 +1,7 @@
 """`TabularModel`: the columns, their encoding and an ensemble of networks, as one model."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -19,12 +19,15 @@ from downslope.pickling import ModelData, PickledAsData
 from downslope.tables.dataset import Schema
 from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.heads import ClassHead, NumberHead
+from downslope.tables.fit.intervals import Intervals, beyond_range
 from downslope.tables.fit.members import Member
 from downslope.tables.reading.table import Table
 from downslope.tables.schema.columns import Floats
 from downslope.tables.schema.new_rows import NewRows
 
-_ROWS_AT_ONCE = 16_384
+_CELLS_AT_ONCE = 1_000_000
+_DISAGREEMENT = 3.0
+"""The networks share most of their mistakes, so the error on unfamiliar rows is some times their scatter."""
 
 
 @dataclass(repr=False, eq=False)
@@ -43,9 +46,16 @@ class TabularModel(PickledAsData):
 
     # For data as users have it
 
-    def predict(self, data: Any) -> NDArray[Any]:
-        """Labels, or numbers as (rows,) for one target and (rows, targets) for several."""
-        answers = self.answers(self.values_of(data))
+    def predict(self, data: Any, return_std: bool = False) -> Any:
+        """Labels, or numbers as (rows,) for one target and (rows, targets) for several.
+
+        With `return_std`, the numbers come with the standard deviations of their errors.
+        """
+        values = self.values_of(data)
+        if return_std:
+            intervals = self.intervals(values)
+            return _flat_if_single(intervals.predictions), _flat_if_single(intervals.std)
+        answers = self.answers(values)
         if isinstance(self.head, ClassHead):
             return np.array(self.head.labels)[self.head.decide(answers)]
         return _flat_if_single(answers)
@@ -57,7 +67,7 @@ class TabularModel(PickledAsData):
 
     def predict_interval(self, data: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
         """Lower and upper bounds that hold the truth for this share of rows."""
-        low, high = self.number_head("Intervals").interval(self.answers(self.values_of(data)), coverage)
+        low, high = self.intervals(self.values_of(data)).bounds(coverage)
         return _flat_if_single(low), _flat_if_single(high)
 
     def jacobian(self, data: Any) -> Floats:
@@ -71,7 +81,7 @@ class TabularModel(PickledAsData):
             if number.part == "value":
                 inner = number.slope(values[:, number.position].astype(float))
                 inner /= self.schema.features[number.position].magnitude
-                out[:, :, number.position] = np.asarray(slopes)[:, :, index] * scales * inner[:, None]
+                out[:, :, number.position] += np.asarray(slopes)[:, :, index] * scales * inner[:, None]
         return out
 
     @property
@@ -102,12 +112,45 @@ class TabularModel(PickledAsData):
     def outputs(self, values: Matrix) -> Floats:
         """The ensemble's sum: logits, or standardized targets."""
         out = np.zeros((len(values), len(self.head.baseline)))
-        for start in range(0, len(values), _ROWS_AT_ONCE):
-            block = slice(start, start + _ROWS_AT_ONCE)
-            inputs = self.encoder.encode(values[block])
-            for member in self.members:
-                out[block] += member.coefficient * member.stack.predict_checked(inputs).astype(np.float64)
+        for block in self._blocks(len(values)):
+            out[block] = self._sum(self.encoder.encode(values[block]))
         return out
+
+    def intervals(self, values: Matrix) -> Intervals:
+        head = self.number_head("Intervals")
+        predictions, sizes, doubts, shifts = np.zeros((4, len(values), len(head.means)))
+        for block in self._blocks(len(values)):
+            inputs = self.encoder.encode(values[block])
+            outputs, disagreement = self.votes(inputs)
+            predictions[block] = head.finish(outputs)
+            sizes[block] = head.sizes(predictions[block], inputs)
+            if head.usual_disagreement:
+                shift, variance = beyond_range(self.encoder, values[block], inputs, outputs, self._sum)
+                # Beyond the range, networks also differ in how they level off, which `shift` has accounted for.
+                is_beyond = variance.any(axis=1)
+                disagreement[is_beyond] = self.votes(self.encoder.within_range(inputs[is_beyond]))[1]
+                unusual = disagreement**2 - (sizes[block] / head.scales * head.usual_disagreement) ** 2
+                doubts[block] = np.sqrt(variance + _DISAGREEMENT**2 * unusual.clip(min=0)) * head.scales
+                shifts[block] = shift * head.scales
+        return Intervals(head, predictions, sizes, doubts, shifts)
+
+    def votes(self, inputs: Matrix) -> tuple[Floats, Floats]:
+        """For regression, where the members' factors add up to 1: the sum, and their standard deviation about it."""
+        total, squares = np.zeros((2, len(inputs), len(self.head.baseline)))
+        for factor, outputs in self._each(inputs):
+            total += factor * outputs
+            squares += factor * outputs**2
+        return total, np.sqrt((squares - total**2).clip(min=0))
+
+    def _sum(self, inputs: Matrix) -> Floats:
+        return np.asarray(sum(factor * outputs for factor, outputs in self._each(inputs)))
+
+    def _each(self, inputs: Matrix) -> Iterator[tuple[float, Floats]]:
+        for member in self.members:
+            yield member.coefficient, member.stack.predict_checked(inputs).astype(np.float64)
+
+    def _blocks(self, n_rows: int) -> Iterator[slice]:
+        return blocks(n_rows, len(self.encoder.inputs) + len(self.head.baseline))
 
     def answers(self, values: Matrix) -> Floats:
         """Probabilities, or targets in their own units."""
@@ -164,8 +207,18 @@ class TabularModel(PickledAsData):
             sizes = {len(target.categories) for target in targets}
         else:
             sizes = {len(targets), len(head.spreads)}
+            steps = [step for spread in head.spreads for step in spread.steps]
+            read = [step.input for step in steps] + [side.input for step in steps for side in step.within]
+            if max(read, default=-1) >= len(encoder.inputs):
+                raise InputError("its intervals do not fit its columns")
         if sizes != {len(head.baseline)} or sizes != {member.stack.n_outputs for member in self.members}:
             raise InputError("its networks do not fit its targets")
+
+
+def blocks(n_rows: int, n_columns: int, n_cells: int = _CELLS_AT_ONCE) -> Iterator[slice]:
+    """Rows to take at once, so that memory is bounded however many columns come in or go out."""
+    step = int(np.clip(n_cells // n_columns, 64, 16_384))
+    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 def _flat_if_single(numbers: Floats) -> Floats:

@@ -16,7 +16,7 @@ Rows = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Splitter:
-    """Splits whole groups: at random and evenly over the target's range, or in order of time."""
+    """Splits whole groups: at random and evenly over the target's range. Or it holds out the latest rows."""
 
     groups: Integers
     """For each row, the first row of its group."""
@@ -25,12 +25,12 @@ class Splitter:
     description: str
 
     def folds(self, rows: Rows, n_folds: int, seed: int) -> list[Rows]:
-        """Up to `n_folds` parts of about equal size, none of them empty."""
-        if self.times is None:
-            labels, group = self._dealt(rows, seed)
-            fold = (np.argsort(labels) % n_folds)[group]
-        else:
-            fold = (self._share_before(rows) * n_folds).astype(np.intp)
+        """Up to `n_folds` parts of about equal size, none of them empty.
+
+        They ignore time. A network that lacked a whole period, the latest above all, would forecast worse.
+        """
+        labels, group = self._dealt(rows, seed)
+        fold = (np.argsort(labels) % n_folds)[group]
         return [rows[fold == k] for k in np.unique(fold)]
 
     def hold_out(self, rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
@@ -75,14 +75,10 @@ def _taken(sizes: Rows, share: float) -> NDArray[np.bool_]:
 
 def splitter_for(dataset: Dataset) -> Splitter:
     """Rows stay together if they share a group or a repeated ID, or if they are duplicates."""
-    n_rows, target = len(dataset.y), dataset.y[:, 0]
-    if dataset.times is not None:
-        return Splitter(np.arange(n_rows), target, dataset.times, "by time, the latest")
     groups, kept, crossed = _groups_by_id(dataset)
     ties = [f'rows of one "{name}"' for name in kept]
-    twins = _first_twin(dataset.values)
+    twins = _copies(dataset)
     joined = _joined(groups, twins) if np.any(groups != groups[twins]) else groups
-    # Where the features can take only a few values, equal rows are no copies, and new rows will equal them too.
     if joined is not groups and _is_varied(joined, len(np.unique(groups))):
         groups = joined
         ties.append("duplicate rows")
@@ -90,7 +86,9 @@ def splitter_for(dataset: Dataset) -> Splitter:
     if crossed:
         description += f"; values of {quoted(crossed)} are on both sides"
         description += f", which {name} can change" if (name := option("group")) else ""
-    return Splitter(groups, target, None, description)
+    if dataset.times is not None:
+        description = "by time, the latest"
+    return Splitter(groups, dataset.y[:, 0], dataset.times, description)
 
 
 def _groups_by_id(dataset: Dataset) -> tuple[Integers, list[str], list[str]]:
@@ -118,6 +116,22 @@ def _groups_by_id(dataset: Dataset) -> tuple[Integers, list[str], list[str]]:
 def _is_varied(groups: Integers, n_before: int) -> bool:
     sizes = np.unique(groups, return_counts=True)[1]
     return bool(len(sizes) >= max(min(20, n_before / 3), n_before / 10, 3) and sizes.max() <= len(groups) / 3)
+
+
+def _copies(dataset: Dataset) -> Integers:
+    """For each row, the row that it is a copy of, or itself.
+
+    Rows that are equal only because their values are common are no copies. New rows will equal them too, and keeping
+    them on one side would hide from validation all that can be learned about them.
+    """
+    rows, twins = np.arange(len(dataset.y)), _first_twin(dataset.values)
+    counts, is_repeat = np.bincount(twins), twins != rows
+    n_distinct, features = np.count_nonzero(counts), dataset.schema.features
+    differ = 2 * n_distinct <= len(rows) and np.mean((dataset.y != dataset.y[twins]).any(axis=1)[is_repeat]) > 0.1
+    are_levels = all(one.categories for one in features) and n_distinct < 2 * max(len(f.categories) for f in features)
+    if differ or are_levels:
+        return rows
+    return np.where(counts[twins] > max(10, len(rows) / 50, 3 * len(rows) / n_distinct), rows, twins)
 
 
 def _first_twin(values: NDArray[np.float32]) -> Integers:

@@ -8,7 +8,7 @@ import numpy as np
 from downslope.file_kinds import REPORT
 from downslope.files import PathLike, replacing
 from downslope.tables.fit.evaluation import Evaluation
-from downslope.tables.fit.heads import ClassHead, NumberHead
+from downslope.tables.fit.heads import ClassHead
 from downslope.tables.fit.metrics import confusion
 from downslope.tables.report import charts, summary
 from downslope.tables.report.explanations import permutation_importance
@@ -41,7 +41,7 @@ def write_report(path: PathLike, evaluation: Evaluation, tested_on: str, notices
         f"<h1>{title}</h1>",
         _section("Scores", f"Tested on {tested_on}. {summary.baseline_words(evaluation)}", scores),
         "<h2>Notices</h2><ul>" + "".join(f"<li>{escape(text)}</li>" for text in notices) + "</ul>" if notices else "",
-        _class_sections(evaluation, head) if isinstance(head, ClassHead) else _number_sections(evaluation, head),
+        _class_sections(evaluation, head) if isinstance(head, ClassHead) else _number_sections(evaluation),
         _importance(evaluation),
         _curves(evaluation),
         _section("Columns", "", _table([["column", "read as"], *summary.column_rows(model.schema)], "words")),
@@ -89,12 +89,12 @@ def _confusion_matrix(counts: np.ndarray, labels: list[str]) -> str:
     return _framed(["", *names], rows, style)
 
 
-def _number_sections(evaluation: Evaluation, head: NumberHead) -> str:
+def _number_sections(evaluation: Evaluation) -> str:
     y, answers = evaluation.y, evaluation.answers
     targets = evaluation.model.schema.targets[:_MOST_TARGETS]
     figures = [_figure(charts.residuals(y[:, i], answers[:, i]), target.name) for i, target in enumerate(targets)]
     asked = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
-    inside = [((low <= y) & (y <= high)).mean(axis=1) for low, high in (head.interval(answers, one) for one in asked)]
+    inside = [((low <= y) & (y <= high)).mean(axis=1) for low, high in map(evaluation.intervals.bounds, asked)]
     calibration = _figure(charts.coverage(asked, np.average(inside, axis=1, weights=evaluation.weights)), "")
     return _section("Residuals", "A good model leaves a shapeless band around zero.", "".join(figures)) + _section(
         "Calibration", "Intervals mean what they say where the points lie on the diagonal.", calibration

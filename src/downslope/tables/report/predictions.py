@@ -10,15 +10,16 @@ import numpy as np
 
 from downslope import checks
 from downslope.options import option
-from downslope.tables.fit.calibration import check_coverage
 from downslope.tables.fit.encoding import Matrix
 from downslope.tables.fit.heads import ClassHead
-from downslope.tables.fit.model import TabularModel
+from downslope.tables.fit.intervals import check_coverage
+from downslope.tables.fit.model import TabularModel, blocks
 from downslope.tables.reading.numbers import parse_number
 from downslope.tables.reading.table import Table, as_text, unused_name
 from downslope.tables.report.explanations import effects
 from downslope.tables.schema.columns import Floats
 
+_CELLS_AT_ONCE = 200_000
 Columns = list[tuple[str, list[str]]]
 
 
@@ -42,11 +43,14 @@ def write_predictions(model: TabularModel, table: Table, extras: Extras, file: B
     copied = list(range(len(table.columns)) if extras.copy_all else dict.fromkeys(copied))
     names = [name for name, _ in _results(model, np.zeros((0, len(model.features)), np.float32), extras)]
     header = [[*(unused_name(table.columns[position], names) for position in copied), *names]]
+    width = len(header[0]) + len(model.head.baseline)
+    width += len(model.features) * len(model.schema.targets) if extras.explain else 0
     for chunk, values in rows:
-        results = [cells for _, cells in _results(model, values, extras)]
-        copies = [[inert(cell) for cell in as_text(chunk[position])] for position in copied]
-        _write(file, header, zip(*copies, *results, strict=True))
-        header = []
+        for block in blocks(len(values), width, _CELLS_AT_ONCE):
+            results = [cells for _, cells in _results(model, values[block], extras)]
+            copies = [[inert(cell) for cell in as_text(chunk[position][block])] for position in copied]
+            _write(file, header, zip(*copies, *results, strict=True))
+            header = []
     _write(file, header, [])
     return table.notices + rows.tally.notices()
 
@@ -81,7 +85,7 @@ def _results(model: TabularModel, values: Matrix, extras: Extras) -> Columns:
     else:
         parts = {"prediction": answers}
         if extras.interval is not None:
-            parts["lower"], parts["upper"] = head.interval(answers, extras.interval)
+            parts["lower"], parts["upper"] = model.intervals(values).bounds(extras.interval)
         # Enough digits to resolve a millionth of a target's spread, however far from zero it lies.
         digits = [min(15, 7 + int(np.log10(1 + abs(m) / s))) for m, s in zip(head.means, head.scales, strict=True)]
         columns = [

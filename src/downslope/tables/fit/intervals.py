@@ -1,0 +1,94 @@
+"""How far the truth may lie from predictions of numbers. Three things add up, as variances do:
+
+1. the errors of validation, at their size for such a prediction and such inputs (`Spread`);
+2. disagreement among the networks, beyond what is usual in training;
+3. beyond a column's training range, where the networks level off, what its trend would add if it went on.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from downslope.errors import InputError
+from downslope.tables.fit.encoding import Encoder, Matrix
+from downslope.tables.fit.heads import NumberHead
+from downslope.tables.schema.columns import Floats
+
+_N_STRETCHES = 4
+_SLOPE_DOUBT = 0.25
+"""The standard deviation of a trend beyond the range, as a share of its steepest stretch, even if it was steady."""
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """All are (rows, targets), in the targets' units."""
+
+    head: NumberHead
+    predictions: Floats
+    sizes: Floats
+    """Of errors, for rows like those in training."""
+    doubts: Floats
+    """A further standard deviation, for rows unlike them."""
+    shifts: Floats
+    """Where the truth lies from the prediction if trends go on."""
+
+    def bounds(self, coverage: float) -> tuple[Floats, Floats]:
+        check_coverage(coverage)
+        below, above = np.array([spread.reach(coverage) for spread in self.head.spreads]).T
+        z, z_90 = NormalDist().inv_cdf(0.5 - coverage / 2), NormalDist().inv_cdf(0.05)
+        # A 90% interval holds both futures: that in which trends level off, and that in which they go on.
+        with np.errstate(over="ignore"):
+            low = self.predictions - np.hypot(below * self.sizes, z * self.doubts) + z / z_90 * self.shifts.clip(max=0)
+            high = self.predictions + np.hypot(above * self.sizes, z * self.doubts) + z / z_90 * self.shifts.clip(min=0)
+        return np.clip(low, self.head.floors, self.head.caps), np.clip(high, self.head.floors, self.head.caps)
+
+    @property
+    def std(self) -> Floats:
+        """The root of the expected squared error."""
+        noise = self.sizes * [spread.deviation for spread in self.head.spreads]
+        return np.asarray(np.hypot(noise, np.hypot(self.doubts, self.shifts)))
+
+
+def check_coverage(coverage: float) -> None:
+    if not 0 < coverage < 1:
+        raise InputError(f"An interval's coverage must lie between 0 and 1, such as 0.9, not {coverage:g}.")
+
+
+def beyond_range(
+    encoder: Encoder, values: Matrix, inputs: Matrix, outputs: Floats, predict: Callable[[Matrix], Floats]
+) -> tuple[Floats, Floats]:
+    """For each row, the shift and the variance that come of its numbers and dates outside the training range.
+
+    The row is predicted at five points across the range, with its other inputs, a date's month and weekday too, as they
+    are.
+    """
+    shifts, variances = np.zeros(outputs.shape), np.zeros(outputs.shape)
+    for position, seen in enumerate(encoder.seen):
+        cells = values[:, position].astype(np.float64)
+        numbers = encoder.numbers_of(position)
+        for start, edge in ((seen.low, seen.high), (seen.high, seen.low)) if numbers and seen.low < seen.high else ():
+            distances = (cells - edge) / (edge - start) * _N_STRETCHES
+            if not len(rows := np.flatnonzero(distances > 0)):
+                continue
+            moved, path = inputs[rows], []
+            for point in np.linspace(start, edge, _N_STRETCHES + 1):
+                for index, number in numbers.items():
+                    moved[:, index] = number.encode(np.array([point]))
+                path.append(predict(moved))
+            change, doubt = _continued(np.diff(path, axis=0), np.minimum(distances[rows, None], 1e30))
+            shifts[rows] += path[-1] + change - outputs[rows]
+            variances[rows] += doubt**2
+    return shifts, variances
+
+
+def _continued(steps: Floats, far: Floats) -> tuple[Floats, Floats]:
+    """The change over `far` more stretches, and its standard deviation, from the change over each stretch so far."""
+    direction = np.sign(steps[-1])
+    rises = direction * steps
+    pace = np.maximum(rises[-1], rises.mean(axis=0))  # A trend that has slowed may recover.
+    speeding = np.diff(rises, axis=0).min(axis=0).clip(min=0)  # It counts only if it was there throughout.
+    unsteadiness = steps.std(axis=0, ddof=1) + _SLOPE_DOUBT * np.abs(steps).max(axis=0)
+    # Near the edge a series may wander as a random walk does, with the root of the distance.
+    return direction * far * (pace + speeding * (far + 1) / 2), unsteadiness * np.maximum(far, np.sqrt(far))
