@@ -13,7 +13,14 @@ from downslope.errors import DataWarning, InputError
 from downslope.files import PathLike
 from downslope.options import advice, option
 from downslope.tables.dataset import Dataset, Roles, read_dataset
-from downslope.tables.reading.frames import categorical_names, cells_of, columns_of, positional_names, table_of
+from downslope.tables.reading.frames import (
+    categorical_names,
+    cells_of,
+    column_at,
+    columns_of,
+    positional_names,
+    table_of,
+)
 from downslope.tables.reading.table import Cells, ReadOptions, Table, fold, unused_name
 from downslope.tables.screening import left_out_notices, screen
 
@@ -53,7 +60,7 @@ def frame_dataset(
     dataset = _screened(table_of(names, columns, options), roles)
     if dataset.schema.task == "classification":
         position = names.index(dataset.schema.targets[0].name)
-        given = _column_at(data, position) if y is None else y if is_one_column(y) else _column_at(y, 0)
+        given = column_at(data, position) if y is None else y if is_one_column(y) else column_at(y, 0)
         _keep_labels(dataset, columns[position], given)
     return dataset, given_names
 
@@ -98,15 +105,6 @@ def _refuse_a_copy(columns: dict[str, Cells], targets: dict[str, Cells], roles: 
             if is_candidate and fold(name) not in dropped and np.array_equal(cells, values, equal_nan=has_nan):
                 remedy = advice("Remove that column, or give {}.", option("drop", name))
                 raise InputError(f'The data still holds the target, "{name}".{remedy}')
-
-
-def _column_at(data: Any, position: int) -> Any:
-    if isinstance(data, Mapping):
-        return list(data.values())[position]
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        return frame[:, position].to_native()
-    return np.asarray(data, object if isinstance(data, list | tuple) else None)[:, position]
 
 
 def _keep_labels(dataset: Dataset, cells: Cells, column: Any) -> None:

@@ -57,7 +57,8 @@ def test_customers_stay_together_beside_another_id(load, is_nested):
     owner = np.arange(300) // 5
     store = owner // 4 if is_nested else np.random.default_rng(0).integers(15, size=300)
     dataset = load(
-        "store_id,customer_id,x,y\n" + "".join(f"{store[i]},{a},{i}.5,{a % 2}\n" for i, a in enumerate(owner))
+        "store_id,customer_id,x,y\n" + "".join(f"{store[i]},{a},{i}.5,{a % 2}\n" for i, a in enumerate(owner)),
+        drop=("store_id",),
     )
     assert is_on_one_side(dataset, owner)
     assert is_on_one_side(dataset, store) == is_nested

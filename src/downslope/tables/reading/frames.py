@@ -35,6 +35,11 @@ def categorical_names(data: Any) -> tuple[str, ...]:
     )
 
 
+def column_at(data: Any, position: int) -> Any:
+    """One column, as the container holds it."""
+    return _split(data)[1][position]
+
+
 def _split(data: Any) -> tuple[list[Any] | None, list[Any]]:
     """The names and the columns of any container, each column still of the container's own kind."""
     if hasattr(data, "toarray"):
