@@ -27,8 +27,8 @@ _FORMS = [
         rf"{_WEEKDAY}(?P<year>\d{{4}})[-/.:年](?P<month>\d\d?)[-/.:月]{_DAY}日?{_STAMP}",
         rf"{_WEEKDAY}(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(?P<first>\d\d?)[-/.](?P<other>\d\d?)[-/.]{_YEAR}{_STAMP}",
         rf"{_WEEKDAY}{_DAY}[-./ ]*{_MONTH}[-,/ ]*{_YEAR}{_STAMP}",
+        rf"{_WEEKDAY}{_MONTH} +{_DAY} (?=\d\d?:){_CLOCK} (?P<year>\d{{4}})",  # Wed Jan 31 18:30:00 UTC 2024
         rf"{_WEEKDAY}{_MONTH}[-/ ]+{_DAY}[-,/ ]+{_YEAR}{_STAMP}",
-        rf"{_WEEKDAY}{_MONTH} +{_DAY} {_CLOCK} (?P<year>\d{{4}})",  # Wed Jan 31 18:30:00 UTC 2024
         rf"{_RECENT}[-/ ]{_MONTH}(?:[-/ ]{_DAY}{_STAMP})?",
         rf"{_RECENT}(?P<month>\d\d)(?P<day>\d\d)(?:[-_t ]?{_CLOCK})?",
         rf"{_RECENT}(?:[-/m](?P<month>\d\d)|[- ]?q(?P<quarter>[1-4])|-?w(?P<week>\d\d))",

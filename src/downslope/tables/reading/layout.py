@@ -46,7 +46,7 @@ def table_on(page: Page, name: str, wanted: Sequence[str], options: ReadOptions,
         return Table(name, [f"column{i + 1}" for i in range(body.width)], body.chunks, options, notices=body.notices)
 
     top = header_index(head, wanted)
-    end = top + 1 + _n_subheaders(head[top + 1 :], options.labels)
+    end = top + 1 + _n_subheaders(head[top], head[top + 1 :], options.labels)
     header, below = head[top], head[end:]
     if has_row_names := is_like_r and _has_row_names(header, below):
         header = ["", *header]
@@ -108,8 +108,9 @@ def _has_row_names(header: list[str], below: list[list[str]]) -> bool:
     return is_longer and len({cells[0] for cells in below}) == len(below)
 
 
-def _n_subheaders(below: list[list[str]], labels: frozenset[str]) -> int:
+def _n_subheaders(header: list[str], below: list[list[str]], labels: frozenset[str]) -> int:
     """How many rows below the names hold units, types or a survey's questions."""
+    below = list(takewhile(lambda row: row[-1:] != header[-1:], below))  # Where the header repeats, so do they.
     for count, row in enumerate(below[:2], 1):
         if row[0].startswith(_QUALTRICS):
             return count
