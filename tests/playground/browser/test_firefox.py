@@ -1,4 +1,4 @@
-"""The main flows in stock Firefox, through Mozilla's own driver. It can also hide a tab, as headless Chromium cannot."""
+"""The main flows in stock Firefox, through Mozilla's own driver. Unlike headless Chromium, it can hide a tab."""
 
 import time
 
