@@ -2,13 +2,16 @@
 
 import csv
 import json
+import signal
 import sys
+from itertools import count
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+from gymnasium.envs.classic_control import CartPoleEnv
 from PIL import Image
 
 import downslope as ds
@@ -29,6 +32,9 @@ def with_goal():
     env = make()
     env.unwrapped.reward_threshold = numpy.float32(4)
     return env
+
+def normalized():
+    return gymnasium.wrappers.NormalizeReward(gymnasium.wrappers.NormalizeObservation(gymnasium.make("CartPole-v1")))
 
 def broken():
     return gymnasium.wrappers.TransformReward(make(), lambda reward: reward / 0)
@@ -93,6 +99,31 @@ def test_resuming_equals_one_run(downslope):
     downslope("dqn", "Acrobot-v1", *QUICK, "--steps", "1000", "--out", "whole")
     assert (resumed["runs"][0]["steps"], resumed["settings"]["hidden"]) == (1000, [8, 8])
     assert np.array_equal(ds.load(AGENT)._learner.online.flat, ds.load("whole")._learner.online.flat)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGHUP.")
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGTERM"])
+def test_a_signal_leaves_a_last_checkpoint_also_when_it_comes_twice(downslope, monkeypatch, name):
+    number, step, save, n_steps = getattr(signal, name), CartPoleEnv.step, ds.DQN.save, count(1)
+
+    def interrupted(env, action):
+        if next(n_steps) == 250:
+            signal.raise_signal(number)
+        return step(env, action)
+
+    monkeypatch.setattr(CartPoleEnv, "step", interrupted)
+    monkeypatch.setattr(ds.DQN, "save", lambda *arguments: (signal.raise_signal(number), save(*arguments)))
+    with pytest.raises(SystemExit, match=f"^{128 + number}$"):
+        main(["dqn", "my_envs:make", *QUICK, "--checkpoint", "last.safetensors"])
+    assert ds.load("last.safetensors").steps == 249
+
+
+def test_play_uses_the_statistics_of_the_saved_policy(downslope):
+    downslope("dqn", "my_envs:normalized", *QUICK)
+    played = json.loads(downslope("play", AGENT, "--env", "my_envs:normalized", "--json", "--episodes", "5"))
+    agent = ds.DQN(sys.modules["my_envs"].normalized, budget=600, warmup=100, hidden=(8, 8), score_episodes=10).learn()
+    assert played["returns"] == played["lengths"] == agent.evaluate(5).returns.tolist()
+    assert "Wrap it as that one was" in downslope("play", AGENT, "--env", "CartPole-v1", code=1)
 
 
 def test_a_threshold_from_numpy_goes_into_json(downslope):

@@ -142,7 +142,7 @@ def is_refused_or_works(path, env, observation):
     except ds.DivergedError:  # Any run may, with such a rate or such weights.
         return
     except ds.InputError as error:  # The file is sound, but for another environment or a larger machine.
-        assert re.search("cannot make again|another .* space|GB of memory|bad answer", str(error))  # noqa: PT017
+        assert re.search("cannot make again|another .* space|GB of memory|bad answer|no longer finite", str(error))  # noqa: PT017
         return
     assert ds.load(path).steps == agent.steps
 

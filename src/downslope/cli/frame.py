@@ -6,9 +6,10 @@ import os
 import re
 import signal
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +26,9 @@ def run(command: Callable[[], None]) -> None:
     """Run a command so that bad input, a closed pipe or a full disk ends in a message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Being terminated or losing the terminal must unwind like Ctrl-C does, so that checkpoints are saved.
-    endings = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
-    previous = {number: handler for number in endings if (handler := signal.getsignal(number)) != signal.SIG_IGN}
-    for number in previous:  # Under nohup, that is not SIGHUP.
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         try:
-            with spelling(as_flag), redirect_stdout(sys.stdout):  # `claim` may redirect it.
+            with _signals_as_exits(), spelling(as_flag), redirect_stdout(sys.stdout):  # `claim` may redirect it.
                 command()
         finally:
             sys.stdout.flush()
@@ -42,9 +38,24 @@ def run(command: Callable[[], None]) -> None:
         if not isinstance(error, DownslopeError | MemoryError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would flush again at exit.
         sys.exit(1)
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+
+
+@contextmanager
+def _signals_as_exits() -> Iterator[None]:
+    """Being terminated or hung up on unwinds as Ctrl-C does, so that a checkpoint is saved and no draft is left."""
+    deaf_until = 0.0
+
+    def leave(number: int, _: object) -> None:
+        nonlocal deaf_until
+        if time.monotonic() >= deaf_until:  # Shells and service managers send two, and the second must not spoil that.
+            deaf_until = time.monotonic() + 30
+            sys.exit(128 + number)
+
+    with ExitStack() as stack:
+        for number in (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP", "SIGBREAK")):
+            if number and signal.getsignal(number) is not signal.SIG_IGN:  # as it is under nohup
+                stack.callback(signal.signal, number, signal.signal(number, leave))
+        yield
 
 
 def given(outputs: Mapping[str, tuple[Path | None, Kind]]) -> list[Output]:

@@ -75,6 +75,15 @@ def test_agents_that_take_turns_in_one_object_never_join_two_episodes(small, cou
     assert {*first.learn(30).episodes.lengths, *second.learn(30).episodes.lengths} == {7}
 
 
+@pytest.mark.parametrize("make", [lambda: ds.MountainCar(max_steps=9), lambda: gymnasium.make("MountainCar-v0", 9)])
+@pytest.mark.parametrize("use", [lambda env: env.reset(), lambda env: env.step(0)])
+def test_an_episode_that_the_user_has_taken_over_is_given_up(small, make, use):
+    agent = small(make()).learn(22)
+    use(agent.env)
+    episodes = agent.learn(9).episodes
+    assert (episodes.steps.tolist(), set(episodes.lengths)) == ([9, 18, 31], {9})
+
+
 @pytest.mark.parametrize("wrap", [lambda env: env, lambda env: gymnasium.wrappers.TimeLimit(env, 5)])
 def test_an_old_reset_is_told_how_to_change(counted, wrap):
     counted.reset = lambda self: 0

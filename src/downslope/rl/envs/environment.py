@@ -55,6 +55,8 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
     """If set, the task counts as solved only when no episode is longer."""
     _gymnasium_names: tuple[str, ...] = ()
     """For a twin, the attributes by which Gymnasium's own environment is changed."""
+    _n_calls = 0
+    """Of `reset` and `step`, by which an agent sees that its episode has been taken over."""
     _start_range: tuple[float, float] | None = None
     """For a twin, where its first `n_noise` numbers start, unless the options "low" and "high" of `reset` say else."""
 
@@ -132,6 +134,7 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
             bounds = self._start_bounds(options)
             super().reset(seed=seed)
             self.state[:], self._length = 0, 0
+            self._n_calls += 1
             noise = self.np_random.random(self.n_noise)
             _check_filled("reset", "state", self.state, self.reset_rule(self.state, noise, self.settings))
             if bounds:
@@ -154,6 +157,7 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
                 raise InputError(f"{self.step_rule.__name__} must return (reward, terminated), not {answer!r}.")
             reward, terminated = answer
             self._length += 1
+            self._n_calls += 1
             truncated = self.max_steps is not None and self._length >= self.max_steps
             return self.observation(), float(reward), bool(terminated), truncated, self._info()
 
@@ -177,7 +181,8 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
     def _to_data(self) -> ModelData:
         known = self._built_in_functions()
         functions = {role: name for role, value in vars(self).items() for name in known if value is known[name]}
-        description, covers = {"functions": functions, "length": self._length}, [*functions, "_length", "_settings"]
+        description = {"functions": functions, "length": self._length}
+        covers = [*functions, "_length", "_n_calls", "_settings"]
         return ModelData("environment", description, objects={"settings": self._settings}, covers=covers)
 
     def _from_data(self, file: ModelFile, rules: Mapping[str, Any], objects: Mapping[str, Any]) -> None:

@@ -109,7 +109,7 @@ class _Place:
 
 
 def _in_info(observation: Any, info: Any) -> Any:
-    return info.get("action_mask", info.get("action_masks")) if isinstance(info, dict) else None
+    return info.get("action_mask" if "action_mask" in info else "action_masks") if isinstance(info, dict) else None
 
 
 def _by_method(layer: Any) -> Callable[[Any, Any], Any]:

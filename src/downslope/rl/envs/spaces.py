@@ -1,9 +1,9 @@
 """From Gymnasium's observations to rows of numbers, and from the network's outputs to Gymnasium's actions."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -18,6 +18,7 @@ from downslope.errors import InputError
 Description = Mapping[str, Any]
 WholeType = Literal["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 MOST_ACTIONS = 2**16
+_FLAGS = frozenset((0, 1))
 _MOST_EXACT = 2**24  # Rows are float32, which holds every whole number up to this.
 
 
@@ -126,7 +127,7 @@ class Observations:
         return is_pair and self.description["kind"] != "Tuple"
 
     def write(self, observation: Any, row: Array) -> None:
-        """This runs at every step of a Python environment, so `fault` is left to look at the values."""
+        """`fault` is left to look at the values, which in a run the compiled turn does."""
         for path, shape, columns in self._fields:
             try:
                 value = np.asarray(reduce(getitem, path, observation) if path else observation)
@@ -137,6 +138,22 @@ class Observations:
                 where = " at " + "".join(f"[{key!r}]" for key in path) if path else ""
                 raise InputError(f"An observation must have {wanted}{where}, and this is {observation!r}.") from None
             row[columns] = value if len(shape) < 2 else value.ravel()
+
+    def writer(self, row: Array) -> Callable[[Any], None]:
+        """`write` into this row. For the usual array or number it takes a third of the time."""
+        path, shape, _ = self._fields[0]
+        view = row if path else row.reshape(shape)
+
+        def write(observation: Any) -> None:
+            kind = type(observation)
+            if kind is np.ndarray and observation.shape == shape and observation.dtype.kind in "biuf":
+                view[...] = observation
+            elif kind is int and not shape and -_MOST_EXACT < observation < _MOST_EXACT:
+                row[0] = observation
+            else:
+                self.write(observation, row)
+
+        return partial(self.write, row=row) if path else write
 
     def fault(self, row: Array) -> str | None:
         """What is wrong with the values in a row, if anything."""
@@ -179,6 +196,10 @@ class Actions:
             return self._start + number
         return _assemble(self.description, iter(np.unravel_index(number, self._sizes)), iter(self.dtypes))
 
+    def listed(self) -> "range | Actions":
+        """To be indexed at every step, for which a range is the quickest."""
+        return self if self._start is None else range(self._start, self._start + self.n)
+
     def number_of(self, action: Any) -> int:
         try:
             leaves = _leaves(self.description)
@@ -193,11 +214,13 @@ class Actions:
         Those come nested as for Gymnasium's `sample`, or end to end as sb3-contrib has them. Two parts of two values
         have four flags either way, and then `by_part` decides.
         """
-        with suppress(TypeError, ValueError, LookupError):
+        try:
             if self._start is None and (parts := self._parts(mask, by_part)):
                 return np.ravel(reduce(np.multiply.outer, map(_flags, parts)))
             if (flags := _flags(mask)).size == self.n:
                 return flags
+        except (TypeError, ValueError, LookupError):
+            pass
         ways = "" if self._start is not None else f", or for each value of its parts {self._sizes}"
         raise InputError(
             f"An action mask must have a 0 or 1 for each of the {self.n} actions{ways}, and this is {mask!r}."
@@ -225,7 +248,8 @@ class Actions:
 
 def _flags(mask: Any) -> Array:
     flags = np.asarray(mask).ravel()
-    if flags.dtype.kind == "b" or (flags.dtype.kind in "iuf" and {*flags.tolist()} <= {0, 1}):
+    kind = flags.dtype.kind
+    if kind == "b" or (kind in "iuf" and _FLAGS.issuperset(flags.tolist())):
         return flags
     raise ValueError
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import gymnasium
@@ -28,6 +29,9 @@ class Moments(NamedTuple):
     var: Array
     n_samples: float
 
+    def is_sound(self) -> bool:
+        return all(np.isfinite(part).all() for part in self) and bool((self.var >= 0).all())
+
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
@@ -43,6 +47,11 @@ class Statistics:
     def of(cls, env: Env) -> Self:
         found = {name: getattr(*place) for name, place in _places(env).items()}
         moments = {name: Moments(np.array(s.mean), np.array(s.var), float(s.count)) for name, s in found.items()}
+        for name, one in moments.items():
+            if not one.is_sound():
+                raise InputError(
+                    f"A wrapper's running statistics ({name}) are no longer finite. Scale its inputs down."
+                )
         return cls(moments, _scaling(env) if moments else None)
 
     @property
@@ -50,12 +59,11 @@ class Statistics:
         return any(name.startswith(_OF_OBSERVATIONS) for name in self.moments)
 
     def check_fit(self, env: Env) -> None:
-        shapes = {name: np.shape(getattr(*place).mean) for name, place in _places(env).items()}
+        found = {name: getattr(*place) for name, place in _places(env).items()}
         for name, moments in self.moments.items():
-            if (
-                shapes.get(name, None if name.startswith(_OF_OBSERVATIONS) else moments.mean.shape)
-                != moments.mean.shape
-            ):
+            if name not in found and not name.startswith(_OF_OBSERVATIONS):
+                continue
+            if name not in found or np.shape(found[name].mean) != moments.mean.shape:
                 raise InputError(
                     f"The agent learned behind NormalizeObservation or its like, on observations of shape "
                     f"{moments.mean.shape}, and this environment has no such wrapper. Wrap it as that one was: the "
@@ -89,16 +97,19 @@ def _places(env: Env) -> dict[str, tuple[Env, str]]:
     """Each wrapper's attributes that are like Gymnasium's `RunningMeanStd`, which many have copied."""
     places, seen = {}, Counter[str]()
     for layer in reversed(layers(env)[:-1]):
-        for attribute, value in vars(layer).items():
-            parts = getattr(value, "__dict__", {})
-            if "mean" in parts and "var" in parts and "count" in parts and _are_floats(value.mean, value.var):
+        # Asking an object for its dict slows its attributes down for good, so it is done only where there is a need.
+        is_known = type(layer).__module__.startswith("gymnasium.")
+        for attribute in ("obs_rms", "return_rms") if is_known else list(vars(layer)):
+            if _is_running(getattr(layer, attribute, None)):
                 places[f"{attribute}.{seen[attribute]}"] = layer, attribute
                 seen[attribute] += 1
     return places
 
 
-def _are_floats(*values: object) -> bool:
-    return all(isinstance(v, np.ndarray | np.floating | float) and np.asarray(v).dtype.kind == "f" for v in values)
+def _is_running(value: Any) -> bool:
+    mean, var, count = (getattr(value, name, None) for name in ("mean", "var", "count"))
+    are_arrays = all(isinstance(one, np.ndarray | np.floating | float) for one in (mean, var))
+    return are_arrays and isinstance(count, Real) and np.asarray(mean).dtype.kind == np.asarray(var).dtype.kind == "f"
 
 
 def _assign(running: Any, moments: Moments) -> None:

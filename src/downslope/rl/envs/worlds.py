@@ -8,6 +8,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from downslope.engine.language.random import below, random_key
 from downslope.engine.language.words import Control, Part, as_array
@@ -20,7 +21,7 @@ from downslope.rl.envs.environment import Environment
 from downslope.rl.envs.masks import Masks
 from downslope.rl.envs.sharing import use_of
 from downslope.rl.envs.spaces import Observations
-from downslope.rl.envs.wrappers import Env, Tap, may_change_rewards
+from downslope.rl.envs.wrappers import Env, Tap, layers, may_change_rewards
 from downslope.rl.turns import Exchange, Limits, Turn
 
 
@@ -40,6 +41,17 @@ class World:
     def __init__(self, env: Env, x: Exchange, observations: Observations) -> None:
         self.env, self.x, self.observations = env, x, observations
         self.seed = 0
+        self._left_at: list[int | None] | None = None
+
+    def take_over(self) -> None:
+        """From now on, if anyone else steps or resets the environment, the episode under way is given up."""
+        self._left_at = self._position()
+
+    def _position(self) -> list[int | None]:
+        """The counts of our own environments and of Gymnasium's `TimeLimit`. No other layer tells."""
+        limits = [layer for layer in layers(self.env) if isinstance(layer, TimeLimit)]
+        own = [task._n_calls] if isinstance(task := self.env.unwrapped, Environment) else []
+        return [*own, *(getattr(limit, "_elapsed_steps", None) for limit in limits)]
 
     def prepare(self, agent: Plan) -> None:
         """Call this before playing, and again whenever the user has had a chance to change something."""
@@ -52,6 +64,8 @@ class World:
             log.bind(np.concatenate([log.array, np.zeros((max(256, len(log.array)), 5))]))
         limits.last_step, limits.last_episode = last_step, min(last_episode, len(log.array))
         limits.fault = turns.FINE
+        if self._position() != self._left_at:
+            turn.is_playing = 0
         try:
             self._burst()
             if limits.fault not in (turns.FINE, turns.DIVERGED):
@@ -59,6 +73,8 @@ class World:
         except Exception:
             turn.is_playing = 0  # The environment may be a step ahead of the agent, so this episode cannot go on.
             raise
+        finally:
+            self.take_over()
 
     def _burst(self) -> None:
         raise NotImplementedError
@@ -162,6 +178,7 @@ class PythonWorld(World):
         super().__init__(env, x, observations)
         self._seed_all, self._is_seeded, self._masks, self._use = seed_all, False, Masks(env), use_of(env)
         self._task = Tap(env.unwrapped) if own_rewards and may_change_rewards(env) else None
+        self._actions, self._write = self._masks.actions.listed(), observations.writer(x.observation)
         self._mark = object()
         x.allowed[:] = 1
 
@@ -197,7 +214,7 @@ class PythonWorld(World):
         self._see(*answer, False)
 
     def _step(self, turn: Turn) -> None:
-        answer = self.env.step(self._masks.actions[turn.action])
+        answer = self.env.step(self._actions[turn.action])
         try:
             observation, reward, terminated, truncated, info = answer
             turn.reward = turn.earned = reward  # type: ignore[assignment]
@@ -223,10 +240,10 @@ class PythonWorld(World):
     def _see(self, observation: Any, info: Any, terminated: bool) -> None:
         x, masks = self.x, self._masks
         try:
-            self.observations.write(observation, x.observation)
+            self._write(observation)
             allowed = None if terminated or (masks.needs_info and not info) else masks.allowed(observation, info)
             if allowed is not None:
-                x.allowed[:], x.turn.has_masks = allowed, 1
+                x.allowed[...], x.turn.has_masks = allowed, 1
             elif x.turn.has_masks:
                 x.allowed[:] = 1
         except InputError as error:

@@ -43,15 +43,15 @@ class Tap:
         """Of its steps since this list was last cleared. A wrapper may take many for one action, or none."""
 
     def __enter__(self) -> None:
-        own = vars(self._layer)
-        self._hidden: dict[str, Any] = {name: own[name] for name in ("step", "reset") if name in own}
-        self._step, self._reset = self._layer.step, self._layer.reset
-        own.update(step=self.step, reset=self.reset)
+        layer: Any = self._layer
+        self._step, self._reset = layer.step, layer.reset
+        layer.step, layer.reset = self.step, self.reset
 
     def __exit__(self, *_: object) -> None:
-        own = vars(self._layer)
-        del own["step"], own["reset"]
-        own.update(self._hidden)
+        for name, before in (("step", self._step), ("reset", self._reset)):
+            delattr(self._layer, name)
+            if getattr(self._layer, name) != before:  # The layer had a stand-in already.
+                setattr(self._layer, name, before)
 
     def step(self, action: Any) -> Any:
         answer = self._step(action)

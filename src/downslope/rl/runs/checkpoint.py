@@ -81,9 +81,9 @@ def _unpack_statistics(learner: Learner, description: Any, prefix: str, file: Mo
     moments, scaling = {}, None
     for name, count in restore(dict[str, NotNegative], description["counts"]).items():
         mean, var = (np.array(file.tensors[f"{prefix}statistics.{name}.{part}"]) for part in ("mean", "var"))
-        is_sound = mean.shape == var.shape and mean.dtype.kind == var.dtype.kind == "f"
-        require(is_sound and np.isfinite([mean, var]).all() and (var >= 0).all(), f"the statistic {name}")
         moments[name] = Moments(mean, var, count)
+        is_fit = mean.shape == var.shape and mean.dtype.kind == var.dtype.kind == "f"
+        require(is_fit and moments[name].is_sound(), f"the statistic {name}")
     if restore(bool, description["is_scaled"]):
         scaling = np.array(file.tensor(f"{prefix}scaling", (2, learner.observations.n_numbers), np.float64))
         require(np.isfinite(scaling).all() and (scaling[1] > 0).all(), "the scaling of its observations")

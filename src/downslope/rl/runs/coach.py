@@ -47,6 +47,7 @@ class Coach:
             self.learner.exchange.turn.is_playing = 0
         self.paused_state = None
         world.seed = derived_seed(self.learner.seed, _TRAINING)
+        world.take_over()
         self.policy.statistics.put_into(arena.env)
 
     def run(self, arena: Arena, terms: Terms, n_episodes: int | None, watch: Callable[[], bool]) -> Result:
