@@ -71,6 +71,12 @@ def test_an_edited_description_is_refused_or_works(files, data):
     assert_refused_or_sound(files[1], edited(file.description, place, value), file.tensors)
 
 
+@pytest.mark.parametrize("value", [0, 5e-324, 1e308])
+@pytest.mark.parametrize("place", [("head", "scales", 0), ("encoder", "numbers", 0, "scale")])
+def test_an_edited_divisor_is_refused_or_works(files, place, value):
+    assert_refused_or_sound(files[1], edited(files[0][0].description, place, value), files[0][0].tensors)
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, 3e38, -1e14])
 def test_an_edited_tensor_is_refused_or_works(files, value):
     for file in files[0]:

@@ -186,8 +186,8 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
 
     @reads
     def predict(self, X: Any) -> NDArray[Any]:
-        probabilities = self.predict_proba(X)
-        return np.asarray(self.classes_[self.model_.class_head("Labels").decide(probabilities)])
+        codes = self.fitted_model().decisions(self.model_.values_of(X))
+        return np.asarray(self.classes_[codes])
 
     @reads
     def predict_proba(self, X: Any) -> Floats:
@@ -199,7 +199,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
         """The accuracy. Labels are read as in `fit`, so a row with a blank one does not count."""
         model = self.fitted_model()
         codes, is_new = model.schema.targets[0].read(cells_of(self._checked(y)))
-        predicted = model.class_head("Labels").decide(model.predict_proba(X))
+        predicted = model.decisions(model.values_of(X))
         check_consistent_length(codes, predicted, sample_weight)
         is_labelled = is_new | ~np.isnan(codes)
         weights = None if sample_weight is None else np.asarray(sample_weight)[is_labelled]

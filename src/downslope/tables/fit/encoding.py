@@ -157,17 +157,22 @@ class Encoder:
     def inputs(self) -> tuple[Scaled | Indicator | Lookup, ...]:
         return (*self.numbers, *self.indicators, *self.lookups)
 
-    def numbers_of(self, position: int) -> dict[int, Scaled]:
-        """By their place among the inputs, those that rise with a column: a date's trend, but not its month."""
-        return {i: one for i, one in enumerate(self.numbers) if one.position == position and one.part == "value"}
+    @property
+    def rising(self) -> dict[int, list[int]]:
+        """For each column of numbers or dates, the inputs that rise with it: a date's trend, but not its month."""
+        indices: dict[int, list[int]] = {}
+        for index, one in enumerate(self.numbers):
+            if one.part == "value":
+                indices.setdefault(one.position, []).append(index)
+        return indices
 
     def within_range(self, inputs: Matrix) -> Matrix:
         """Encoded rows, with numbers and the trends of dates moved to the nearest value in the training range."""
         inside = inputs.copy()
-        for index, one in enumerate(self.numbers):
-            if one.part == "value":
-                seen = self.seen[one.position]
-                inside[:, index] = inputs[:, index].clip(*one.encode(np.array([seen.low, seen.high])))
+        for position, indices in self.rising.items() if len(inputs) else ():
+            ends = np.array([self.seen[position].low, self.seen[position].high])
+            for index in indices:
+                inside[:, index] = inputs[:, index].clip(*self.numbers[index].encode(ends))
         return inside
 
     def encode(self, values: Matrix) -> Matrix:

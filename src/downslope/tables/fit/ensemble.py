@@ -65,9 +65,9 @@ class Workbench:
     def assemble(self, trained: list[Member], folds: list[Rows], fold_outputs: list[Matrix]) -> Blend:
         """Blend and calibrate. The members and their outputs come design by design, and within that fold by fold."""
         dataset, head, unseen = self.dataset, self.head, np.concatenate(folds)
-        by_design = np.concatenate(fold_outputs).reshape(len(trained) // len(folds), len(unseen), -1)
-        picks = self.generator.permutation(len(unseen))[: _OUTPUTS_FOR_BLENDING // by_design.shape[2]]
-        unseen, outputs = unseen[picks], by_design[:, picks].astype(np.float64)
+        picks = self.generator.permutation(len(unseen))[: _OUTPUTS_FOR_BLENDING // len(head.baseline)]
+        designs = (fold_outputs[first : first + len(folds)] for first in range(0, len(trained), len(folds)))
+        unseen, outputs = unseen[picks], np.array([np.concatenate(parts)[picks] for parts in designs], np.float64)
         y, weights = dataset.y[unseen], dataset.weights_of(unseen)
         factors = _blend(outputs, self.problem.targets[unseen].astype(np.float64), weights, isinstance(head, ClassHead))
         answers = head.finish(np.tensordot(factors, outputs, 1))
@@ -80,7 +80,8 @@ class Workbench:
         if isinstance(head, ClassHead):
             model.head = _with_threshold(head, answers, y, weights, self.settings)
         else:
-            few = slice(max(_CELLS_FOR_INTERVALS // (len(self.encoder.inputs) * y.shape[1]), 2000))
+            n_inputs = len(self.encoder.inputs)
+            few = slice(max(_CELLS_FOR_INTERVALS // (n_inputs * y.shape[1]), 2000 if n_inputs < 2000 else 500))
             inputs = self.problem.inputs[unseen[few]]
             model.head = _with_intervals(model, inputs, answers[few], y[few], dataset.weights_of(unseen[few]))
         return Blend(model, _unlearned(model, answers, y, weights))

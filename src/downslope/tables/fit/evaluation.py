@@ -49,7 +49,7 @@ class Evaluation:
     @cached_property
     def baseline(self) -> Scores:
         """Always the training rows' commonest class, with their class shares as probabilities; or their mean."""
-        return self._scores(np.tile(self.model.head.baseline, (len(self.y), 1)), is_baseline=True)
+        return self._scores(np.broadcast_to(self.model.head.baseline, self.answers.shape), is_baseline=True)
 
     @property
     def labels(self) -> list[str]:
@@ -60,8 +60,8 @@ class Evaluation:
         head = self.model.head
         if not isinstance(head, ClassHead):
             return regression_scores(self.y, answers, [c.name for c in self.model.schema.targets], self.weights)
-        predicted = answers.argmax(axis=1) if is_baseline else head.decide(answers)
-        padded = np.pad(answers, ((0, 0), (0, len(self.labels) - answers.shape[1])))
+        predicted = np.full(len(self.y), head.baseline.argmax()) if is_baseline else head.decide(answers)
+        padded = np.pad(answers, ((0, 0), (0, 1))) if len(self.labels) > answers.shape[1] else answers
         codes = self.y[:, 0].astype(np.intp)
         return classification_scores(codes, padded, predicted, self.labels, head.positive, self.weights)
 

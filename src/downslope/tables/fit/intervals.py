@@ -65,17 +65,16 @@ def beyond_range(
     are.
     """
     shifts, variances = np.zeros(outputs.shape), np.zeros(outputs.shape)
-    for position, seen in enumerate(encoder.seen):
-        cells = values[:, position].astype(np.float64)
-        numbers = encoder.numbers_of(position)
-        for start, edge in ((seen.low, seen.high), (seen.high, seen.low)) if numbers and seen.low < seen.high else ():
+    for position, indices in encoder.rising.items():
+        cells, seen = values[:, position].astype(np.float64), encoder.seen[position]
+        for start, edge in ((seen.low, seen.high), (seen.high, seen.low)) if seen.low < seen.high else ():
             distances = (cells - edge) / (edge - start) * _N_STRETCHES
             if not len(rows := np.flatnonzero(distances > 0)):
                 continue
             moved, path = inputs[rows], []
             for point in np.linspace(start, edge, _N_STRETCHES + 1):
-                for index, number in numbers.items():
-                    moved[:, index] = number.encode(np.array([point]))
+                for index in indices:
+                    moved[:, index] = encoder.numbers[index].encode(np.array([point]))
                 path.append(predict(moved))
             change, doubt = _continued(np.diff(path, axis=0), np.minimum(distances[rows, None], 1e30))
             shifts[rows] += path[-1] + change - outputs[rows]

@@ -21,6 +21,7 @@ from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.heads import ClassHead, NumberHead
 from downslope.tables.fit.intervals import Intervals, beyond_range
 from downslope.tables.fit.members import Member
+from downslope.tables.fit.metrics import Codes
 from downslope.tables.reading.table import Table
 from downslope.tables.schema.columns import Floats
 from downslope.tables.schema.new_rows import NewRows
@@ -55,10 +56,9 @@ class TabularModel(PickledAsData):
         if return_std:
             intervals = self.intervals(values)
             return _flat_if_single(intervals.predictions), _flat_if_single(intervals.std)
-        answers = self.answers(values)
         if isinstance(self.head, ClassHead):
-            return np.array(self.head.labels)[self.head.decide(answers)]
-        return _flat_if_single(answers)
+            return np.array(self.head.labels)[self.decisions(values)]
+        return _flat_if_single(self.answers(values))
 
     def predict_proba(self, data: Any) -> Floats:
         """Calibrated probabilities, as (rows, classes) in the order of `classes`."""
@@ -154,7 +154,17 @@ class TabularModel(PickledAsData):
 
     def answers(self, values: Matrix) -> Floats:
         """Probabilities, or targets in their own units."""
-        return self.head.finish(self.outputs(values))
+        out = np.zeros((len(values), len(self.head.baseline)))
+        for block in self._blocks(len(values)):
+            out[block] = self.head.finish(self.outputs(values[block]))
+        return out
+
+    def decisions(self, values: Matrix) -> Codes:
+        """The predicted classes, without holding every row's probabilities at once."""
+        head, codes = self.class_head("Labels"), np.zeros(len(values), np.intp)
+        for block in self._blocks(len(values)):
+            codes[block] = head.decide(self.answers(values[block]))
+        return codes
 
     def class_head(self, what: str) -> ClassHead:
         if not isinstance(self.head, ClassHead):

@@ -87,7 +87,7 @@ def _results(model: TabularModel, values: Matrix, extras: Extras) -> Columns:
         if extras.interval is not None:
             parts["lower"], parts["upper"] = model.intervals(values).bounds(extras.interval)
         # Enough digits to resolve a millionth of a target's spread, however far from zero it lies.
-        digits = [min(15, 7 + int(np.log10(1 + abs(m) / s))) for m, s in zip(head.means, head.scales, strict=True)]
+        digits = [7 + int(min(8, np.log10(1 + abs(m) / s))) for m, s in zip(head.means, head.scales, strict=True)]
         columns = [
             (name + ending, _spelled(part[:, i], digits[i]))
             for i, ending in enumerate(endings)
@@ -116,4 +116,4 @@ def _write(file: BinaryIO, header: list[list[str]], rows: Iterable[Sequence[str]
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows([inert(name) for name in names] for names in header)
     writer.writerows(rows)
-    file.write(text.getvalue().encode())
+    file.write(text.getvalue().encode(errors="backslashreplace"))
