@@ -12,8 +12,8 @@ from .errors import ModelFileError as ModelFileError
 from .errors import OutputError as OutputError
 from .errors import RuleError as RuleError
 from .errors import TooLargeError as TooLargeError
-from .estimators.classifier import MLPClassifier as MLPClassifier
-from .estimators.regressor import MLPRegressor as MLPRegressor
+from .estimators.mlp.classifier import MLPClassifier as MLPClassifier
+from .estimators.mlp.regressor import MLPRegressor as MLPRegressor
 from .estimators.tabular import TabularClassifier as TabularClassifier
 from .estimators.tabular import TabularRegressor as TabularRegressor
 from .export import export_onnx as export_onnx

@@ -62,7 +62,8 @@ class PickledAsData(PubliclyNamed):
         data = self._to_data()
         others = {} if data.covers is None else {k: v for k, v in vars(self).items() if k not in data.covers}
         model = json.loads(json.dumps(data.description, default=lambda array: array.tolist()))
-        parts = {"tensors": dict(data.tensors), "rules": list(data.rules), "objects": dict(data.objects)}
+        tensors = {name: np.array(array) for name, array in data.tensors.items()}  # The pickler reads them later.
+        parts = {"tensors": tensors, "rules": list(data.rules), "objects": dict(data.objects)}
         return others | {"downslope": {"version": FORMAT_VERSION, "kind": data.kind, "model": model, **parts}}
 
     def __setstate__(self, state: Any) -> None:
@@ -72,7 +73,9 @@ class PickledAsData(PubliclyNamed):
         vars(self).update({name: value for name, value in state.items() if name != "downslope"})
         description = deepcopy(data["model"])
         rules = _link_rules(description, data["rules"])
-        tensors = {name: np.array(array) for name, array in data["tensors"].items()}  # A memory map is read-only.
+        tensors = {
+            name: np.require(array, None, ["W", "A"]) for name, array in data["tensors"].items()
+        }  # not a memory map
         file = ModelFile.of(data["version"], data["kind"], description, tensors, is_pickle=True)
         self._from_data(file, rules, data["objects"])
 

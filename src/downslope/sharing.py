@@ -85,14 +85,12 @@ def changing(shared: Shared) -> Iterator[None]:
 
 
 @contextmanager
-def undone_on_failure(owner: object, spared: type[BaseException] | tuple[()] = ()) -> Iterator[None]:
+def undone_on_failure(owner: object) -> Iterator[None]:
     """If the block fails or is interrupted, put the attributes back. What it changed inside them is not undone."""
     attributes = vars(owner)
     before = attributes.copy()
     try:
         yield
-    except spared:
-        raise
     except BaseException:
         attributes.clear()
         attributes.update(before)

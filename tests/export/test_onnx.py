@@ -84,3 +84,29 @@ def test_classification_with_its_labels_and_threshold(run_exported, tables, labe
     predicted, probabilities = run_exported(model.model_, inputs)
     np.testing.assert_allclose(probabilities, model.predict_proba(new), atol=1e-3)
     assert predicted.tolist() == model.predict(new).tolist()
+
+
+ROWS = np.random.default_rng(0).standard_normal((50, 3))
+TARGETS = {
+    "words": np.array(["ash", "elm", "oak"], object)[ROWS.argmax(axis=1)],
+    "flags": ROWS[:, 0] > 0,
+    "signs": np.sign(ROWS[:, 0]).astype(int),
+    "one class": np.full(50, 7.0),
+    "several labels": (ROWS > 0).astype(int),
+}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("y", TARGETS.values(), ids=TARGETS)
+def test_an_mlp_classifier_has_its_labels(run_exported, y):
+    model = ds.MLPClassifier(8, max_iter=30, learning_rate_init=0.02, random_state=0).fit(ROWS, y)
+    labels, probabilities = run_exported(model, {"input": ROWS.astype(np.float32)})
+    assert labels.tolist() == model.predict(ROWS).tolist()
+    np.testing.assert_allclose(probabilities, model.predict_proba(ROWS), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_mlp_regressor(run_exported):
+    model = ds.MLPRegressor("poisson", 8, max_iter=5, random_state=0).fit(ROWS, ROWS[:, :2] ** 2)
+    (found,) = run_exported(model, {"input": ROWS.astype(np.float32)})
+    np.testing.assert_allclose(found, model.predict(ROWS), rtol=1e-5)

@@ -9,6 +9,7 @@ from downslope.files import PathLike, replacing
 
 # For each class of model, by name, the function that writes it into a `Graph`. Only the one that is needed is imported.
 WRITERS = {
+    "BaseMLP": "downslope.export.estimators:write_mlp",
     "DQN": "downslope.export.agents:write_policy",
     "Network": "downslope.export.networks:write_network",
     "TabularModel": "downslope.export.tables:write_table_model",
@@ -17,7 +18,7 @@ WRITERS = {
 
 
 def export_onnx(model: Any, path: PathLike) -> None:
-    """Write a network, or a model of a table with its encoding and ensemble, as one ONNX file."""
+    """Write a network, an estimator, an agent or a model of a table as one ONNX file."""
     require_extra("Export", "onnx")
     from downslope.export.graph import Graph
 

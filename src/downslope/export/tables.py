@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from downslope.export.graph import Graph, Value
+from downslope.export.labels import likeliest, write_labels
 from downslope.export.networks import through
 from downslope.tables.dataset import Schema
 from downslope.tables.fit.encoding import CALENDAR_DAYS, CLIP, Indicator, Lookup, Scaled, calendar
@@ -88,13 +89,9 @@ def _encoded(one: Scaled | Indicator | Lookup, values: Value) -> Value:
 
 
 def _write_classes(graph: Graph, head: ClassHead, probabilities: Value) -> None:
-    codes = probabilities.apply("ArgMax", dtype=np.int64, axis=1, keepdims=0)
+    codes = likeliest(probabilities)
     if head.positive is not None and head.threshold is not None:
         chance = probabilities.along("Gather", head.positive, axis=1)
         is_positive = chance.apply("GreaterOrEqual", head.threshold, dtype=bool)
         codes = is_positive.where(head.positive, graph.constant(1 - head.positive, np.int64))
-    labels = np.array(head.labels)
-    graph.metadata["classes"] = json.dumps(head.labels)
-    constant = graph.constant(labels, object if labels.dtype.kind == "U" else labels.dtype)
-    graph.output("prediction", constant.apply("Gather", codes))
-    graph.output("probabilities", probabilities, len(labels))
+    write_labels(graph, head.labels, codes, probabilities)

@@ -8,27 +8,21 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config, neural_network
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
 from downslope.engine import Array
 from downslope.errors import InputError
-from downslope.estimators import labels
-from downslope.estimators.base import BaseMLP
-from downslope.estimators.conventions import ClippedLogLoss
-from downslope.estimators.data import Data
-from downslope.estimators.model import LOGITS
-from downslope.estimators.settings import CONSTRAINTS
-from downslope.estimators.stopping import Judge
+from downslope.estimators.mlp import labels
+from downslope.estimators.mlp.allowed import NONE, Allowed, instance, one_of
+from downslope.estimators.mlp.base import BaseMLP, has_minibatches
+from downslope.estimators.mlp.conventions import ClippedLogLoss
+from downslope.estimators.mlp.data import Data
+from downslope.estimators.mlp.job import Job, Judge
+from downslope.estimators.mlp.perceptron import LOGITS, Perceptron
+from downslope.estimators.mlp.settings import ALLOWED
 from downslope.nn.losses import Loss
-from downslope.nn.stack import Stack
-
-
-def _has_minibatches(mlp: BaseMLP) -> bool:
-    if mlp.solver == "lbfgs":
-        raise AttributeError("partial_fit is only available for stochastic optimizers. lbfgs is not stochastic.")
-    return True
+from downslope.sharing import reads
 
 
 @dataclass(repr=False, eq=False)
@@ -57,16 +51,16 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     loss: Loss | str = "log_loss"
     class_weight: Mapping[Any, float] | str | None = None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **CONSTRAINTS,
-        "loss": [StrOptions({"log_loss", *Loss.built_in}), Loss],
-        "class_weight": [Mapping, StrOptions({"balanced"}), None],
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        **ALLOWED,
+        "loss": one_of(["log_loss", *Loss.built_in]) | instance("a Loss", Loss),
+        "class_weight": instance("a dict", Mapping) | one_of(["balanced"]) | NONE,
     }
     _sklearn_class = neural_network.MLPClassifier
     _takes_text_labels = True
     _has_sparse_labels = False
 
-    @available_if(_has_minibatches)  # type: ignore[untyped-decorator]
+    @available_if(has_minibatches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one epoch on these rows. The first call needs `classes`: every label that will ever come."""
         if self.class_weight == "balanced":
@@ -74,21 +68,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
                 'partial_fit cannot use class_weight="balanced", since it never sees all the rows. Pass a dict, '
                 "which sklearn.utils.class_weight.compute_class_weight can estimate from a sample."
             )
-        if "classes_" in vars(self):
-            is_same = classes is None or np.array_equal(classes, self.classes_)
-            if not (is_same or np.array_equal(unique_labels(classes), self.classes_)):
-                was = self.classes_
-                raise InputError(f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {was!r}")
-            self._step(X, y, sample_weight)
-        elif classes is None:
-            raise InputError("classes must be passed on the first call to partial_fit.")
-        else:
-            with self._undone_on_failure():
-                self.classes_: Array = unique_labels(classes)
-                self._has_sparse_labels = sparse.issparse(y)
-                self._step(X, y, sample_weight)
-        return self
 
+        def train(is_new: bool) -> Job:
+            self._note_classes(classes, y)
+            return self._step(X, y, sample_weight, is_new)
+
+        return self._all_or_nothing(train, keeps_weights=True)
+
+    @reads
     def predict(self, X: Any) -> Any:
         """The most likely label of each row or, after multilabel training, a matrix of 0 and 1."""
         found = self._decide(self._forward(X, depth=LOGITS))
@@ -98,15 +85,19 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             return found
         return sparse.csr_array(found) if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix(found)
 
+    @reads
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, as (rows, classes) in the order of `classes_`."""
         p = self._forward(X)
         if p.shape[1] > 1:
             return p
+        if len(self.classes_) == 1:
+            return np.ones_like(p)
         both = np.empty((2, len(p)), p.dtype).T
         both[:, 0], both[:, 1] = 1 - p[:, 0], p[:, 0]
         return both
 
+    @reads
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
         return np.asarray(np.log(self.predict_proba(X)))
@@ -121,6 +112,17 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         if self.out_activation_ == "softmax":
             return np.asarray(logits.argmax(axis=1))
         return ((logits[:, 0] if logits.shape[1] == 1 else logits) > 0).astype(np.int64)
+
+    def _note_classes(self, classes: Any, y: Any) -> None:
+        """Take those that `partial_fit` is given, or check them against those that are known."""
+        if "classes_" not in vars(self):
+            if classes is None:
+                raise InputError("classes must be passed on the first call to partial_fit.")
+            self.classes_, self._has_sparse_labels = unique_labels(classes), sparse.issparse(y)
+        elif classes is not None:
+            was = self.classes_
+            if not (np.array_equal(classes, was) or np.array_equal(unique_labels(classes), was)):
+                raise InputError(f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {was!r}")
 
     def _note_targets(self, y: Any, is_new: bool) -> None:
         found = labels.classes_in(y)
@@ -157,7 +159,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             raise InputError(f"The object was {'not ' if is_multilabel else ''}fitted with multilabel input.")
         return layer
 
-    def _loss_for(self, model: Stack) -> Loss:
+    def _loss_for(self, model: Perceptron) -> Loss:
         return ClippedLogLoss.for_dtype(model.dtype) if self.loss == "log_loss" else Loss.resolve(self.loss)
 
     def _strata(self, data: Data) -> Array | None:

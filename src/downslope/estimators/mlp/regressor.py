@@ -1,25 +1,26 @@
 """`MLPRegressor`."""
 
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import neural_network
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metaestimators import available_if
 
 from downslope.engine import Array
 from downslope.errors import InputError
-from downslope.estimators.base import BaseMLP
-from downslope.estimators.conventions import AveragedSquaredError
-from downslope.estimators.data import Data
-from downslope.estimators.settings import CONSTRAINTS
-from downslope.estimators.stopping import Judge
+from downslope.estimators.mlp.allowed import Allowed, instance, number, one_of
+from downslope.estimators.mlp.base import BaseMLP, has_minibatches
+from downslope.estimators.mlp.conventions import AveragedSquaredError
+from downslope.estimators.mlp.data import Data
+from downslope.estimators.mlp.job import Judge
+from downslope.estimators.mlp.perceptron import Perceptron
+from downslope.estimators.mlp.settings import ALLOWED
 from downslope.nn.activations import Exp, Identity
 from downslope.nn.losses import Loss, Poisson, Quantile
-from downslope.nn.stack import Stack
+from downslope.sharing import reads
 
 
 @dataclass(repr=False, eq=False)
@@ -42,23 +43,20 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     _: KW_ONLY
     quantile: float = 0.5
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **CONSTRAINTS,
-        "loss": [StrOptions({*Loss.built_in} - {"cross_entropy"}), Loss],
-        "quantile": [Interval(Real, 0, 1, closed="neither")],
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        **ALLOWED,
+        "loss": one_of({*Loss.built_in} - {"cross_entropy"}) | instance("a Loss", Loss),
+        "quantile": number("(0, 1)"),
     }
     _sklearn_class = neural_network.MLPRegressor
     _takes_text_labels = False
 
+    @available_if(has_minibatches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""
-        if "coefs_" in vars(self):
-            self._step(X, y, sample_weight)
-        else:
-            with self._undone_on_failure():
-                self._step(X, y, sample_weight)
-        return self
+        return self._all_or_nothing(lambda is_new: self._step(X, y, sample_weight, is_new), keeps_weights=True)
 
+    @reads
     def predict(self, X: Any) -> Array:
         """The predictions: (rows,) for one target, and else (rows, targets)."""
         out = self._forward(X)
@@ -84,9 +82,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     def _output_layer(self, data: Data) -> tuple[int, str]:
         return data.targets.shape[1], "exp" if self._predicts_rates else "identity"
 
-    def _loss_for(self, model: Stack) -> Loss:
+    def _loss_for(self, model: Perceptron) -> Loss:
         if self.loss == "squared_error":
-            return AveragedSquaredError(1 / model.n_outputs)
+            return AveragedSquaredError(1 / model.sizes[-1])
         return Quantile(self.quantile) if self.loss == "quantile" else Loss.resolve(self.loss)
 
     def _default_judge(self, held_out: Data) -> Judge:

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from downslope.engine.runtime.arguments import Slot
 from downslope.engine.runtime.plan import Plan
-from downslope.estimators.shuffling import orders_from
+from downslope.estimators.mlp.shuffling import orders_from
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 255, 256, 257, 624, 70_001])

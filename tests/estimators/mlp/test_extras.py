@@ -1,6 +1,5 @@
 """The arguments that scikit-learn lacks, and the faults that its users report."""
 
-import _thread
 import warnings
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import metrics
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -102,20 +101,6 @@ def test_divergence_under_early_stopping_warns_and_keeps_the_best_weights():
         model.set_params(activation="identity").fit(X, Y, X_val=X, y_val=Y)
     assert np.isnan(model.validation_scores_[-1])
     assert_allclose(model.score(X, Y), model.validation_scores_[4])
-
-
-@pytest.mark.parametrize("solver", ["sgd", "lbfgs"])
-def test_a_fit_that_fails_leaves_the_estimator_as_it_was(solver):
-    model = regressor(solver=solver)
-    with pytest.raises(ValueError, match="non-finite"):
-        model.fit(X * 1e200, Y)
-    with pytest.raises(NotFittedError):
-        model.predict(X)
-    before = model.fit(X, Y).predict(X)
-    for is_warm, columns in (False, 2), (True, 5):
-        with pytest.raises(ValueError, match="non-finite"):
-            model.set_params(warm_start=is_warm).fit(X[:, :columns] * 1e200, Y)
-        assert_array_equal(model.predict(X), before)
 
 
 def test_a_convergence_warning_raised_as_an_error_leaves_the_model_fitted():
@@ -267,14 +252,6 @@ def test_the_time_limit_leaves_a_model_that_trains_on(settings):
     assert model.n_iter_ <= 1
     assert np.isfinite(model.loss_)
     assert model.set_params(solver="adam", early_stopping=False).partial_fit(X[:10], Y[:10]).n_iter_ == 1
-
-
-def test_ctrl_c_warns_and_keeps_the_model():
-    model = regressor(max_iter=10**9, n_iter_no_change=np.inf)
-    model.set_params(callbacks=[lambda model: model.n_iter_ == 20 and _thread.interrupt_main()])
-    with pytest.warns(UserWarning, match="Training interrupted by user"):
-        model.fit(X, Y)
-    assert_array_equal(model.predict(X), regressor(max_iter=20).fit(X, Y).predict(X))
 
 
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])

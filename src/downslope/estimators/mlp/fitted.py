@@ -1,7 +1,8 @@
 """What an estimator does with its fitted weights: predict, look inside, and survive assignment and pickling."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,13 +13,15 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, validat
 from downslope import checks
 from downslope.engine import Array
 from downslope.errors import InputError
-from downslope.estimators.model import Form, Model, dtype_of, sizes_of
-from downslope.estimators.plain import plain_rows
-from downslope.estimators.stopping import SolverState
+from downslope.estimators.mlp.job import CURVES
+from downslope.estimators.mlp.perceptron import Form, Perceptron, dtype_of, sizes_of
+from downslope.estimators.mlp.plain import plain_rows
+from downslope.estimators.mlp.stopping import SolverState
+from downslope.estimators.mlp.trainers import remember, run_from_file
 from downslope.model_file import ModelFile
 from downslope.nn.network import Network
-from downslope.nn.run import Run
 from downslope.pickling import ModelData, PickledAsData
+from downslope.sharing import Shared, changes, reads
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 SPARSE_FORMATS = ["csr", "csc"]
@@ -28,13 +31,13 @@ SPARSE_FORMATS = ["csr", "csc"]
 class Scratch:
     """All that is rebuilt on demand, and so is never pickled."""
 
-    model: Model | None = None  # behind the weights, unless the user has assigned others since
-    spares: dict[np.dtype[Any], Model] = field(default_factory=dict)  # to predict with copies of the weights
+    model: Perceptron | None = None  # behind the weights, unless the user has assigned others since
+    spares: dict[np.dtype[Any], Perceptron] = field(default_factory=dict)  # to predict with copies of the weights
     session: Any = None  # of `partial_fit`
     generator: np.random.RandomState | None = None  # Seeding one again is far quicker than making one.
 
 
-class FittedWeights(PickledAsData, BaseEstimator):  # type: ignore[misc]
+class FittedWeights(Shared, PickledAsData, BaseEstimator):  # type: ignore[misc]
     """`coefs_` and `intercepts_` are plain lists, and whatever they hold is the truth.
 
     After a fit they hold views of a model. If the user puts other arrays there, prediction copies those to a spare
@@ -48,6 +51,7 @@ class FittedWeights(PickledAsData, BaseEstimator):  # type: ignore[misc]
     intercepts_: list[Array]
     out_activation_: str
 
+    @reads
     def hidden_output(self, X: Any, layer: int = -1) -> Array:
         """What a hidden layer passes on for these rows, as (rows, units). By default that is the last one."""
         check_is_fitted(self, "coefs_")
@@ -56,6 +60,11 @@ class FittedWeights(PickledAsData, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"There is no hidden layer {layer!r}. This network has {n_hidden}, counted from 0.")
         return self._forward(X, depth=int(layer) % n_hidden + 1)
 
+    @changes
+    def set_params(self, /, **params: Any) -> Any:
+        return super().set_params(**params)
+
+    @reads
     def to_network(self) -> Network:
         """A `Network` with a copy of the weights, to inspect, save or export. It knows no labels or feature names."""
         check_is_fitted(self, "coefs_")
@@ -83,7 +92,7 @@ class FittedWeights(PickledAsData, BaseEstimator):  # type: ignore[misc]
             raise InputError(str(error)) from None
         return out
 
-    def _check_width(self, X: Any, model: Model) -> None:
+    def _check_width(self, X: Any, model: Perceptron) -> None:
         if X.shape[1] != model.sizes[0]:
             raise InputError(f"X has {X.shape[1]} features, but coefs_[0] has weights for {model.sizes[0]}.")
 
@@ -95,28 +104,28 @@ class FittedWeights(PickledAsData, BaseEstimator):  # type: ignore[misc]
     def _form(self) -> Form:
         return Form(self.activation, self.dropout, self.out_activation_)
 
-    def _linked_model(self) -> Model | None:
+    def _linked_model(self) -> Perceptron | None:
         try:
-            model: Model = self.__dict__["_scratch"].model
+            model: Perceptron = self.__dict__["_scratch"].model
             return model if model.is_behind(self.coefs_, self.intercepts_, self._form()) else None
         except (KeyError, AttributeError):
             return None
 
-    def _spare_model(self, dtype: np.dtype[Any]) -> Model:
+    def _spare_model(self, dtype: np.dtype[Any]) -> Perceptron:
         sizes, spares = sizes_of(self.coefs_, self.intercepts_), self._scratch.spares
         spare = spares.get(dtype)
         if spare is None or (spare.sizes, spare.form) != (sizes, self._form()):
-            spare = spares[dtype] = Model(sizes, self._form(), dtype)
+            spare = spares[dtype] = Perceptron(sizes, self._form(), dtype)
         spare.assign(self.coefs_, self.intercepts_)
         return spare
 
-    def _new_model(self, sizes: Sequence[int], dtype: np.dtype[Any]) -> Model:
-        model = Model(sizes, self._form(), dtype)
+    def _new_model(self, sizes: Sequence[int], dtype: np.dtype[Any]) -> Perceptron:
+        model = Perceptron(sizes, self._form(), dtype)
         self.__dict__["_scratch"] = Scratch(model)
         self.coefs_, self.intercepts_ = model.coefs.copy(), model.intercepts.copy()
         return model
 
-    def _own_model(self, dtype: np.dtype[Any] | None = None) -> Model:
+    def _own_model(self, dtype: np.dtype[Any] | None = None) -> Perceptron:
         """A model that the weights are views of, so that training it changes them."""
         model = self._linked_model()
         if model is None or (dtype is not None and dtype != model.dtype):
@@ -125,7 +134,7 @@ class FittedWeights(PickledAsData, BaseEstimator):  # type: ignore[misc]
             model.assign(coefs, intercepts)
         return model
 
-    def _hand_weights_to(self, model: Model) -> None:
+    def _hand_weights_to(self, model: Perceptron) -> None:
         """Give the model that is in training whatever a callback has assigned, and make the weights its views again."""
         if model.is_behind(self.coefs_, self.intercepts_, model.form):
             return
@@ -133,6 +142,33 @@ class FittedWeights(PickledAsData, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"A callback cannot change the layers' sizes, from {model.sizes} to {sizes}.")
         model.assign(self.coefs_, self.intercepts_)
         self.coefs_, self.intercepts_ = model.coefs.copy(), model.intercepts.copy()
+
+    def _remembered(self) -> Callable[[], None]:
+        """Returns a function that undoes what further training changes in place."""
+        fitted, model = self.__dict__, self._scratch.model
+        lists = [(items, len(items)) for name in CURVES if isinstance(items := fitted.get(name), list)]
+        state = fitted.get("_solver_state")
+        put_back = remember(model, state and state.run)
+        weights = [
+            (items, items.copy()) for items in (self.coefs_, self.intercepts_)
+        ]  # A callback may assign to these.
+        if state is not None:
+            self._solver_state = SolverState(**vars(state))
+
+        def undo() -> None:
+            put_back()
+            for items, length in lists:
+                del items[length:]
+            for items, arrays in weights:
+                items[:] = arrays
+
+        return undo
+
+    @reads
+    def __getstate__(self) -> dict[str, Any]:
+        """With copies of what training changes in place, since the pickler reads them when our turn is over."""
+        state = super().__getstate__()
+        return state | deepcopy({name: state[name] for name in ("coefs_", "intercepts_", *CURVES) if name in state})
 
     def _to_data(self) -> ModelData:
         description: dict[str, Any] = {"has_sparse_labels": getattr(self, "_has_sparse_labels", False)}
@@ -151,9 +187,9 @@ class FittedWeights(PickledAsData, BaseEstimator):  # type: ignore[misc]
             self._solver_state = SolverState(**saved["solver"])
         # It may not be fitted, or have assigned weights that its first use will report or that its run does not fit.
         with suppress(AttributeError, InputError):
-            parameters = self._own_model().stack.parameters
+            model = self._own_model()
             if "run" in saved:
-                self._solver_state.run = Run.from_file(saved["run"], file, parameters)
+                self._solver_state.run = run_from_file(saved["run"], file, model)
 
 
 def _wider(given: np.dtype[Any], weights: np.dtype[Any]) -> np.dtype[Any]:

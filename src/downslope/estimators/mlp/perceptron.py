@@ -38,14 +38,14 @@ def activation_for(given: Any) -> Activation:
     return Activation.resolve("sigmoid" if given == "logistic" else given)
 
 
-class Model:
+class Perceptron:
     """Its `coefs` and `intercepts` are live views, so an estimator that holds them never has to copy weights."""
 
     def __init__(self, sizes: Sequence[int], form: Form, dtype: DTypeLike) -> None:
         self.architecture = shape = form.architecture(sizes)
         self.form = Form._make(value.copy() if isinstance(value, list) else value for value in form)
         self.stack = Stack(shape.sizes[0], shape.layers(), shape.sizes[-1], shape.output, dtype)
-        self.dtype, self.sizes = self.stack.dtype, shape.sizes
+        self.dtype, self.sizes, self.parameters = self.stack.dtype, shape.sizes, self.stack.parameters
         dense = [layer for layer in self.stack.layers if isinstance(layer, Dense)]
         self.coefs = [self.stack.parameters[layer.weights] for layer in dense]
         self.intercepts = [self.stack.parameters[layer.biases] for layer in dense]

@@ -123,5 +123,5 @@ def test_plain_inputs_are_not_validated(name, monkeypatch):
     rows, y = INPUTS[name], pd.Series(WORDS)
     model = ds.MLPClassifier(max_iter=1).fit(rows, y)
     for module in "base", "fitted":
-        monkeypatch.delattr(f"downslope.estimators.{module}.validate_data")
+        monkeypatch.delattr(f"downslope.estimators.mlp.{module}.validate_data")
     assert set(model.partial_fit(rows, y).predict(rows)) <= set(WORDS)

@@ -1,8 +1,7 @@
 """What the two estimators share in fitting: check the data, start or keep the weights, and call the solver."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from inspect import signature
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -10,42 +9,39 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn import config_context, get_config
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state, column_or_1d
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from downslope.engine import Array
 from downslope.errors import InputError, suggestion
-from downslope.estimators import conversion, lbfgs, stochastic
-from downslope.estimators.conventions import draw_weights
-from downslope.estimators.data import Data
-from downslope.estimators.fitted import FLOATS, SPARSE_FORMATS, FittedWeights
-from downslope.estimators.model import Model, activation_for
-from downslope.estimators.plain import plain_targets, plain_training_rows
-from downslope.estimators.settings import Settings
-from downslope.estimators.stopping import Judge, SolverState
+from downslope.estimators.mlp import allowed, conversion, lbfgs, stochastic
+from downslope.estimators.mlp.conventions import draw_weights
+from downslope.estimators.mlp.data import Data, checked_weights
+from downslope.estimators.mlp.fitted import FLOATS, SPARSE_FORMATS, FittedWeights
+from downslope.estimators.mlp.job import Curves, Job, Judge, curves_after
+from downslope.estimators.mlp.perceptron import Perceptron, activation_for, sizes_of
+from downslope.estimators.mlp.plain import plain_targets, plain_training_rows
+from downslope.estimators.mlp.settings import Settings
+from downslope.estimators.mlp.stopping import SolverState
 from downslope.nn.losses import Loss
-from downslope.nn.stack import Stack
+from downslope.sharing import changing, reads, undone_on_failure
 
 
-class BaseMLP(Settings, FittedWeights):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]]
+def has_minibatches(settings: Settings) -> bool:
+    if settings.solver == "lbfgs":
+        raise AttributeError("partial_fit is only available for stochastic optimizers. lbfgs is not stochastic.")
+    return True
+
+
+class BaseMLP(Settings, Curves, FittedWeights):
+    _allowed: ClassVar[dict[str, allowed.Allowed]]
     _sklearn_class: ClassVar[Any]
     _takes_text_labels: ClassVar[bool]
     hidden_layer_sizes: Any
     loss: Any
-
-    n_iter_: int
-    t_: int
-    loss_: float
-    loss_curve_: list[float]
-    # Which of the rest are None depends on early stopping and validation.
-    best_loss_: Any
-    best_validation_score_: Any
-    validation_scores_: Any
-    validation_loss_curve_: Any
+    classes_: Array
 
     def fit(
         self,
@@ -62,25 +58,32 @@ class BaseMLP(Settings, FittedWeights):
         `X_val` and `y_val` are never trained on. Their loss after each epoch is kept in `validation_loss_curve_`, and
         early stopping watches them in place of a share of X.
         """
-        self._check_settings()
-        is_new = not (self.warm_start and hasattr(self, "coefs_"))
-        with self._undone_on_failure() if is_new else nullcontext():
-            for name in (*conversion.FITTED, "validation_loss_curve_", "_solver_state") if is_new else ():
+
+        def train(is_new: bool) -> Job:
+            self._check_settings()
+            for name in (*conversion.FITTED, "_solver_state") if is_new else ():
                 self.__dict__.pop(name, None)
             data = self._checked(X, y, sample_weight, is_new)
             self._note_targets(data.y, is_new)
             data, held_out = self._prepared(data, self._checked_validation(X_val, y_val, sample_weight_val, data))
-            self._solve(data, held_out, is_new)
-        return self
+            return self._solve(data, held_out, is_new)
+
+        return self._all_or_nothing(train, keeps_weights=self.warm_start)
 
     @classmethod
     def from_sklearn(cls, estimator: Any) -> Self:
         """The same fitted model, with the same settings. Further training starts a new optimizer."""
-        return conversion.from_sklearn(cls, estimator)
+        ours = cls()
+        ours.__dict__.update(conversion.attributes_of(estimator, cls._sklearn_class))
+        ours._own_model()
+        return ours
 
+    @reads
     def to_sklearn(self) -> Any:
         """A fitted scikit-learn estimator that predicts the same. Settings that it lacks are left behind."""
-        return conversion.to_sklearn(self)
+        check_is_fitted(self, "coefs_")
+        activations = self._form().architecture(sizes_of(self.coefs_, self.intercepts_)).activations
+        return conversion.to_sklearn(self._sklearn_class, vars(self), activations)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -100,7 +103,7 @@ class BaseMLP(Settings, FittedWeights):
         """Its size and its function."""
         raise NotImplementedError
 
-    def _loss_for(self, model: Stack) -> Loss:
+    def _loss_for(self, model: Perceptron) -> Loss:
         raise NotImplementedError
 
     def _strata(self, data: Data) -> Array | None:
@@ -113,9 +116,7 @@ class BaseMLP(Settings, FittedWeights):
 
     def _check_settings(self) -> None:
         if not get_config()["skip_parameter_validation"]:
-            self._validate_params()
-        if not all(map(callable, self.callbacks or ())):
-            raise InputError(f"callbacks must be a list of functions, not {self.callbacks!r}.")
+            allowed.check(self, self._allowed)
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, is_new: bool) -> Data:
         """Its targets are still y itself."""
@@ -129,7 +130,7 @@ class BaseMLP(Settings, FittedWeights):
             X, y = validate_data(self, X, y, reset=is_new, **options)
             if y.shape[1:] == (1,):
                 y = column_or_1d(y.toarray() if sparse.issparse(y) else y, warn=True)
-        weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
+        weights = None if sample_weight is None else checked_weights(sample_weight, X.shape[0])
         return Data(X, y, y, weights, given if self.scoring and hasattr(self, "feature_names_in_") else None)
 
     def _checked_validation(self, X: Any, y: Any, sample_weight: Any, data: Data) -> Data | None:
@@ -151,48 +152,56 @@ class BaseMLP(Settings, FittedWeights):
 
     # Training
 
-    @contextmanager
-    def _undone_on_failure(self) -> Iterator[None]:
-        """Around a fit from new weights, so that one that fails leaves no half-made model to predict with."""
-        state = self.__dict__
-        before = state.copy()
-        try:
-            yield
-        except ConvergenceWarning:  # A filter has made it an error, but the model is complete.
-            raise
-        except BaseException:
-            state.clear()
-            state.update(before)
-            raise
+    def _all_or_nothing(self, train: Callable[[bool], Job], keeps_weights: bool) -> Self:
+        """`train` is told whether to start from new weights. If it fails or is interrupted, nothing has changed."""
+        with changing(self), undone_on_failure(self):
+            undo = self._remembered() if keeps_weights and "coefs_" in self.__dict__ else None
+            try:
+                job = train(undo is None)
+            except BaseException:
+                if undo is not None:
+                    undo()
+                raise
+            self.__dict__.update(vars(job.curves))
+        for notice in job.notices:
+            warnings.warn(notice, stacklevel=3)
+        return self
 
-    def _solve(self, data: Data, held_out: Data | None, is_new: bool) -> None:
+    def _solve(self, data: Data, held_out: Data | None, is_new: bool) -> Job:
         generator = self._generator()
         if self.solver == "lbfgs":
-            lbfgs.fit(self, self._model_for(data, generator, is_new, FLOATS[0]), data)
-            return
-        model, rows = self._model_for(data, generator, is_new), None
+            lbfgs.fit(job := self._job(data, generator, is_new, FLOATS[0]))
+            return job
+        job, rows = self._job(data, generator, is_new), None
         if self.early_stopping and held_out is None:
             rows, held_out = self._split(data, generator)
-        stochastic.fit(self, model, data, generator, rows, held_out)
+        judge = self._judge(held_out, job) if held_out is not None and self.early_stopping else None
+        self._solver_state = stochastic.fit(job, generator, rows, held_out, judge)
+        return job
 
-    def _step(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _step(self, X: Any, y: Any, sample_weight: Any, is_new: bool) -> Job:
         """All of `partial_fit` but the classes."""
-        is_new, scratch = "coefs_" not in self.__dict__, self._scratch
+        scratch = self._scratch
         session, scratch.session = scratch.session, None  # A call that fails leaves none behind.
-        if session is None or not session.has_settings_of(self):
+        if session is None or not session.was_made_with(self):
             self._check_settings()
             session = None
-        if self.early_stopping and self.solver != "lbfgs":
+        if self.early_stopping:
             raise InputError("partial_fit does not support early_stopping=True")
-        data = self._prepared(self._checked(X, y, sample_weight, is_new))[0]
-        if self.solver == "lbfgs":
-            self._solve(data, None, is_new)
-            return
-        generator = self._generator()
-        model = self._model_for(data, generator, is_new)
-        if "_solver_state" not in self.__dict__:
-            self._solver_state = SolverState()
-        self._scratch.session = stochastic.partial_fit(self, model, data, generator, session)
+        data, generator = self._prepared(self._checked(X, y, sample_weight, is_new))[0], self._generator()
+        job, state = self._job(data, generator, is_new), self.__dict__.setdefault("_solver_state", SolverState())
+        self._scratch.session = stochastic.partial_fit(job, generator, state, session)
+        return job
+
+    def _asks_to_stop(self, curves: Curves) -> bool:
+        """Call the user's callbacks, every one of them."""
+        self.__dict__.update(vars(curves))
+        model, answers = self._scratch.model, list[object]()
+        assert model is not None
+        for callback in self.callbacks or ():
+            answers.append(callback(self))
+            self._hand_weights_to(model)
+        return any(answer is True or answer is np.True_ for answer in answers)
 
     def _generator(self) -> np.random.RandomState:
         """A whole-number `random_state` starts again at every call, as in scikit-learn."""
@@ -203,9 +212,9 @@ class BaseMLP(Settings, FittedWeights):
         scratch.generator.seed(int(self.random_state))
         return scratch.generator
 
-    def _model_for(
+    def _job(
         self, data: Data, generator: np.random.RandomState, is_new: bool, dtype: np.dtype[Any] | None = None
-    ) -> Model:
+    ) -> Job:
         n_outputs, self.out_activation_ = self._output_layer(data)
         if is_new:
             model = self._new_model((data.X.shape[1], *self._hidden_sizes(), n_outputs), dtype or data.X.dtype)
@@ -218,7 +227,7 @@ class BaseMLP(Settings, FittedWeights):
             if n_outputs != model.sizes[-1]:
                 raise InputError(f"y needs {n_outputs} outputs, and the fitted network has {model.sizes[-1]}.")
         self.n_layers_, self.n_outputs_ = len(model.sizes), n_outputs
-        return model
+        return Job(self, model, data, self._loss_for(model), curves_after(self.__dict__), self._asks_to_stop)
 
     def _hidden_sizes(self) -> list[int]:
         given = self.hidden_layer_sizes
@@ -237,7 +246,7 @@ class BaseMLP(Settings, FittedWeights):
             )
         return rows, data.take(others)
 
-    def _judge(self, held_out: Data) -> Judge:
+    def _judge(self, held_out: Data, job: Job) -> Judge:
         if self.scoring is None:
             return self._default_judge(held_out)
         if self.scoring == "loss":
@@ -247,10 +256,13 @@ class BaseMLP(Settings, FittedWeights):
         scorer, X = check_scoring(self, self.scoring), held_out.X if held_out.frame is None else held_out.frame
         weights = {} if held_out.weights is None else {"sample_weight": held_out.weights}
         if weights and not _takes_weights(scorer):
-            warnings.warn("The scorer takes no sample_weight, so it counts all validation rows alike.", stacklevel=5)
+            job.notices.append(
+                UserWarning("The scorer takes no sample_weight, so it counts all validation rows alike.")
+            )
             weights = {}
 
         def judge(loss: float) -> float:
+            self.__dict__.update(vars(job.curves))
             with config_context(enable_metadata_routing=False):  # The weights are ours to pass, and need no request.
                 return float(scorer(self, X, held_out.y, **weights))
 
