@@ -285,6 +285,10 @@ def test_threads_change_no_bit(form, solver):
         (lambda: classifier(activation=["relu", "tanh"]).fit(X, LABELS), "each of the 1 hidden layers"),
         (lambda: classifier(activation=["rleu"]).fit(X, LABELS), 'Did you mean "relu"'),
         (lambda: classifier(early_stopping=True, scoring="acc").fit(X, LABELS), "scoring"),
+        (
+            lambda: regressor(solver="lbfgs", callbacks=[lambda m: m.coefs_[0].fill(0)]).fit(X, Y),
+            "callback has changed",
+        ),
         (lambda: classifier(callbacks=[3]).fit(X, LABELS), "list of functions"),
         (lambda: classifier().fit(X, LABELS).hidden_output(X, 1), "no hidden layer 1"),
         (lambda: regressor().fit(X, Y, X_val=X, y_val=X), "same columns"),

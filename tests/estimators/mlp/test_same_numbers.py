@@ -197,9 +197,10 @@ def test_mistakes_get_the_same_errors(mistake):
     ours, theirs = both("MLPClassifier", max_iter=1)
     with pytest.raises(ValueError, match=r".") as expected:
         mistake(theirs)
-    with pytest.raises(expected.type) as found:
+    with pytest.raises(ValueError, match=r".") as found:
         mistake(ours)
     assert str(found.value) == str(expected.value)
+    assert all(isinstance(found.value, kind) for kind in expected.type.__mro__ if "._" not in kind.__module__)
 
 
 def test_sparse_multilabel_targets_come_back_sparse():

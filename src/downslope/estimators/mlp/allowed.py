@@ -31,7 +31,12 @@ def number(interval: str, is_whole: bool = False) -> Allowed:
             low < value < high or (value, interval[0]) == (low, "[") or (value, interval[-1]) == (high, "]")
         )
 
-    return Allowed(f"{'an int' if is_whole else 'a float'} in the range {interval}", holds_for)
+    words = (
+        f"an int in the range {interval}"
+        if is_whole
+        else f"a float in the range {interval[0]}{low}, {high}{interval[-1]}"
+    )
+    return Allowed(words, holds_for)
 
 
 def one_of(names: Iterable[str]) -> Allowed:

@@ -149,9 +149,8 @@ class FittedWeights(Shared, PickledAsData, BaseEstimator):  # type: ignore[misc]
         lists = [(items, len(items)) for name in CURVES if isinstance(items := fitted.get(name), list)]
         state = fitted.get("_solver_state")
         put_back = remember(model, state and state.run)
-        weights = [
-            (items, items.copy()) for items in (self.coefs_, self.intercepts_)
-        ]  # A callback may assign to these.
+        # A callback may assign to the items of these.
+        weights = [(items, items.copy()) for items in (self.coefs_, self.intercepts_) if isinstance(items, list)]
         if state is not None:
             self._solver_state = SolverState(**vars(state))
 

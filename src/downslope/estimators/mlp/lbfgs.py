@@ -74,6 +74,8 @@ class _Listener:
             self.stopped_by = "callback"
         elif seconds > (settings.max_time or math.inf):
             self.stopped_by = "seconds"
+        if settings.callbacks and not np.array_equal(self._problem.start(), intermediate_result.x, equal_nan=True):
+            raise InputError('solver="lbfgs" cannot go on from weights that a callback has changed. Use solver="adam".')
         if self.stopped_by:
             raise StopIteration
 
