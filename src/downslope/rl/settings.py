@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import partial
 from numbers import Real
 from typing import Any, Literal
 
@@ -146,9 +147,8 @@ def _epsilon(name: str, value: Any) -> float | tuple[float, float, int]:
     return _share(name, value[0]), _share(name, value[1]), count("The steps of epsilon", value[2])
 
 
-def _in_one_turn(name: str, value: Any) -> int:
-    """Nothing can interrupt the work of one turn, so it has a limit."""
-    checks.number(name, count(name, value), most=10_000)
+def _count_up_to(most: int, name: str, value: Any) -> int:
+    checks.number(name, count(name, value), most=most)
     return int(value)
 
 
@@ -168,8 +168,8 @@ _CHECKS: dict[str, Any] = {
     "scale_inputs": lambda name, value: value if value == "auto" else _flag(f'{name}, unless it is "auto",', value),
     "hidden": _hidden,
     "epsilon": _epsilon,
-    "n_step": _in_one_turn,
-    "train_repeats": _in_one_turn,
+    "n_step": partial(_count_up_to, 10_000),
+    "train_repeats": partial(_count_up_to, 10**7),  # Nothing can interrupt them.
     "target_every": _target_every,
     "warmup": lambda name, value: count(name, value, least=0),
     "tau": lambda name, value: checks.number(name, value, above=0, most=1),
