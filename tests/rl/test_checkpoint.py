@@ -136,7 +136,7 @@ def is_refused_or_works(path, env, observation):
         assert np.isfinite(agent.q_values(observation)).all()
         assert np.isfinite(agent.episodes.returns).all()
         agent = agent.attach(env) if env else agent
-        if agent.settings.score_episodes < 100:
+        if max(agent.settings.score_episodes, agent.settings.evaluation_episodes) < 100:  # Else it rightly takes long.
             assert np.isfinite(agent.learn(12, evaluate_every=6).result.score.mean)
         agent.save(path)
     except ds.DivergedError:  # Any run may, with such a rate or such weights.

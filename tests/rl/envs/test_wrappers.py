@@ -184,6 +184,9 @@ def test_a_normalizer_on_one_side_only_is_not_passed_over():
             use(Drift)
     with pytest.warns(UserWarning, match="has no statistics"):
         ds.DQN(Drift, **QUICK).evaluate(2, env=build(["normalize"]))
+    agent = ds.DQN(Drift, **QUICK).learn(300).attach(build(["normalize"])).learn(1)
+    assert agent.result.policy_step <= 300
+    assert agent.statistics.moments["obs_rms.0"].n_samples == pytest.approx(2, abs=0.01)
 
 
 def test_wrappers_may_define_the_rewards():

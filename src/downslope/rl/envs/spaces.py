@@ -48,7 +48,9 @@ def restored(space: Any) -> dict[str, Any]:
     """What `describe` has written into a file, if that is what it could have written."""
     kind = space["kind"]
     if kind in ("Tuple", "Dict"):
-        items = [[key, restored(item)] for key, item in restore(list[tuple[str | int | float | None, Any]], space["items"])]
+        items = [
+            [key, restored(item)] for key, item in restore(list[tuple[str | int | float | None, Any]], space["items"])
+        ]
         keys = [key for key, _ in items]
         if keys == (list(range(len(keys))) if kind == "Tuple" else list(dict.fromkeys(keys))):
             return {"kind": kind, "items": items}

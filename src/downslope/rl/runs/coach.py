@@ -85,9 +85,12 @@ class Coach:
         arena.world.prepare(self.learner.plan())
         began = perf_counter()
         if self.best:  # The environment may have changed, and a score from an easier one could never be beaten.
-            with arena.scoring(self.best.policy, derived_seed(self.learner.seed, _SELECTION)) as scorer:
-                self.best = rescored(scorer, self.best, terms.score_episodes)
+            self._rescore(self.best, arena, terms)
         return began
+
+    def _rescore(self, best: Candidate, arena: Arena, terms: Terms) -> None:
+        with arena.scoring(best.policy, derived_seed(self.learner.seed, _SELECTION)) as scorer:
+            self.best = rescored(scorer, best, terms.score_episodes)
 
     def _go_on(self, arena: Arena, terms: Terms, goal: Goal, n_episodes: int | None, watch: Callable[[], bool]) -> str:
         """Returns why it has stopped."""
@@ -116,6 +119,9 @@ class Coach:
 
     def _contest(self, arena: Arena, terms: Terms, goal: Goal) -> Candidate | None:
         """Evaluate the latest policy, and return it if it beats the best."""
+        if self.best and self.best.policy.statistics.lacks_any_of(arena.env):  # It came without, and gets the first.
+            adopted = Policy(self.best.policy.weights, self.statistics)
+            self._rescore(Candidate(adopted, self.best.step, self.best.score), arena, terms)
         policy, step = self.latest(), self.learner.exchange.turn.steps
         with arena.scoring(policy, derived_seed(self.learner.seed, _SELECTION)) as scorer:
             quick, full = challenge(scorer, self.best, goal, terms.evaluation_episodes, terms.score_episodes)
@@ -133,7 +139,7 @@ class Coach:
         """Give the last policy its chance, and score the winner on new episodes, since winning takes some luck."""
         steps, winner = self.learner.exchange.turn.steps, self.best
         if winner is None or not self.evaluations or self.evaluations[-1].step != steps:
-            winner = self._contest(arena, terms, goal) or winner
+            winner = self._contest(arena, terms, goal) or self.best
         assert winner is not None
         self.policy = winner.policy
         with arena.scoring(self.policy, derived_seed(derived_seed(self.learner.seed, steps), _FRESH)) as scorer:
