@@ -3,6 +3,7 @@ import io
 import pickle
 from dataclasses import dataclass
 
+import cloudpickle
 import kept
 import numpy as np
 import pytest
@@ -91,3 +92,7 @@ def test_a_pickle_from_a_later_release_asks_for_an_upgrade():
     state["downslope"]["version"] = 999
     with pytest.raises(ds.ModelFileError, match=r"version 999.*Upgrade"):
         ds.unpickle("Network").__setstate__(state)
+
+
+def test_a_function_that_mentions_the_package_can_go_to_another_process():
+    assert pickle.loads(cloudpickle.dumps(lambda: ds))() is ds

@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache, partial
+from importlib import import_module
 from importlib.machinery import PathFinder
 from struct import unpack
 from types import ModuleType
@@ -100,6 +101,10 @@ class _Package(ModuleType):
         """The import system hands each package its modules in this way."""
         super().__setattr__(name, value)
         _teach(value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """joblib and Dask pickle the modules that a function mentions, and know only plain ones."""
+        return import_module, (self.__name__,)
 
 
 @cache
