@@ -121,6 +121,11 @@ def test_a_stray_byte_gets_its_line_and_advice_that_works(load, encoding):
     assert len(load(content, options={"encoding": "latin-1"}).y) == 2
 
 
+def test_a_stray_byte_does_not_change_the_other_letters(load):
+    with pytest.raises(InputError, match=r"Line 8 .* not utf-8"):
+        load(("x,y\n" + "1,Zürich\n2,Genève\n" * 3).encode() + b"3,Gen\xe8ve\n")
+
+
 @settings(SEEDED, max_examples=6)
 @given(st.sampled_from([",", ',""', ',"\n"']), st.integers(20_000, 300_000))
 def test_rows_of_endless_cells_are_refused_at_the_first(load, filler, n_cells):

@@ -129,6 +129,9 @@ def _encoding(path: Path, name: str) -> str:
     match = charset_normalizer.from_bytes(
         sample, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
+    as_utf8 = sample.decode(errors="replace")
+    if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) > 2 * as_utf8.count("\ufffd") > 0 and "\0" not in as_utf8:
+        return "utf-8-sig"  # with a stray byte, which must get its line and not change every other letter
     if match is None:
         raise InputError(
             f"{name} is not text in Unicode or cp1252. An Excel or Parquet file needs its usual ending."

@@ -143,7 +143,7 @@ def cell_of(value: Any) -> Cell:
     ):
         if value != value:
             return ""
-        is_long = isinstance(value, int | np.integer | Decimal) and _EXACT <= abs(float(value)) < np.inf
+        is_long = not isinstance(value, float | np.floating) and not -_EXACT < value < _EXACT
         return str(value) if is_long else float(value)
     if isinstance(value, timedelta):
         return f"{value.days} days {timedelta(0, value.seconds, value.microseconds)}"

@@ -153,7 +153,8 @@ def text_of(cell: Cell) -> str:
 
 def as_text(cells: Cells) -> list[str]:
     if cells.dtype == object:
-        return [cell if type(cell) is str else text_of(cell) for cell in cells.tolist()]
+        texts = cells.tolist()
+        return list(texts if set(map(type, texts)) <= {str} else map(text_of, texts))
     return ["" if text == "nan" else text.removesuffix(".0") for text in cells.astype(str).tolist()]
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import compress
+from itertools import compress, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -80,7 +80,7 @@ class Spellings:
         texts, numbers = as_text(cells), self._numbers
         for text in dict.fromkeys(texts) if len(numbers) < _MOST_SPELLINGS else ():
             numbers.setdefault(text, len(numbers))
-        return np.array([numbers.get(text, len(numbers)) for text in texts], dtype=np.float64)
+        return np.fromiter(map(numbers.get, texts, repeat(len(numbers))), np.float64, len(texts))
 
     def settle(self, numbers: NDArray[np.float32]) -> Settled:
         """`numbers`, which are all that `read` gave, become the column's codes in place."""

@@ -74,7 +74,7 @@ class Column:
         if self.kind == "number":
             values = plain_numbers(cells, self.decimal)
         elif self.kind == "date":
-            values = _plain_dates(cells, self.missing)
+            values = plain_dates(cells, self.missing)
         reading = self._read_each(cells) if values is None else Reading(values, np.zeros(len(values), bool))
         if self.missing_numbers:
             reading.values[np.isin(reading.values, self.missing_numbers)] = np.nan
@@ -152,20 +152,24 @@ def loose_key(key: str) -> str:
 
 
 def plain_numbers(cells: Cells, decimal: Decimal = ".") -> Floats | None:
-    """The quick way, for cells that are all blank or as Python writes numbers."""
+    """The quick way, for cells that are all blank or as Python writes numbers, but for the decimal mark."""
     if cells.dtype != object:
         return cells.astype(np.float64)
     try:
-        text = "".join(cells.tolist())
-        if "_" in text or (decimal == "," and "." in text):  # Python takes 1_000 for a number.
+        joined = "".join(texts := cells.tolist())
+        if "_" in joined or (decimal == "," and "." in joined):  # Python takes 1_000 for a number.
             return None
-        return np.array([cell or "nan" for cell in cells.tolist()], dtype=object).astype(np.float64)
+        if decimal == "," or not all(texts):
+            cells = np.array([text.replace(decimal, ".") or "nan" for text in texts], dtype=object)
+        return cells.astype(np.float64)
     except (TypeError, ValueError):
         return None
 
 
-def _plain_dates(cells: Cells, missing: tuple[str, ...]) -> Floats | None:
+def plain_dates(cells: Cells, missing: tuple[str, ...] = ()) -> Floats | None:
     """The quick way, for cells that are all blank or in ISO 8601."""
+    if not all(map(_PLAIN_DATE.fullmatch, as_text(cells[:5]))):
+        return None
     texts = as_text(cells)
     joined = "\n".join(texts)
     clocks = _PLAIN_DATE.findall(joined)

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, get_args
 
 from downslope.errors import InputError
 from downslope.options import advice, option
@@ -20,9 +20,11 @@ Way = TypeVar("Way", Decimal, DateOrder)
 PLAIN_NUMBERS = "Write the numbers like 1234.5."
 PLAIN_DATES = "Write the dates like 2024-01-31."
 
-_PLAIN = re.compile(r"[-+.\deE\n]*", re.ASCII)
-_THOUSANDS_POINT = re.compile(r"\n([-+]?[1-9]\d{0,2}\.\d{3})(?=\n)")
-_OTHER_POINT = re.compile(r"\n(?![-+]?[1-9]\d{0,2}\.\d{3}\n)(.*\..*)")
+_PLAIN = re.compile(r"[-+0-9eE.,\n]*")
+_MARKED_TWICE = {mark: re.compile(rf"\{mark}[0-9]*+\{mark}") for mark in ".,"}
+# These start at the mark and look back, which is several times as fast as trying each line.
+_WHOLE_PART = "|".join(rf"(?<=[-+\n][1-9]{'[0-9]' * more}....)" for more in range(3))
+_THOUSANDS = {mark: re.compile(rf"\{mark}[0-9]{{3}}(?=\n)(?:{_WHOLE_PART})") for mark in ".,"}
 _ISO = re.compile(r"(?:(?:\d{4}-.*)?\n)*+")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.]\d\d?[-/.](\d+)")
 _SHORT_YEAR_FIRST = re.compile(r"\d\d[-/.](?:0[1-9]|1[0-2])[-/.](?:0[1-9]|[12]\d|3[01])")
@@ -72,15 +74,27 @@ class Evidence(Generic[Way]):
 
 def count_marks(evidence: Evidence[Decimal], cells: Cells) -> Evidence[Decimal]:
     texts = _texts(evidence, cells)
-    if not _PLAIN.fullmatch(joined := "\n" + "\n".join(texts) + "\n"):
+    joined = "\n" + "\n".join(texts) + "\n"
+    marks: list[Decimal] = [mark for mark in get_args(Decimal) if mark in joined]
+    if len(marks) == 1 and _PLAIN.fullmatch(joined) and not _MARKED_TWICE[marks[0]].search(joined):
+        _count_plain(evidence, texts, joined, marks[0])
+    elif marks:
         evidence.count_each((text for text in texts if "." in text or "," in text), parse_number)
-    elif "." in joined:  # The quick way, for numbers as programs write them.
-        ambiguous = _THOUSANDS_POINT.findall(joined)
-        evidence.ambiguous = evidence.ambiguous or next(iter(ambiguous), None)
-        if example := _OTHER_POINT.search(joined):
-            way: Decimal = "," if example[1].count(".") > 1 else "."
-            evidence.count(way, example[1], joined.count(".") - len(ambiguous))
     return evidence
+
+
+def _count_plain(evidence: Evidence[Decimal], texts: list[str], joined: str, mark: Decimal) -> None:
+    """The quick way, for numbers as programs write them. Only the first example of each sort is parsed."""
+    n_ambiguous = len(_THOUSANDS[mark].findall(joined))
+
+    def example(is_ambiguous: bool) -> str:
+        numbers = ((text, parse_number(text)) for text in texts if mark in text)
+        return next((text for text, number in numbers if number and number.is_ambiguous == is_ambiguous), "")
+
+    if n_ambiguous and not evidence.ambiguous:
+        evidence.ambiguous = example(is_ambiguous=True)
+    if n_others := joined.count(mark) - n_ambiguous:
+        evidence.count(mark, evidence.examples.get(mark) or example(is_ambiguous=False), n_others)
 
 
 def count_orders(evidence: Evidence[DateOrder], cells: Cells) -> Evidence[DateOrder]:
@@ -92,7 +106,7 @@ def count_orders(evidence: Evidence[DateOrder], cells: Cells) -> Evidence[DateOr
 
 def _texts(evidence: Evidence[Way], cells: Cells) -> list[str]:
     """A stored number shows nothing."""
-    texts = [cell for cell in cells.tolist() if type(cell) is str and cell] if cells.dtype == object else []
+    texts = [cell for cell in cells.tolist() if cell and type(cell) is str] if cells.dtype == object else []
     evidence.n_cells += len(texts)
     return texts
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from downslope.errors import InputError
 from downslope.options import advice, option
 from downslope.tables.reading.table import Cells, Decimal, Table, as_text
 from downslope.tables.schema.categories import categorical, filled_counts
-from downslope.tables.schema.columns import Column, Floats, Kind, plain_numbers
+from downslope.tables.schema.columns import Column, Floats, Kind, plain_dates
 from downslope.tables.schema.conventions import Evidence, count_marks, count_orders, date_order, decimal_mark
-from downslope.tables.schema.kinds import MOST_LABELS, Texts
+from downslope.tables.schema.kinds import MOST_LABELS, Texts, are_plain_numbers, last_year
 
 LEAST_ROWS_PER_ID = 10
 """An ID with more rows than this for each value, as a store has, is a category."""
@@ -28,7 +28,6 @@ _ID_NAME = re.compile(
 )
 _COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(n|no|nr|#|idx|obs|case)\.?$|(num|number|key|ref|code|serial|index|record)$")
 _MEASUREMENT_NAME = re.compile(r"(?i)year|yr|month|week|day|date|hour|time|age|step|period|^[txyz]\d*$")
-_PADDED = re.compile(r"\n0\d+\n")
 
 
 @dataclass(frozen=True)
@@ -58,21 +57,27 @@ class Inference:
 
     def column(self, name: str, cells: Cells, kind: Kind | None = None) -> Column:
         """A `kind` given by the user is not questioned. A category's own list is that of the sample."""
-        missing = self.table.options.missing
-        if kind in (None, "number") and _are_plain(cells):
-            return _centred(Column(name, "number", decimal=self._decimal(name, cells), missing=missing), cells)
+        return _measured(self._typed(name, cells, kind), cells)[0]
+
+    def _typed(self, name: str, cells: Cells, kind: Kind | None) -> Column:
+        options = self.table.options
+        column = partial(Column, name, missing=options.missing)
+        if kind in (None, "number") and are_plain_numbers(cells):
+            return column("number", decimal=self._decimal(name, cells))
+        if kind in (None, "date") and (days := plain_dates(cells)) is not None:
+            years = (1970 + days[~np.isnan(days)] / 365.2425).astype(np.int64)
+            return column("date", order=options.dates, last_year=last_year(years))
         counts = self._counts(cells)
         texts = Texts(counts)
         match kind or texts.kind(self._has_decimal_point):
             case "category":
-                return categorical(name, counts, missing)[0]
+                return categorical(name, counts, options.missing)[0]
             case "number":
-                column = Column(name, "number", decimal=self._decimal(name, cells), unit=texts.unit, missing=missing)
+                return column("number", decimal=self._decimal(name, cells), unit=texts.unit)
             case "date":
-                column = self._dates(name, cells, texts)
+                return self._dates(name, cells, texts)
             case "time":
-                column = Column(name, "time", missing=missing)
-        return _centred(column, cells)
+                return column("time")
 
     def _counts(self, cells: Cells) -> Counter[str]:
         return filled_counts(Counter(as_text(cells)).items(), self.table.options.missing)
@@ -110,7 +115,7 @@ class Inference:
                 "Write them like 2024-01-31."
             )
         order = self.table.options.dates or date_order(name, count_orders(Evidence(), cells), texts.counts)
-        last = texts.last_year
+        last = last_year(texts.years())
         years = {last - (last - found.year) % 100 for found in texts.dates.values() if found.year < 100}
         if years and not date.today().year - 50 < min(years) <= max(years) <= date.today().year + 10:
             self.table.notices.append(
@@ -136,8 +141,7 @@ class Inference:
         if kind is None and (index := self._as_index(name, cells)):
             return index
         is_coded = is_coded or name in self.table.coded
-        column = self.column(name, cells, kind or ("category" if is_coded else None))
-        values = column.read(cells).values
+        column, values = _measured(self._typed(name, cells, kind or ("category" if is_coded else None)), cells)
         filled = values[~np.isnan(values)]
         if not len(filled):
             return LeftOut(name, "empty")
@@ -192,22 +196,18 @@ class Inference:
         return bool(_COUNTER_NAME.search(name) or is_rising)
 
 
-def _are_plain(cells: Cells) -> bool:
-    """Whether these are numbers as programs write them, which spares parsing them one by one."""
-    return cells.dtype != object or (
-        plain_numbers(cells) is not None and not _PADDED.search("\n" + "\n".join(as_text(cells)) + "\n")
-    )
-
-
 def _are_whole(numbers: Floats) -> bool:
     return np.array_equal(numbers, np.round(numbers))
 
 
-def _centred(column: Column, cells: Cells) -> Column:
+def _measured(column: Column, cells: Cells) -> tuple[Column, Floats]:
+    """The column with its origin and magnitude, and its values."""
     values = column.read(cells).values
+    if column.kind == "category":
+        return column, values
     finite = values[np.isfinite(values)]
     middle = float(np.quantile(finite, 0.5, method="lower")) if len(finite) else 0.0
     distances = np.abs(finite[finite != middle] - middle)
     usual = float(np.median(distances)) if len(distances) else 1.0
     magnitude = 1.0 if 1e-15 < usual < 1e15 else usual
-    return replace(column, origin=middle // 1 if column.kind == "date" else middle, magnitude=magnitude)
+    return replace(column, origin=middle // 1 if column.kind == "date" else middle, magnitude=magnitude), values

@@ -7,17 +7,20 @@ from datetime import date
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from downslope.tables.reading.dates import Date, parse_date, parse_time
 from downslope.tables.reading.numbers import MISSING_MARKS, Number, parse_number
+from downslope.tables.reading.table import Cells
 from downslope.tables.reading.units import ONES, SCALES, factor
-from downslope.tables.schema.columns import Kind
+from downslope.tables.schema.columns import Kind, plain_numbers
 from downslope.tables.schema.conventions import are_strays
 
 MOST_LABELS = 10
 """So few different values may be labels, whatever they look like."""
 
 _CODE = re.compile(r"0\d+")
+_PADDED = re.compile(r"\n0\d+\n")
 _SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 _CHOICES = re.compile(r"(?:[1-9]?\d)(?:, ?[1-9]?\d)*")
 _MOST_CHOICES = 30
@@ -118,18 +121,30 @@ class Texts:
         matches = filter(None, map(_SEASON.fullmatch, self.counts))
         return self._are_most([match[0] for match in matches if (int(match[1]) + 1) % 100 == int(match[2])])
 
-    @cached_property
-    def last_year(self) -> int:
-        """The end of the hundred years around the column's dates, in which two-digit years lie.
+    def years(self) -> NDArray[np.int64]:
+        return np.repeat([found.year for found in self.dates.values()], [self.counts[text] for text in self.dates])
 
-        Without four-digit years to go by, the middle of those is in the past, or at most ten years ahead.
-        """
-        years = np.repeat([found.year for found in self.dates.values()], [self.counts[text] for text in self.dates])
-        long, today = np.sort(years[years >= 100]), date.today().year
-        if not len(years):
-            return today + 49
-        if len(long) == len(years) or not are_strays(len(long), len(years)):
-            near = long[np.abs(long - long[len(long) // 2]) < 100]  # 9999 stands for "never"
-            return int(np.quantile(near, [0.01, 0.99]).mean()) + 50
-        middle = round(float(np.angle(np.exp(2j * np.pi * years / 100).sum())) * 50 / np.pi)  # as on a clock's face
-        return today + 10 - (today + 10 - middle) % 100 + 50
+
+def last_year(years: NDArray[np.int64]) -> int:
+    """The end of the hundred years around a column's, in which its two-digit years lie.
+
+    Without four-digit years to go by, the middle of those is in the past, or at most ten years ahead.
+    """
+    long, today = np.sort(years[years >= 100]), date.today().year
+    if not len(years):
+        return today + 49
+    if len(long) == len(years) or not are_strays(len(long), len(years)):
+        near = long[np.abs(long - long[len(long) // 2]) < 100]  # 9999 stands for "never"
+        return int(np.quantile(near, [0.01, 0.99]).mean()) + 50
+    middle = round(float(np.angle(np.exp(2j * np.pi * years / 100).sum())) * 50 / np.pi)  # as on a clock's face
+    return today + 10 - (today + 10 - middle) % 100 + 50
+
+
+def are_plain_numbers(cells: Cells) -> bool:
+    """Whether these are numbers as programs write them, which spares looking at them one by one."""
+    if cells.dtype != object:
+        return True
+    has_commas = plain_numbers(cells) is None
+    if has_commas and (plain_numbers(cells, ",") is None or all(map(_CHOICES.fullmatch, filter(None, cells)))):
+        return False
+    return not _PADDED.search("\n" + "\n".join(cells.tolist()) + "\n")

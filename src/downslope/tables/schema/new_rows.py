@@ -22,6 +22,8 @@ from downslope.tables.schema.tally import Tally, centred_matrix
 FAR = 3
 """A value is far out when it is this many times a column's whole range beyond that range."""
 
+_OTHER = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-first"}
+
 
 class NewRows:
     """Yields each chunk with the values of its features. `tally` then has the notices."""
@@ -74,7 +76,11 @@ class NewRows:
         return column
 
     def _check_marks(self, column: Column, cells: Cells) -> None:
-        evidence = count_marks(self._evidence[column.name], cells)
+        evidence = self._evidence[column.name]
+        is_settled = evidence.counts.keys() == evidence.usual == {column.decimal}
+        if is_settled and _OTHER[column.decimal] not in "".join(as_text(cells)):
+            return  # They can only show more of the same.
+        count_marks(evidence, cells)
         for other in evidence.counts.keys() - {column.decimal}:
             self._shown_otherwise.setdefault(other in evidence.usual, evidence.examples[other])
             if evidence.ambiguous:
@@ -89,10 +95,10 @@ class NewRows:
         """A stray cell against the column's format gets a notice. More than that is refused."""
         if column.kind == "number":
             usual = f'with the decimal mark "{column.decimal}"'
-            other = option("decimal", "," if column.decimal == "." else ".")
+            other = option("decimal", _OTHER[column.decimal])
         else:
             usual = f"as {column.order}"
-            other = option("dates", "day-first" if column.order == "month-first" else "month-first")
+            other = option("dates", _OTHER[str(column.order)])
         cell = self._evidence[column.name].ambiguous
         doubt = f'The model reads "{cell}" in column "{column.name}" {usual}, but there is also "{example}".' + advice(
             "If all are written that way, give {} for it. Otherwise mend those that are.",
