@@ -21,7 +21,7 @@ def reading_option(*names: str, help: str, metavar: str | None = None) -> Any:
     return Option(*names, help=help, metavar=metavar, rich_help_panel="Reading the file")
 
 
-Data = Annotated[str, Argument(metavar="DATA", help='A CSV, TSV, Excel or Parquet file, or "-" for standard input.')]
+Data = Annotated[str, Argument(metavar="DATA", help='A CSV, Excel or Parquet file, a folder of parts, or "-".')]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model that fit has saved.")]
 Json = Annotated[bool, Option("--json", help="Print the results as one JSON object.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Write a report with charts, as one HTML page.")]
