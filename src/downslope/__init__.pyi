@@ -42,6 +42,7 @@ from .nn.schedules import CosineDecay as CosineDecay
 from .nn.schedules import StepDecay as StepDecay
 from .nn.training import train as train
 from .pickling import unpickle as unpickle
+from .playground.model import PlaygroundModel as PlaygroundModel
 from .rl.dqn import DQN as DQN
 from .rl.envs.acrobot import Acrobot as Acrobot
 from .rl.envs.cart_pole import CartPole as CartPole

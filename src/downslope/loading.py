@@ -13,6 +13,7 @@ from downslope.nn.rules import Rules
 KINDS = {
     "dqn": "downslope.rl.dqn:DQN",
     "network": "downslope.nn.network:Network",
+    "playground": "downslope.playground.model:PlaygroundModel",
     "table": "downslope.tables.fit.model:TabularModel",
 }
 

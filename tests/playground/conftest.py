@@ -1,4 +1,5 @@
 import json
+import zlib
 
 import numpy as np
 import pytest
@@ -46,8 +47,12 @@ class Visitor:
         self.send(do="set", settings=settings)
 
     def upload(self, content, name="data.csv"):
-        head = json.dumps({"do": "upload", "name": name}).encode()
-        self.raw(len(head).to_bytes(4, "little") + head + (content.encode() if isinstance(content, str) else content))
+        content = content.encode() if isinstance(content, str) else content
+        head = json.dumps({"do": "upload", "name": name, "file": zlib.crc32(content) + 1}).encode()
+        self.raw(len(head).to_bytes(4, "little") + head + content)
+
+    def answer(self, label):
+        self.open({answer["label"]: answer["link"] for answer in self.notice["answers"]}[label])
 
     def take(self, n_steps):
         """Exactly so many steps, without the clock."""

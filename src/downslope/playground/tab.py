@@ -14,7 +14,7 @@ from downslope.errors import DownslopeError, InputError
 from downslope.playground import links, wire
 from downslope.playground.controls import FULL_SPEED, Choice
 from downslope.playground.views import VIEWS
-from downslope.playground.views.view import View
+from downslope.playground.views.view import QuestionError, View
 from downslope.playground.wire import Message
 
 FRAME_SECONDS = 1 / 60
@@ -102,7 +102,9 @@ class Tab:
                 self.view.halt()
             self._needs_scene = is_expected  # It puts the controls back.
             text = str(error) if is_expected else f"Something went wrong: {error!r}"
-            self._replies.append({"type": "notice", "text": text, "isError": True})
+            asked = error.answers if isinstance(error, QuestionError) else {}
+            answers = [self._button(*answer) for answer in asked.items()]
+            self._replies.append({"type": "notice", "text": text, "isError": not answers, "answers": answers})
 
     # Commands
 
@@ -198,6 +200,9 @@ class Tab:
     def _link(self, query: str) -> str:
         return f"{self._name}?{query}"
 
+    def _button(self, label: str, route: links.Route[Any]) -> Message:
+        return {"label": label, "link": self._link(links.write(route, self.view.settings))}
+
     # Time
 
     def _play(self) -> None:
@@ -235,8 +240,7 @@ class Tab:
             stop = view.explain()
             texts += (stop.text,)
             if stop.remedy:
-                label, route = stop.remedy
-                notice["remedy"] = {"label": label, "link": self._link(links.write(route, view.settings))}
+                notice["remedy"] = self._button(*stop.remedy)
         if texts:
             self._replies.append({"type": "notice", "text": " ".join(texts), **notice})
 

@@ -62,6 +62,26 @@ def test_a_csv_is_learned_and_its_text_stays_text(page):
     expect(page.control("Up", "combobox")).to_have_value("0")
 
 
+def test_the_page_asks_how_to_read_a_file_and_keeps_it_over_another_set_and_a_reload(page):
+    page.open("")
+    page.upload(
+        "Größe.csv", "Größe;Tiefe;Preis\n" + "".join(f"{i},353;{i % 7 + 1},382;{i * i + 3}\n" for i in range(1, 30))
+    )
+    expect(page.notice).to_contain_text("could have a decimal mark or a thousands separator")
+    page.press("Decimal comma")
+    legend = ["Preis = 4", "Preis = 844", "test point"]
+    expect(page.locator("#legend span")).to_have_text(legend)
+    page.press("Circles")
+    page.press("CSV")
+    page.enter("Go to update", "300")
+    before = page.standings()
+    page.act(page.reload)
+    expect(page.locator("#counter")).to_contain_text("300 updates")
+    assert str(page.standings()) == str(before)
+    model = ds.load(page.download("Model"))
+    assert model.predict({"Größe": [20.353], "Tiefe": [7.382]}) == pytest.approx([403], rel=0.1)
+
+
 def test_the_address_restores_the_settings_and_the_drawn_points(page):
     page.open("")
     page.press("Draw")

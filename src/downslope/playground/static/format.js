@@ -27,7 +27,9 @@ export function shortTerms(terms, sum) {
 /** A label for an axis: 0.01, 250, 10k, 2M. */
 export function tick(value) {
   const size = Math.abs(value);
-  if (size >= 1e9 || (size > 0 && size < 0.001)) return value.toExponential(0).replace("+", "").replaceAll("-", "−");
+  if (size >= 1e9 || (size > 0 && size < 0.001)) {
+    return Number(value.toPrecision(3)).toExponential().replace("+", "").replaceAll("-", "−");
+  }
   const [unit, letter] = size >= 1e6 ? [1e6, "M"] : size >= 1e4 ? [1e3, "k"] : [1, ""];
   return `${Number((value / unit).toPrecision(6))}${letter}`.replace("-", "−");
 }

@@ -42,13 +42,16 @@ session.on("sent", ({ by }) => {
   document.body.setAttribute("aria-busy", true);
 });
 
-session.on("notice", ({ text, isError, remedy }) => {
-  const run = () => {
-    open(remedy.link, "remedy");
-    session.send({ do: "play" });
-    byId("play").focus();
-  };
-  showNotice(text, isError ? "error" : "news", remedy && { label: remedy.label, run });
+session.on("notice", ({ text, isError, remedy, answers = [] }) => {
+  const action = ({ label, link }) => ({
+    label,
+    run() {
+      open(link, "notice");
+      if (remedy) session.send({ do: "play" });
+      byId("play").focus();
+    },
+  });
+  showNotice(text, isError ? "error" : "news", (remedy ? [remedy] : answers).map(action));
 });
 
 session.on("left", ({ steps, by }) => {

@@ -43,6 +43,8 @@ function leave(link) {
   writeAddress("pushState", link);
 }
 
+// An address of the page's own lags behind a run that is playing.
+if (past.view && performance.getEntriesByType("navigation")[0]?.type === "reload") past.address = address();
 session.on("connected", () => open(address() && address() !== past.address ? address() : presentLink(), "address"));
 
 session.on("left", ({ view, link, by }) => {

@@ -40,8 +40,16 @@ def drawn(settings: NetworkSettings) -> Points:
     return Points(table[:, :2] / 100, table[:, 2], _numbered(n_classes))
 
 
+NO_FILE = Points(np.zeros((0, 2)), np.zeros(0), ())
+
+
 def _numbered(n_classes: int) -> tuple[str, ...]:
     return tuple(f"class {label}" for label in range(n_classes))
+
+
+def output_layer(n_classes: int) -> tuple[int, str]:
+    """Its units and its function. Heights have no classes."""
+    return (n_classes, "softmax") if n_classes > 2 else (1, "sigmoid" if n_classes else "identity")
 
 
 class Task:
@@ -54,12 +62,12 @@ class Task:
         )
         self.train = datasets.features(self.X_train, settings.features), y_train
         self.test = datasets.features(self.X_test, settings.features), y_test
-        n_classes = len(points.classes)
-        self.loss = settings.loss if n_classes else "squared_error"
+        n_outputs, output = output_layer(len(points.classes))
+        self.loss = settings.loss if points.classes else "squared_error"
         self.network_arguments: dict[str, Any] = {
-            "sizes": [len(settings.features), *settings.layers, n_classes if n_classes > 2 else 1],
+            "sizes": [len(settings.features), *settings.layers, n_outputs],
             "activation": settings.activation,
-            "output": "softmax" if n_classes > 2 else "sigmoid" if n_classes else "identity",
+            "output": output,
             "dropout": settings.dropout,
             "initializer": settings.chosen_initializer(),
             "seed": settings.seed,

@@ -38,6 +38,9 @@ _LAYERS = Several(Number(1, MAX_WIDTH, whole=True), 0, MAX_LAYERS, "hidden layer
 _FEATURES = Several(Choice(FEATURE_LABELS), 1, len(FEATURE_LABELS), "input features")
 _LOSSES = Choice({"cross_entropy": "Cross-entropy", "squared_error": "Squared error"})
 
+FILES = Number(0, 2**32, whole=True)
+READING = ("file", "sheet", "separator", "header", "decimal")
+"""The settings that decide what a file holds."""
 EDIT = re.compile(r"w(\d{1,3})\.(\d{1,3})\.(\d{1,3})(?:\.(\d))?")
 """The layer, the unit, the input and perhaps one racer. All count from 1, as on the page, and input 0 is the bias."""
 
@@ -51,8 +54,14 @@ class NetworkSettings(LineUp):
     test_share: float = control(0.3, among(*(step / 10 for step in range(10))), "The share held out")
     drawn: tuple[int, ...] = control((), _COORDINATES, "A number in a drawing")
     """x₁ and x₂ in hundredths and the class, point after point."""
+    file: int = control(0, FILES, "The file")
+    """The page's number for a file, made from its bytes. 0 stands for the latest."""
+    sheet: int = control(0, Number(0, 1000, whole=True), "The sheet")
+    separator: str = control("ask", _choice("ask", "space"), "The separator")
+    header: str = control("ask", _choice("ask", "yes", "no"), "The header")
+    decimal: str = control("ask", _choice("ask", "point", "comma"), "The decimal mark")
     columns: tuple[int, ...] = control((), Several(Number(0, 10_000, whole=True), 0, 3, "columns"), "A column")
-    """The positions in the file of x₁, x₂ and the target."""
+    """The positions in the file of x₁, x₂ and the target. With none, the usual ones."""
     features: tuple[str, ...] = control(("x1", "x2"), _FEATURES, "An input feature")
 
     layers: tuple[int, ...] = control((8, 8, 8), _LAYERS, "A layer's width")

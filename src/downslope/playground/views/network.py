@@ -1,25 +1,28 @@
 """A network learning points in the plane."""
 
-from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+import downslope as ds
+from downslope.errors import InputError
 from downslope.playground import wire
 from downslope.playground.controls import Choice
 from downslope.playground.line_up import leader, usual_rates
-from downslope.playground.links import EDITS, Leg, Route
+from downslope.playground.links import EDITS, Route
 from downslope.playground.supervised import pictures, points, remedies
 from downslope.playground.supervised.race import Race, Racer
 from downslope.playground.supervised.script import script
-from downslope.playground.supervised.settings import CLASS_SETS, HEIGHT_SETS, NetworkSettings
+from downslope.playground.supervised.settings import CLASS_SETS, FILES, HEIGHT_SETS, READING, NetworkSettings
 from downslope.playground.views.view import Stop, View
 from downslope.playground.wire import MAX_UPLOAD_BYTES, Message
 
 if TYPE_CHECKING:
     from downslope.playground.supervised.upload import Upload
 
+_MOST_FILES = 3
+_NO_FILE = "A link holds the settings, but not your file. Open the file again, and the run will follow."
 _DOWNLOADS = Choice({"model": "Model", "code": "Python code"})
 
 
@@ -28,14 +31,21 @@ class NetworkView(View[NetworkSettings]):
     step_noun = "update"
 
     def __init__(self) -> None:
+        self._files: dict[int, tuple[str, bytes]] = {}
+        """By number, the names and bytes of the latest files. It changes in place: a question must not undo that."""
         self._upload: Upload | None = None
+        self._reading: object = None  # what the upload was made from
+        self._points = points.NO_FILE
+        self._waiting: Route[NetworkSettings] = ()
+        """A link that can be followed once its file has come."""
         super().__init__(NetworkSettings())
 
     def open(self, route: Route[NetworkSettings]) -> None:
-        if route[-1].settings.data == "file" and self._upload is None:
-            route = (Leg(replace(route[-1].settings, data=NetworkSettings.data, columns=())),)
-            self.remarks += ("A link holds the settings, but not your file. Choose the CSV file again.",)
         super().open(route)
+        self._waiting = route if self._lacks_file else ()
+
+    def route(self) -> Route[NetworkSettings]:
+        return self._waiting or super().route()
 
     def adopt(self, settings: NetworkSettings) -> None:
         """A racer that has stopped cannot go on at another rate. It runs again as if it had had that rate."""
@@ -53,12 +63,32 @@ class NetworkView(View[NetworkSettings]):
         super().adopt(settings)
 
     def begin(self) -> None:
-        self.run = Race(points.Task(self._points(), self.settings), len(self.settings.optimizers))
+        settings = self.settings
+        if settings.data == "file":
+            found = self._file_points()
+        else:
+            found = points.drawn(settings) if settings.data == "drawn" else points.built_in(settings)
+        if found is not self._points or self._lacks_file:
+            self.remarks = (*self.remarks, *((_NO_FILE,) if self._lacks_file else found.notes))
+        self.run = Race(points.Task(found, settings), len(settings.optimizers))
+        self._points, self._waiting = found, ()
 
-    def _points(self) -> points.Points:
-        if self.settings.data == "file" and self._upload:
-            return self._upload.points(self.settings.columns)
-        return points.drawn(self.settings) if self.settings.data == "drawn" else points.built_in(self.settings)
+    def _file(self) -> tuple[str, bytes] | None:
+        return self._files.get(self.settings.file or next(reversed(self._files), 0))
+
+    @property
+    def _lacks_file(self) -> bool:
+        return self.settings.data == "file" and not self._file()
+
+    def _file_points(self) -> points.Points:
+        from downslope.playground.supervised.upload import Upload  # The table reader is slow to import.
+
+        if not (file := self._file()):
+            return points.NO_FILE
+        reading = file, [getattr(self.settings, name) for name in READING]
+        if self._upload is None or reading != self._reading:
+            self._upload, self._reading = Upload(*file, self.settings), reading
+        return self._upload.points(self.settings.columns)
 
     def advance(self, most: int) -> None:
         self.has_stopped |= self.run.advance(most, self.settings) or self.run.is_over
@@ -67,6 +97,8 @@ class NetworkView(View[NetworkSettings]):
         return self.run.edit(key, value)
 
     def explain(self) -> Stop[NetworkSettings]:
+        if self._lacks_file:
+            return Stop(_NO_FILE)
         return Stop(obstacle) if (obstacle := self.run.obstacle()) else remedies.explain(self.run, self.legs())
 
     @property
@@ -79,24 +111,29 @@ class NetworkView(View[NetworkSettings]):
     def act(self, message: Message) -> list[Message]:
         match message.get("do"):
             case "upload":
-                return self._read(str(message.get("name", "")), message["content"])
+                self._receive(message)
+                return []
             case "edit":
                 self._edit(message)
                 return []
             case "download":
-                return [self._file(_DOWNLOADS.checked("A download", message.get("what")))]
+                return [self._download(_DOWNLOADS.checked("A download", message.get("what")))]
         return super().act(message)
 
-    def _read(self, name: str, content: bytes) -> list[Message]:
-        from downslope.playground.supervised.upload import Upload  # The table reader is slow to import.
-
-        upload = Upload(name, content)
-        notes = upload.points(upload.usual_columns()).notes
-        self._upload = upload
-        self.halt()
-        self._restart(self.settings.changed({"data": "file", "columns": upload.usual_columns()}))
-        self.remarks += notes
-        return []
+    def _receive(self, message: Message) -> None:
+        if len(message["content"]) > MAX_UPLOAD_BYTES:
+            raise InputError(f"The file is over the limit of {MAX_UPLOAD_BYTES // 10**6} MB.")
+        number = int(FILES.checked("The file", message.get("file")))
+        is_awaited = self._lacks_file and self.settings.file in (0, number)
+        self._files.pop(number, None)
+        self._files[number] = str(message.get("name", ""))[-80:] or "The file", message["content"]
+        for old in self._files.keys() - {*list(self._files)[-_MOST_FILES:], self.settings.file}:
+            del self._files[old]
+        if is_awaited:
+            self.open(self.route())
+        else:
+            unanswered = {name: getattr(NetworkSettings, name) for name in (*READING, "columns")}
+            self.adopt(self.settings.changed(unanswered | {"data": "file", "file": number}))
 
     def _edit(self, message: Message) -> None:
         """Before the start an edit is for everyone, so that the race stays fair."""
@@ -105,20 +142,24 @@ class NetworkView(View[NetworkSettings]):
             place.append(self.run.racers.index(self.racer) + 1)
         self.edit("w" + ".".join(map(str, place)), EDITS.checked("A weight", message.get("value")))
 
-    def _file(self, what: str) -> Message:
+    def _download(self, what: str) -> Message:
         if what == "code":
             return wire.download("playground_run.py", script(self.racer, self.settings).encode())
-        return wire.saved("model.safetensors", self.racer.net.save)
+        if self.settings.data != "file" or self._lacks_file or not self._upload:
+            return wire.saved("model.safetensors", self.racer.net.save)
+        model = ds.PlaygroundModel(self._upload.meaning(self.settings), self.settings.activation, self.racer.net)
+        return wire.saved("model.safetensors", model.save)
 
     # What the page draws
 
     def scene(self) -> Message:
-        task, upload = self.run.task, self._upload
+        task, upload = self.run.task, None if self._lacks_file else self._upload
         file = upload and {
             "name": upload.table.name,
             "columns": upload.table.columns,
             "numeric": upload.numeric,
             "targets": upload.targets,
+            "chosen": self.settings.columns or upload.usual_columns(),
         }
         return {
             **{name: getattr(task.points, name) for name in ("classes", "names", "ranges")},
@@ -130,6 +171,7 @@ class NetworkView(View[NetworkSettings]):
             "previews": _previews(),
             "usualRates": usual_rates("network"),
             "file": file,
+            "lacksFile": self._lacks_file,
             "maxUploadBytes": MAX_UPLOAD_BYTES,
         }
 

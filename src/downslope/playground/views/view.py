@@ -19,6 +19,14 @@ class Stop(Generic[S]):
     remedy: tuple[str, Route[S]] | None = None
 
 
+class QuestionError(InputError):
+    """Input that can be read in several ways. Each answer is a button: its label, and the route that it opens."""
+
+    def __init__(self, text: str, answers: Mapping[str, Route[Any]]) -> None:
+        super().__init__(text)
+        self.answers = answers
+
+
 class View(ABC, Generic[S]):
     """Starting again replaces attributes and changes none in place, so a shallow copy keeps the run that it ends."""
 
@@ -123,8 +131,13 @@ class View(ABC, Generic[S]):
         self._restart(self.settings, self.legs()[0].edits if self.run.steps else {})
 
     def _restart(self, settings: S, edits: Mapping[str, float] | None = None) -> None:
-        self.settings, self.has_stopped, self._past = settings, False, ()
-        self.begin()
+        earlier, self.settings = self.settings, settings
+        try:
+            self.begin()
+        except InputError:
+            self.settings = earlier
+            raise
+        self.has_stopped, self._past = False, ()
         self._edits = {key: value for key, value in (edits or {}).items() if self.apply(key, value)}
 
     def _end_leg(self) -> None:

@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -43,6 +44,13 @@ def read_workbook(path: Path, name: str, wanted: Sequence[str], options: ReadOpt
 
     table = table_on(page, name, wanted, options)
     return replace(table, chunks=chunks)
+
+
+def sheet_titles(path: Path) -> list[str]:
+    """Those of the tabs that one sees. There are none if it is no workbook, which `read_workbook` explains."""
+    with suppress(CalamineError, OSError), CalamineWorkbook.from_path(path) as opened:
+        return _Book(opened, path, path.name).titles()
+    return []
 
 
 @dataclass

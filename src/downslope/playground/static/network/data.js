@@ -1,22 +1,13 @@
-// Choosing the data: a built-in set or a CSV file, and the input features.
+// Choosing the data: a built-in set or a file, and the input features.
 
 import { begin, disc } from "../canvas.js";
 import { CLASSES, css, signed } from "../colours.js";
-import { showMenu } from "../controls.js";
 import { byId, element, rebuild, setPressed } from "../dom.js";
-import { showNotice } from "../notices.js";
 import { session } from "../session.js";
 import { rows } from "../wire.js";
+import { chooseFile, showFile } from "./file.js";
 
 const OWN_DATA = { drawn: ["✎", "Draw"], file: ["↥", "CSV"] };
-
-byId("file").onchange = async ({ target }) => {
-  const [file] = target.files;
-  const limit = session.scene.maxUploadBytes;
-  if (file.size > limit) showNotice(`${file.name} is over the limit of ${limit / 1e6} MB.`, "error");
-  else session.send({ do: "upload", name: file.name }, await file.arrayBuffer());
-  target.value = ""; // The same file can then be chosen again.
-};
 
 export function showData() {
   const { controls, previews } = session.scene;
@@ -25,13 +16,12 @@ export function showData() {
   for (const button of byId("sets").children) setPressed(button, button.value === data);
   byId("size").hidden = byId("noise").hidden = !previews[data];
   byId("classes").hidden = !(previews[data]?.hasClasses || data === "drawn");
-  byId("for-file").hidden = data !== "file";
-  if (data === "file") showColumns();
+  showFile();
   showFeatures();
 }
 
 function setButton([value, text]) {
-  const onclick = () => (value === "file" ? byId("file").click() : session.set({ data: value }));
+  const onclick = () => (value === "file" ? chooseFile() : session.set({ data: value }));
   const [symbol, name] = OWN_DATA[value] ?? [];
   const picture = symbol ? element("span", { className: "symbol" }, symbol) : thumbnail(session.scene.previews[value]);
   picture.setAttribute("aria-hidden", true);
@@ -45,19 +35,6 @@ function thumbnail({ points, hasClasses }) {
     disc(context, 18 + 16 * x1, 18 - 16 * x2, hasClasses ? 0.9 : 1.8, css(hasClasses ? CLASSES[y] : signed(y)));
   }
   return canvas;
-}
-
-function showColumns() {
-  const { file } = session.scene;
-  const row = (text) => element("label", { className: "inline" }, element("span", {}, text), element("select"));
-  rebuild(byId("for-file"), file.name, () => [element("p", {}, file.name), ...["Across", "Up", "Predict"].map(row)]);
-  byId("for-file").querySelectorAll("select").forEach((select, role) => {
-    const choices = (role < 2 ? file.numeric : file.targets).map((column) => [column, file.columns[column]]);
-    showMenu(select, choices, session.settings.columns[role], (column) => {
-      const { columns } = session.settings; // A column that is already in use changes places.
-      session.set({ columns: columns.map((used) => (used === column ? columns[role] : used)).with(role, column) });
-    });
-  });
 }
 
 function showFeatures() {

@@ -4,7 +4,7 @@ import { addMarker, begin, label, markerIcon, polyline, shadedImage } from "../c
 import { roundTicks } from "../chart.js";
 import { CLASSES, FAINT, INK, LINE, css, signed } from "../colours.js";
 import { byId, element, rebuild } from "../dom.js";
-import { short, tick } from "../format.js";
+import { tick } from "../format.js";
 import { session } from "../session.js";
 import { rows } from "../wire.js";
 
@@ -84,7 +84,7 @@ function drawPoints(context, place) {
 export function showLegend() {
   const { classes, names, ranges } = session.scene;
   const entry = (icon, text) => element("span", {}, icon, text);
-  const height = (end) => entry(markerIcon(0, css(signed(2 * end - 1))), `${names[2]} = ${short(ranges[2][end])}`);
+  const height = (end) => entry(markerIcon(0, css(signed(2 * end - 1))), `${names[2]} = ${tick(ranges[2][end])}`);
   rebuild(byId("legend"), [classes, names, ranges], () => [
     ...(classes.length ? classes.map((name, shape) => entry(markerIcon(shape), name)) : [0, 1].map(height)),
     entry(markerIcon(0, "white", FAINT), "test point"),
