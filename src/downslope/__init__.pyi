@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import experiments as experiments
 from . import landscapes as landscapes
+from . import ops as ops
 from . import playground as playground
 from .errors import BusyError as BusyError
 from .errors import ClusterError as ClusterError
@@ -18,19 +19,26 @@ from .estimators.tabular import TabularClassifier as TabularClassifier
 from .estimators.tabular import TabularRegressor as TabularRegressor
 from .export import export_onnx as export_onnx
 from .loading import load as load
+from .models.from_torch import from_torch as from_torch
+from .models.model import Model as Model
+from .models.network import Network as Network
+from .models.train import train as train
 from .nn.activations import Activation as Activation
 from .nn.activations import LeakyReLU as LeakyReLU
 from .nn.activations import Sine as Sine
-from .nn.history import History as History
 from .nn.initializers import Constant as Constant
 from .nn.initializers import Initializer as Initializer
 from .nn.initializers import SmallRandom as SmallRandom
+from .nn.layers import BatchNorm as BatchNorm
+from .nn.layers import Dense as Dense
+from .nn.layers import Dropout as Dropout
+from .nn.layers import Embedding as Embedding
+from .nn.layers import Input as Input
+from .nn.layers import LayerNorm as LayerNorm
 from .nn.losses import CrossEntropy as CrossEntropy
 from .nn.losses import Huber as Huber
 from .nn.losses import Loss as Loss
 from .nn.losses import Quantile as Quantile
-from .nn.minimize import minimize as minimize
-from .nn.network import Network as Network
 from .nn.optimizers import SGD as SGD
 from .nn.optimizers import AdaGrad as AdaGrad
 from .nn.optimizers import Adam as Adam
@@ -40,10 +48,9 @@ from .nn.optimizers import RMSProp as RMSProp
 from .nn.schedules import ConstantRate as ConstantRate
 from .nn.schedules import CosineDecay as CosineDecay
 from .nn.schedules import StepDecay as StepDecay
-from .nn.training import train as train
 from .pickling import unpickle as unpickle
 from .playground.model import PlaygroundModel as PlaygroundModel
-from .rl.dqn import DQN as DQN
+from .rl.dqn.agent import DQN as DQN
 from .rl.envs.acrobot import Acrobot as Acrobot
 from .rl.envs.cart_pole import CartPole as CartPole
 from .rl.envs.environment import Environment as Environment
@@ -57,5 +64,7 @@ from .rl.studies import learn_seeds as learn_seeds
 from .search.interface import sweep as sweep
 from .search.results import Sweep as Sweep
 from .tables.fit.model import TabularModel as TabularModel
+from .training.history import History as History
+from .training.minimize import minimize as minimize
 
 __version__: str

@@ -56,8 +56,10 @@ def precision(dtype: Any) -> np.dtype[Any]:
     raise InputError(f'dtype must be "float32" or "float64", not {dtype!r}.')
 
 
-def numbers(name: str, values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
-    """A contiguous array of finite numbers. One that is already so, and of this dtype, is not copied."""
+def numbers(name: str, values: ArrayLike, dtype: DTypeLike, may_be_missing: bool = False) -> NDArray[Any]:
+    """A contiguous array of finite numbers, or missing ones. One that is so, and of this dtype, is not copied."""
+    if may_be_missing and isinstance(values, np.ma.MaskedArray):
+        values = np.where(values.mask, np.nan, values.data)
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         raise InputError(f"{name} has masked values. Fill them in or drop those rows.")
     if hasattr(values, "tocsr"):
@@ -77,8 +79,9 @@ def numbers(name: str, values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
         raise InputError(f"{name} must be a rectangular array of numbers: {_first_misfit(values) or error}.") from error
     flat = array.reshape(-1)
     for start in range(0, flat.size, _CHUNK):
-        if not np.logical_and.reduce(np.isfinite(flat[start : start + _CHUNK])):
-            index = np.unravel_index(start + np.argmin(np.isfinite(flat[start : start + _CHUNK])), array.shape)
+        chunk = flat[start : start + _CHUNK]
+        if not np.logical_and.reduce(is_usable := ~np.isinf(chunk) if may_be_missing else np.isfinite(chunk)):
+            index = np.unravel_index(start + np.argmin(is_usable), array.shape)
             place, value = f"{name}[{', '.join(map(str, index))}]", given[index]
             if value is not None and math.isfinite(float(value)):
                 raise InputError(f"{place} is {value}, which is too large for {array.dtype}. Scale it down.")

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from downslope import checks
 from downslope.datasets import Array, grid
-from downslope.nn.minimize import Path, minimize
 from downslope.nn.optimizers import Optimizer
+from downslope.training.minimize import Path, minimize
 
 Point = tuple[float, float]
 

@@ -11,8 +11,9 @@ from downslope.nn.rules import Rules
 
 # Each class has `from_file(file, rules)`. They are named here and imported on demand, never named by the file.
 KINDS = {
-    "dqn": "downslope.rl.dqn:DQN",
-    "network": "downslope.nn.network:Network",
+    "dqn": "downslope.rl.dqn.agent:DQN",
+    "model": "downslope.models.model:Model",
+    "network": "downslope.models.network:Network",
     "playground": "downslope.playground.model:PlaygroundModel",
     "table": "downslope.tables.fit.model:TabularModel",
 }

@@ -63,7 +63,8 @@ class PickledAsData(PubliclyNamed):
         others = {} if data.covers is None else {k: v for k, v in vars(self).items() if k not in data.covers}
         model = json.loads(json.dumps(data.description, default=lambda array: array.tolist()))
         tensors = {name: np.array(array) for name, array in data.tensors.items()}  # The pickler reads them later.
-        parts = {"tensors": tensors, "rules": list(data.rules), "objects": dict(data.objects)}
+        own = [rule for rule in data.rules if rule.describe()["custom"]]
+        parts = {"tensors": tensors, "rules": own, "objects": dict(data.objects)}
         return others | {"downslope": {"version": FORMAT_VERSION, "kind": data.kind, "model": model, **parts}}
 
     def __setstate__(self, state: Any) -> None:
@@ -109,7 +110,7 @@ def _public_class(kind: type) -> type:
 
 
 def _variant_name(kind: type) -> str | None:
-    return vars(kind).get("name") if _is_ours(kind) else None
+    return name if _is_ours(kind) and isinstance(name := vars(kind).get("name"), str) else None
 
 
 def _family(kind: Any) -> Iterator[type]:

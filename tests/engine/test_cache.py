@@ -46,7 +46,7 @@ def test_a_second_process_trains_alike_without_importing_numba(run_python):
 
 
 def test_damaged_files_are_compiled_again_by_processes_that_start_together(folder, tmp_path, run_python):
-    for path in folder.glob("_activate*"):
+    for path in folder.glob("fused*"):
         path.write_bytes(path.read_bytes()[:-100])
     for path in folder.glob("launch*"):
         path.write_bytes(b"")
@@ -59,17 +59,38 @@ def test_damaged_files_are_compiled_again_by_processes_that_start_together(folde
     assert run_python(PREDICT, DOWNSLOPE_CACHE_DIR=folder) == "0.6225 False"
 
 
-def test_an_edited_callee_runs(folder, tmp_path, run_python):
+def test_an_edited_formula_runs(folder, tmp_path, run_python):
     package = shutil.copytree(Path(ds.__file__).parent, tmp_path / "downslope")  # beside the script, so it comes first
     assert run_python(PREDICT, DOWNSLOPE_CACHE_DIR=folder) == "0.6225 False"
-    source = package / "nn" / "activations.py"
-    source.write_text(source.read_text("utf-8").replace("1 / (1 + exp(-z))", "10 / (1 + exp(-z))"), "utf-8")
+    source = package / "nn" / "operations.py"
+    source.write_text(source.read_text("utf-8").replace("where(x > 0, 1, exp", "where(x > 0, 10, exp"), "utf-8")
     assert run_python(PREDICT, DOWNSLOPE_CACHE_DIR=folder) == "6.2246 True"
 
 
 def test_it_works_without_a_place_for_the_cache(tmp_path, run_python):
     (tmp_path / "file").touch()
     assert run_python(PREDICT, DOWNSLOPE_CACHE_DIR=tmp_path / "file" / "cache") == "0.6225 True"
+
+
+def test_a_user_without_a_home_has_no_cache(monkeypatch):
+    def no_home(*_, **__):
+        raise RuntimeError("Could not determine home directory.")
+
+    monkeypatch.delenv("DOWNSLOPE_CACHE_DIR", raising=False)
+    monkeypatch.setattr(cache, "user_cache_path", no_home)
+    assert cache.fetch("kernel") is None
+
+
+def test_code_from_other_options_of_numba_is_kept_apart_and_its_jit_cannot_be_disabled(folder, run_python):
+    before = set(folder.iterdir())
+    assert run_python(PREDICT, DOWNSLOPE_CACHE_DIR=folder, NUMBA_LOOP_VECTORIZE=0, NUMBA_DISABLE_JIT=1) == "0.6225 True"
+    assert set(folder.iterdir()) > before
+
+
+def test_cached_kernels_take_no_mathematics_from_the_c_library():
+    ds.train(ds.Network([1, 1]), [0], [0], optimizer="adam", updates=1)
+    kernels = [cache.fetch(path.name) for path in cache.folder().glob("_update-*")]
+    assert any(not {"pow", "powf"} & {*kernel.imports} and b"pow" not in kernel.code for kernel in kernels if kernel)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes")

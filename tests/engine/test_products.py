@@ -1,21 +1,18 @@
 import numpy as np
 import pytest
 
-from downslope.engine.kernels import elementwise
 from downslope.engine.kernels.transfer import gather, scatter
+from downslope.engine.language.tile_shapes import ADD_BIAS, GATE, MULTIPLY, RECTIFY
 from downslope.engine.products.batch_sums import outer_sum, row_sum
-from downslope.engine.products.matmul import matmul
-from downslope.engine.runtime.buffers import Matrix, aligned_zeros, storage_for
+from downslope.engine.products.matmul import Ending, column_block, matmul
+from downslope.engine.runtime.buffers import matrix_of as stored
 from downslope.engine.runtime.plan import Plan
 
 DTYPES = ["float32", "float64"]
 
 
 def matrix_of(values, by_rows=False):
-    shape, transposed = storage_for(values.shape, values.dtype, by_rows)
-    matrix = Matrix(aligned_zeros(shape, values.dtype), values.shape, transposed)
-    matrix.array[:] = values
-    return matrix
+    return stored(values, values.dtype, by_rows)
 
 
 def random_case(seed, dtype):
@@ -33,12 +30,8 @@ def test_products_and_their_endings_match_numpy(dtype):
         plan, n_rows, n_in, n_out, draw = random_case(seed, dtype)
         x, w, b, y = draw(n_rows, n_in), draw(n_in, n_out), draw(1, n_out), draw(n_rows, n_out)
         weights, xs, ys = matrix_of(w), gather(plan, x), gather(plan, y)
-        forward = matmul(plan, weights.T, xs)
-        elementwise.add_bias(plan, forward, matrix_of(b, by_rows=True))
-        elementwise.rectify(plan, forward)
-        backward = matmul(plan, weights, ys)
-        for step in (elementwise.gate, elementwise.multiply)[:: 1 if seed % 2 else -1]:
-            step(plan, backward, xs)
+        forward = matmul(plan, weights.T, xs, Ending(ADD_BIAS | RECTIFY, matrix_of(b, by_rows=True)))
+        backward = matmul(plan, weights, ys, Ending(GATE if seed % 2 else MULTIPLY, None, xs))
         written = np.full((n_rows, n_out), np.nan, dtype)
         scatter(plan, forward, written)
         with plan.team() as team:
@@ -46,7 +39,7 @@ def test_products_and_their_endings_match_numpy(dtype):
         assert not forward.padded[:, n_out:].any()
         assert not backward.padded[:, n_in:].any()
         np.testing.assert_array_equal(written, np.maximum(x @ w + b, 0))
-        np.testing.assert_array_equal(backward.to_rows(n_rows), (y @ w.T) * (x > 0) * x)
+        np.testing.assert_array_equal(backward.to_rows(n_rows), (y @ w.T) * (x > 0 if seed % 2 else x))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -57,7 +50,7 @@ def test_products_that_keep_the_weights_in_place_match_numpy(dtype):
         plan = Plan(dtype, capacity, threads=1 + seed % 5, row_wise=seed % 3 == 0, moves_weights=True)
         x, w, y = (rng.integers(-9, 10, shape).astype(dtype) for shape in ((900, n_in), (n_in, n_out), (900, n_out)))
         order, n_rows = rng.permutation(900), int(rng.integers(1, capacity + 1))
-        forward = matmul(plan, matrix_of(w).T, gather(plan, x, order))
+        forward = matmul(plan, matrix_of(w).T, gather(plan, x, order, column_block(plan, matrix_of(w).T)))
         backward = matmul(plan, matrix_of(w), gather(plan, y, order))
         with plan.team() as team:
             for plan.control.first, plan.control.rows in ((0, capacity), (5, n_rows)):
@@ -77,7 +70,7 @@ def test_sums_over_rows_match_numpy_and_leave_padding_zero(dtype):
         outer, total = matrix_of(draw(n_in, n_out)), matrix_of(draw(1, n_out), by_rows=True)
         xs = gather(plan, x)
         if seed % 2:  # Sums go by groups of rows only in a plan whose products are known to be heavy enough.
-            matmul(plan, matrix_of(draw(1, 2000)), plan.batch(2000))
+            plan.matrices = [(1, 2000)]
         plan.add(outer_sum(plan, xs, ys, outer), row_sum(plan, ys, total))
         with plan.team() as team:
             plan.run(team)

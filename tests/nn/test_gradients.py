@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import downslope as ds
-from downslope.nn import tape
+from downslope.engine.lowering import program
 
 ACTIVATIONS = {
     "identity": lambda z: z,
@@ -26,7 +26,7 @@ ACTIVATIONS = {
 @pytest.fixture(params=[False, True], ids=["slabs", "row-wise"])
 def layout(request, monkeypatch):
     """Training picks its layout by the shapes. This forces each in turn."""
-    monkeypatch.setattr(tape, "row_wise_pays", lambda *_: request.param)
+    monkeypatch.setattr(program, "row_wise_pays", lambda *_: request.param)
 
 
 def smoothed(y, share, n_classes):

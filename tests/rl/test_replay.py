@@ -27,12 +27,13 @@ def test_every_drawn_transition_is_one_that_happened_lately(script, small, memor
                 last += 1
             assert now - memory < first <= now
             assert (seen[slot] <= 0) == (first == 0 or ends[first - 1] > 0)
-            assert sample.actions[row] == env.actions[first]
-            assert sample.returns[row] == sum(t * 0.5 ** (t - first) for t in range(first, last + 1))
+            action, reward, discount, _ = sample.numbers[row]
+            assert action == env.actions[first]
+            assert reward == sum(t * 0.5 ** (t - first) for t in range(first, last + 1))
             if ends[last] & 1:
-                assert sample.discounts[row] == 0
+                assert discount == 0
             else:
-                assert (sample.discounts[row], seen[sample.later_slots[row]]) == (0.5 ** (last + 1 - first), last + 1)
+                assert (discount, seen[sample.later_slots[row]]) == (0.5 ** (last + 1 - first), last + 1)
 
 
 @pytest.mark.parametrize("prioritized", [False, True])
@@ -41,7 +42,7 @@ def test_draws_are_uniform_or_follow_the_errors(script, small, prioritized):
     env = script([0.0], [([0.0], reward, True, False, {}) for reward in rewards], action_space=spaces.Discrete(1))
     settings = {"priority_alpha": 0.5, "priority_beta": 0.5, "budget": 12, "train_repeats": 2, "train_every": 6}
     agent = small(env, optimizer=ds.SGD(0), warmup=0, batch_size=6000, prioritized=prioritized, **settings).learn(6)
-    slots, weights = agent._learner.sample.slots, agent._learner.sample.weights[:6000]
+    slots, weights = agent._learner.sample.slots, agent._learner.sample.numbers[:, -1]
     priorities = np.sqrt(rewards) if prioritized else np.ones(6)  # Q is 0, so each error is its reward.
     assert np.bincount(slots) / 6000 == pytest.approx(priorities / priorities.sum(), abs=0.015)
     assert 6000 * weights == pytest.approx(priorities[slots] ** -0.75, rel=1e-4)  # β is halfway from ½ to 1.

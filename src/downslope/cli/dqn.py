@@ -14,7 +14,7 @@ from downslope.file_kinds import AGENT, EPISODE_LOG, PLOT, PLOT_METADATA
 from downslope.files import Output, beside, replacing
 
 if TYPE_CHECKING:
-    from downslope.rl.dqn import DQN
+    from downslope.rl.dqn.agent import DQN
     from downslope.rl.runs.seeds import Seeds
 
 
@@ -41,7 +41,7 @@ def dqn(
     resume: Annotated[Path | None, _file("Go on from this agent or checkpoint.")] = None,
 ) -> None:
     """Learn a task by deep Q-learning, until it is solved or the budget is spent, and save the agent."""
-    from downslope.rl.dqn import DQN
+    from downslope.rl.dqn.agent import DQN
     from downslope.rl.runs.seeds import Seeds
     from downslope.rl.studies import learn_seeds
 

@@ -15,7 +15,7 @@ from downslope.cli.frame import warnings_as_notices
 from downslope.errors import DownslopeError, InputError, suggestion
 
 if TYPE_CHECKING:
-    from downslope.rl.dqn import DQN
+    from downslope.rl.dqn.agent import DQN
     from downslope.rl.envs.sources import EnvLike
 
 HELP = "A Gymnasium id, a text file with a maze, or module:function for a function that makes an environment."
@@ -53,7 +53,7 @@ def files_of(text: str | None) -> list[str]:
 
 def load_agent(path: Path) -> "DQN":
     from downslope.loading import load
-    from downslope.rl.dqn import DQN
+    from downslope.rl.dqn.agent import DQN
 
     if not isinstance(agent := load(path), DQN):
         raise InputError(f"{path} holds a {type(agent).__name__}, not an agent. `downslope dqn` makes one.")

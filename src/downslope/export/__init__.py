@@ -11,7 +11,7 @@ from downslope.files import PathLike, replacing
 WRITERS = {
     "BaseMLP": "downslope.export.estimators:write_mlp",
     "DQN": "downslope.export.agents:write_policy",
-    "Network": "downslope.export.networks:write_network",
+    "Model": "downslope.export.networks:write_network",
     "TabularModel": "downslope.export.tables:write_table_model",
     "TabularEstimator": "downslope.export.tables:write_estimator",
 }

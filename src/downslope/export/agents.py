@@ -6,7 +6,7 @@ import numpy as np
 
 from downslope.export.graph import Graph
 from downslope.export.networks import through
-from downslope.rl.dqn import DQN
+from downslope.rl.dqn.agent import DQN
 
 
 def write_policy(graph: Graph, agent: DQN) -> None:

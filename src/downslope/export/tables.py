@@ -29,7 +29,7 @@ def write_table_model(graph: Graph, model: TabularModel) -> None:
     ]
     encoded = [_encoded(one, values[one.position]).cast(np.float32) for one in model.encoder.inputs]
     x = graph.concatenate([column.along("Unsqueeze", [1]) for column in encoded])
-    terms = [through(member.stack, x).cast(np.float64) * member.coefficient for member in model.members]
+    terms = [through(member.model, x).cast(np.float64) * member.coefficient for member in model.members]
     outputs, head = reduce(Value.__add__, terms), model.head
     if isinstance(head, ClassHead):
         _write_classes(graph, head, outputs.apply("Softmax"))

@@ -9,7 +9,7 @@ Content = tuple[dict[str, Any], dict[str, Any]]
 
 
 def _agent_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:
-    """Version 2 has the wrappers' statistics, the forms of actions and masks, and counters as numbers."""
+    """Version 2 has the wrappers' statistics, the forms of actions and masks, own rules, and counters as numbers."""
     no_statistics = {"counts": {}, "is_scaled": False}
     new: dict[str, Any] = description | {
         "statistics": no_statistics,
@@ -17,7 +17,7 @@ def _agent_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:
         "mask_key": None,
         "masks_by_part": False,
     }
-    new["settings"] = description["settings"] | {"own_rewards": True}
+    new["settings"] = description["settings"] | {"own_rewards": True, "target": None, "explore": None}
     if "run" in description:
         run = new["run"] = description["run"] | {"statistics": no_statistics}
         run["best"] = run["best"] and run["best"] | {"statistics": no_statistics}

@@ -1,1 +1,1 @@
-"""Activations, losses, layers, initializers, optimizers, schedules, the network, training and the model file."""
+"""The mathematics: operations and backpropagation, layers, activations, losses, optimizers, and graphs of them."""

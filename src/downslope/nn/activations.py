@@ -1,48 +1,67 @@
-"""Activation functions. Each `rule` returns a = σ(z) and, beside it, the slope σ'(z) that backpropagation needs."""
+"""Activation functions, a = σ(z). Backpropagation works their slopes out from the operations that they use."""
 
 from dataclasses import dataclass
-from math import cos, erf, exp, expm1, log1p, sin, tanh
+from math import sqrt
 from typing import Any, ClassVar
 
-from downslope import checks
-from downslope.engine.language.words import Real
+from downslope import checks, ops
+from downslope.engine.tracing import Value, mistake
+from downslope.nn import notes
+from downslope.nn.formulas import Formula
 from downslope.nn.rules import Rule
 
 
 class Activation(Rule):
-    """Subclass this and write `rule` to define your own. It runs as fast as the ones below."""
+    """For one of your own on scalars, subclass this and write `rule`. A function of `ops` needs no class."""
 
     built_in: ClassVar[dict[str, type[Any]]] = {}
     needs = "rule(self, z) that returns a and its slope"
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
+    def forward(self, z: Value) -> Value:
         raise NotImplementedError
 
+    def __call__(self, z: Value) -> Value:
+        function = (lambda z: notes.rule(z, setting=self)) if self.has_scalar_rule() else self.forward
+        return notes.activated(function, z, self.name)
 
-def sigmoid(z: Real) -> Real:
-    return 1 / (1 + exp(-z))
+    @classmethod
+    def of_function(cls, function: Any) -> "Activation":
+        z = notes.input_rows(setting=(2, "z"))
+        formula = Formula.of(function, z)
+        if not notes.is_number_by_number(formula.output, z):
+            raise mistake("Here an activation must work on each number by itself. For others, build a ds.Model.")
+        return Traced(formula)
 
 
-def softplus_and_sigmoid(z: Real) -> tuple[Real, Real]:
-    """log(1 + eᶻ) and its slope, from one exponential that cannot overflow."""
-    e = exp(-abs(z))
-    return (z if z > 0 else 0.0) + log1p(e), (1.0 if z > 0 else e) / (1 + e)
+@dataclass(frozen=True)
+class Traced(Activation):
+    """A user's function, as the operations that it uses. So it is saved without code."""
+
+    formula: Formula
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.formula.name
+
+    def forward(self, z: Value) -> Value:
+        return self.formula(z)
+
+    def describe(self) -> dict[str, Any]:
+        return {"formula": self.formula.describe(), "custom": False}
 
 
 class Identity(Activation):
     name = "identity"
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        return z, 1.0
+    def forward(self, z: Value) -> Value:
+        return z
 
 
 class ReLU(Activation):
-    """max(0, z). NaN comes through, so that it reaches the loss."""
-
     name = "relu"
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        return (0.0, 0.0) if z <= 0 else (z, 1.0)
+    def forward(self, z: Value) -> Value:
+        return ops.maximum(z, 0)
 
 
 @dataclass(frozen=True)
@@ -53,38 +72,31 @@ class LeakyReLU(Activation):
     def __post_init__(self) -> None:
         checks.number("slope", self.slope)
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        slope = 1.0 if z > 0 else self.slope
-        return slope * z, slope
+    def forward(self, z: Value) -> Value:
+        return ops.where(z > 0, z, self.slope * z)
 
 
 class Sigmoid(Activation):
     name = "sigmoid"
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        a = sigmoid(z)
-        return a, a * (1 - a)
+    def forward(self, z: Value) -> Value:
+        return ops.sigmoid(z)
 
 
 class Tanh(Activation):
     name = "tanh"
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        a = tanh(z)
-        return a, 1 - a * a
-
-
-SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+    def forward(self, z: Value) -> Value:
+        return ops.tanh(z)
 
 
 class SELU(Activation):
-    """λ z above 0 and λ α (eᶻ − 1) below, with the constants that keep mean 0 and variance 1 from layer to layer."""
+    """Its constants keep mean 0 and variance 1 from layer to layer."""
 
     name = "selu"
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        below = SELU_SCALE * SELU_ALPHA * expm1(z)
-        return (SELU_SCALE * z, SELU_SCALE) if z > 0 else (below, below + SELU_SCALE * SELU_ALPHA)
+    def forward(self, z: Value) -> Value:
+        return 1.0507009873554805 * ops.where(z > 0, z, 1.6732632423543772 * ops.expm1(z))
 
 
 class GELU(Activation):
@@ -92,25 +104,22 @@ class GELU(Activation):
 
     name = "gelu"
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        distribution = 0.5 + 0.5 * erf(z * 0.7071067811865476)  # 1 / √2
-        density = 0.3989422804014327 * exp(-0.5 * z * z)  # 1 / √(2π)
-        return z * distribution, distribution + z * density
+    def forward(self, z: Value) -> Value:
+        return z * (0.5 + 0.5 * ops.erf(z / sqrt(2)))
 
 
 class SiLU(Activation):
     name = "silu"
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        s = sigmoid(z)
-        return z * s, s + z * s * (1 - s)
+    def forward(self, z: Value) -> Value:
+        return z * ops.sigmoid(z)
 
 
 class Softplus(Activation):
     name = "softplus"
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        return softplus_and_sigmoid(z)
+    def forward(self, z: Value) -> Value:
+        return ops.softplus(z)
 
 
 @dataclass(frozen=True)
@@ -121,8 +130,8 @@ class Sine(Activation):
     def __post_init__(self) -> None:
         checks.number("frequency", self.frequency)
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        return sin(self.frequency * z), self.frequency * cos(self.frequency * z)
+    def forward(self, z: Value) -> Value:
+        return ops.sin(self.frequency * z)
 
 
 class Exp(Activation):
@@ -130,12 +139,16 @@ class Exp(Activation):
 
     name = "exp"
 
-    def rule(self, z: Real) -> tuple[Real, Real]:
-        a = exp(z)
-        return a, a
+    def forward(self, z: Value) -> Value:
+        return ops.exp(z)
 
 
 class Softmax(Activation):
-    """eᶻ over its sum across the units. It couples them, so it has no scalar rule: see `layers.SoftmaxLayer`."""
+    """eᶻ over its sum across the units."""
 
     name = "softmax"
+
+    def forward(self, z: Value) -> Value:
+        if z.n_units < 2:
+            raise mistake('A softmax over one output is always 1. Use "sigmoid", or one output for each class.')
+        return ops.softmax(z)

@@ -1,19 +1,21 @@
 """The shape of a dense network, checked, and the layers that it stands for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from downslope import checks
+from downslope.engine.compiler.fingerprint import is_ours
+from downslope.engine.tracing import Value
 from downslope.errors import InputError
 from downslope.nn.activations import Activation, Softmax
+from downslope.nn.graph import Graph
 from downslope.nn.initializers import Initializer
-from downslope.nn.layer_norm import LayerNorm
-from downslope.nn.layers import Dense, Dropout, activation_layers
+from downslope.nn.layers import Dense, Dropout, Input, LayerNorm
 from downslope.nn.rules import Rules
-from downslope.nn.tape import Layer
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,19 @@ class Architecture:
             raise InputError('A softmax over one output is always 1. Use output="sigmoid", or one output per class.')
         return found
 
-    def layers(self) -> list[Layer]:
+    def forward(self, x: Value, dense: type[Dense] = Dense) -> Value:
         """Dense, layer normalization, activation and dropout, for each hidden layer; then the last dense layer."""
-        layers: list[Layer] = []
-        for i, n_units in enumerate(self.sizes[1:]):
-            layers.append(Dense(f"dense{i + 1}", self.sizes[i], n_units, self.initializer))
-            if i < len(self.activations):
-                layers += [LayerNorm(f"norm{i + 1}", n_units)] if self.layer_norm[i] else []
-                layers += activation_layers(self.activations[i])
-                layers += [Dropout(self.dropout[i])] if self.dropout[i] else []
-        return layers
+        for i, n_units in enumerate(self.sizes[1:-1]):
+            activation: Any = self.activations[i]
+            if self.layer_norm[i]:
+                activation = _after(LayerNorm(name=f"norm{i + 1}"), activation)
+            x = dense(n_units, activation, initializer=self.initializer, name=f"dense{i + 1}")(x)
+            x = Dropout(self.dropout[i])(x)
+        return dense(self.sizes[-1], self.output, initializer=self.initializer, name=f"dense{len(self.sizes) - 1}")(x)
+
+    def graph(self) -> Graph:
+        """Networks of one shape share a graph, and with it all that has been lowered. A user's class may change."""
+        return _graph_of(self) if all(is_ours(type(rule)) for rule in self.rules) else _graph_of.__wrapped__(self)
 
     @property
     def rules(self) -> tuple[Activation | Initializer, ...]:
@@ -81,6 +86,16 @@ class Architecture:
             "output": Activation.restore(description["output"], rules),
             "initializer": Initializer.restore(description["initializer"], rules),
         }
+
+
+@lru_cache(maxsize=64)
+def _graph_of(architecture: Architecture) -> Graph:
+    x = Input(architecture.sizes[0])
+    return Graph([x], [architecture.forward(x)])
+
+
+def _after(norm: LayerNorm, activation: Activation) -> Callable[[Value], Value]:
+    return lambda z: activation(norm(z))
 
 
 def _is_list(value: Any) -> bool:

@@ -1,179 +1,142 @@
-"""The layers of a dense network, each with its forward and its backward pass.
+"""Layers. Each is an equation on a (rows, units) value, and backpropagation follows from it.
 
-z = W a + b                  a = σ(z)
-δ = (Wᵀ δ_next) ⊙ σ'(z)      ∂J/∂W = δ aᵀ      ∂J/∂b = δ
+A layer holds settings and no numbers: those belong to the `Model`. Calling one layer twice shares its parameters.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from math import exp, log
+from collections.abc import Callable
 from typing import Any
 
-from downslope.engine.kernels import elementwise
-from downslope.engine.language.random import random_key, uniform
-from downslope.engine.language.words import LANES, Part, Real, View, larger, simd
-from downslope.engine.products.batch_sums import outer_sum, row_sum
-from downslope.engine.products.matmul import matmul
-from downslope.engine.runtime.buffers import Batch
-from downslope.engine.runtime.plan import Job
-from downslope.nn.activations import Activation, Identity, ReLU, Softmax
-from downslope.nn.initializers import Glorot, Initializer
-from downslope.nn.parameters import Parameter, Tensors
-from downslope.nn.tape import Layer, Tape
+from downslope import checks, ops
+from downslope.engine.tracing import Parameter, Value, mistake, spelled
+from downslope.nn import notes
+from downslope.nn.activations import Activation
+from downslope.nn.initializers import Constant, Initializer, SmallRandom
+from downslope.nn.operations import lookup, sum_rows
 
 
-@dataclass(frozen=True)
+def Input(n_units: int, name: str | None = None) -> Value:
+    """Stands for the rows that a model is given, each of `n_units` numbers."""
+    return notes.input_rows(setting=(n_units, notes.Named(name).name))
+
+
+class Layer(notes.Named):
+    def __init__(self, name: str | None, stem: str) -> None:
+        super().__init__(name, stem)
+        self._parameters: dict[str, Value] = {}
+
+    def forward(self, x: Value) -> tuple[Value, Value]:
+        """The output a, and the z that it is a function of."""
+        raise NotImplementedError
+
+    def __call__(self, x: Value) -> Value:
+        if not (isinstance(x, Value) and x.shape[0] is None):
+            raise mistake(f"A layer takes one traced value, which starts from ds.Input, and not {x!r:.60}.")
+        return notes.layer_output(*self.forward(x), setting=self)
+
+    def parameter(self, role: str, shape: Any, initializer: Initializer | None = None, **factors: Any) -> Value:
+        """Made by the first call, which settles its shape."""
+        owned = notes.Owned(self, Parameter(role, shape, initializer, **factors))
+        value = self._parameters.setdefault(role, notes.parameter(setting=owned))
+        if value.setting.shape != shape:
+            shapes = f"{spelled(value.setting.shape)}, and this call needs {spelled(shape)}"
+            raise mistake(f"This layer has been used on another width. Its {role} are {shapes}. Make a new layer.")
+        return value
+
+
 class Dense(Layer):
-    """z = W a + b. The stored weights are Wᵀ, of shape (inputs, outputs)."""
+    """z = x W + b and a = σ(z). `activation` is a name, an `Activation`, or your own function of a traced value."""
 
-    name: str
-    n_inputs: int
-    n_outputs: int
-    initializer: Initializer = field(default_factory=Glorot)
+    def __init__(
+        self,
+        n_units: int,
+        activation: Activation | str | Callable[[Value], Value] = "identity",
+        *,
+        bias: bool = True,
+        initializer: Initializer | str = "glorot",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name, "dense")
+        self.n_units, self.bias = checks.whole("A layer's units", n_units), bias
+        is_function = callable(activation) and not isinstance(activation, type)
+        self.activation = activation if is_function else Activation.resolve(activation or "identity")
+        self.initializer = Initializer.resolve(initializer)
 
-    @property
-    def weights(self) -> str:
-        return f"{self.name}.weights"
-
-    @property
-    def biases(self) -> str:
-        return f"{self.name}.biases"
-
-    def parameters(self) -> Sequence[Parameter]:
-        return (
-            Parameter(self.weights, (self.n_inputs, self.n_outputs), self.initializer),
-            Parameter(self.biases, (self.n_outputs,), decay=0),
-        )
-
-    def forward(self, tape: Tape, a: Batch) -> tuple[Batch, Batch]:
-        W = tape.values.matrix(self.weights).T
-        z = matmul(tape.plan, W, a)
-        elementwise.add_bias(tape.plan, z, tape.values.matrix(self.biases))
-        return z, a
-
-    def gradients(self, tape: Tape, a: Batch, delta: Batch, out: Tensors) -> dict[str, Job]:
-        return {
-            self.weights: outer_sum(tape.plan, a, delta, out.matrix(self.weights)),
-            self.biases: row_sum(tape.plan, delta, out.matrix(self.biases)),
-        }
-
-    def backward(self, tape: Tape, a: Batch, delta: Batch) -> Batch:
-        W = tape.values.matrix(self.weights).T
-        return matmul(tape.plan, W.T, delta)
+    def forward(self, x: Value) -> tuple[Value, Value]:
+        W = self.parameter("weights", (x.n_units, self.n_units), self.initializer)
+        b = self.parameter("biases", (self.n_units,), decay=0) if self.bias else 0
+        z = x @ W + b
+        return notes.activated(self.activation, z), z
 
 
-@dataclass(frozen=True)
-class ActivationLayer(Layer):
-    """a = σ(z), in place. The slopes σ'(z) are kept for the way back."""
+class Embedding(Layer):
+    """Each code, from 0 to `n_categories` − 1, picks a row of learned numbers. Those of several go side by side."""
 
-    activation: Activation
+    def __init__(
+        self, n_categories: int, n_units: int, *, initializer: Initializer | str | None = None, name: str | None = None
+    ) -> None:
+        super().__init__(name, "embedding")
+        self.shape = checks.whole("n_categories", n_categories), checks.whole("A layer's units", n_units)
+        checks.number("n_categories", n_categories, most=2**24)  # Beyond it, float32 cannot tell codes apart.
+        self.initializer = Initializer.resolve(initializer or SmallRandom(0.1))
 
-    def forward(self, tape: Tape, z: Batch) -> tuple[Batch, Batch | None]:
-        slopes = tape.plan.batch(z.n_units) if tape.for_backward else None
-        rule, settings = type(self.activation).rule, self.activation.settings()
-        tape.plan.call(_activate, rule, settings, z, slopes, cycles=10 * tape.plan.n_vectors(z))
-        return z, slopes
-
-    def backward(self, tape: Tape, slopes: Batch, delta: Batch) -> Batch:
-        elementwise.multiply(tape.plan, delta, slopes)
-        return delta
-
-
-def _activate(part: Part, rule: Callable[..., Any], settings: Any, z: View, slopes: View | None) -> None:
-    for unit in range(z.shape[0]):
-        for row in simd(part.size):
-            a, slope = rule(settings, z[unit, row])
-            z[unit, row] = a
-            if slopes is not None:
-                slopes[unit, row] = slope
+    def forward(self, codes: Value) -> tuple[Value, Value]:
+        table = self.parameter("weights", self.shape, self.initializer)
+        rows = ops.concat([lookup(codes[:, column], table) for column in range(codes.n_units)])
+        return rows, rows
 
 
-@dataclass(frozen=True)
-class ReLULayer(Layer):
-    """ReLU needs no pass and no slopes of its own: it fits in the matrix product, and its slope is a > 0."""
+class LayerNorm(Layer):
+    """Brings each row's units to mean 0 and variance 1, then gives them a learned gain and bias."""
 
-    def forward(self, tape: Tape, z: Batch) -> tuple[Batch, Batch]:
-        elementwise.rectify(tape.plan, z)
-        return z, z
+    def __init__(self, epsilon: float = 1e-5, *, name: str | None = None) -> None:
+        super().__init__(name, "norm")
+        self.epsilon = checks.number("epsilon", epsilon, above=0, below=1)
 
-    def backward(self, tape: Tape, a: Batch, delta: Batch) -> Batch:
-        elementwise.gate(tape.plan, delta, a)
-        return delta
+    def forward(self, x: Value) -> tuple[Value, Value]:
+        centred = x - ops.mean(x)
+        x_hat = centred / ops.sqrt(ops.mean(centred**2) + self.epsilon)
+        return self.rescaled(x_hat), x_hat
 
-
-@dataclass(frozen=True)
-class SoftmaxLayer(Layer):
-    """a = eᶻ / Σ eᶻ, and on the way back δ = a ⊙ (δ − δ·a)."""
-
-    def forward(self, tape: Tape, z: Batch) -> tuple[Batch, tuple[Batch, Batch]]:
-        a, sums = tape.plan.batch(z.n_units), tape.plan.batch(2)
-        tape.plan.call(_softmax, z, a, sums, cycles=12 * tape.plan.n_vectors(z))
-        return a, (a, sums)
-
-    def backward(self, tape: Tape, saved: tuple[Batch, Batch], delta: Batch) -> Batch:
-        tape.plan.call(_softmax_backward, saved[0], delta, tape.plan.batch(1))
-        return delta
+    def rescaled(self, x_hat: Value) -> Value:
+        gains = self.parameter("gains", (x_hat.n_units,), Constant(1.0), decay=0)
+        return x_hat * gains + self.parameter("biases", (x_hat.n_units,), decay=0)
 
 
-def _softmax(part: Part, z: View, a: View, sums: View) -> None:
-    """Leaves log Σ eᶻ in sums[0]. The largest z is taken out first, so that nothing overflows."""
-    for row in simd(part.size):
-        sums[0, row], sums[1, row] = z[0, row], 0.0
-    for first in range(0, part.size, LANES):  # One vector of rows at a time, so that its maximum stays in a register.
-        for unit in range(1, z.shape[0]):
-            for lane in simd(LANES):
-                sums[0, first + lane] = larger(sums[0, first + lane], z[unit, first + lane])
-    for unit in range(z.shape[0]):
-        for row in simd(part.size):
-            a[unit, row] = exp(z[unit, row] - sums[0, row])
-            sums[1, row] += a[unit, row]
-    for row in simd(part.size):
-        sums[0, row], sums[1, row] = sums[0, row] + log(sums[1, row]), 1 / sums[1, row]
-    for unit in range(z.shape[0]):
-        for row in simd(part.size):
-            a[unit, row] *= sums[1, row]
+class BatchNorm(LayerNorm):
+    """The same for each unit, over the rows of a batch. Outside training, running statistics stand in for a batch's.
 
-
-def _softmax_backward(part: Part, a: View, delta: View, dot: View) -> None:
-    for row in simd(part.size):
-        dot[0, row] = 0.0
-    for unit in range(a.shape[0]):
-        for row in simd(part.size):
-            dot[0, row] += delta[unit, row] * a[unit, row]
-    for unit in range(a.shape[0]):
-        for row in simd(part.size):
-            delta[unit, row] = a[unit, row] * (delta[unit, row] - dot[0, row])
-
-
-def activation_layers(activation: Activation) -> tuple[Layer, ...]:
-    """The layer that applies an activation; none for the identity."""
-    special: dict[type, tuple[Layer, ...]] = {Identity: (), ReLU: (ReLULayer(),), Softmax: (SoftmaxLayer(),)}
-    return special.get(type(activation), (ActivationLayer(activation),))
-
-
-@dataclass(frozen=True)
-class Dropout(Layer):
-    """In training, zero each number with probability `rate` and scale the others up to keep the mean.
-
-    The mask is a function of the seed and the step, so the backward pass draws it again and nothing is stored.
+    Each batch moves those by the share `momentum`, as in PyTorch. A batch of one row has no variance, and moves none.
     """
 
-    rate: float
+    def __init__(self, epsilon: float = 1e-5, momentum: float = 0.1, *, name: str | None = None) -> None:
+        super().__init__(epsilon, name=name)
+        self.momentum = checks.number("momentum", momentum, least=0, most=1)
 
-    def forward(self, tape: Tape, a: Batch) -> tuple[Batch, int]:
-        stream = tape.plan.new_stream()
-        return self.backward(tape, stream, a), stream
+    def forward(self, x: Value) -> tuple[Value, Value]:
+        means = self.parameter("means", (x.n_units,), is_learned=False)
+        variances = self.parameter("variances", (x.n_units,), Constant(1.0), is_learned=False)
+        from_history = (x - means) / ops.sqrt(variances + self.epsilon)
 
-    def backward(self, tape: Tape, stream: int, delta: Batch) -> Batch:
-        if tape.is_training:
-            tape.plan.call(_drop, delta, float(self.rate), stream, cycles=4 * tape.plan.n_vectors(delta))
-        return delta
+        n = notes.n_rows()
+        mean = sum_rows(x) / n
+        centred = x - mean
+        variance = sum_rows(centred**2) / n
+        from_batch = centred / ops.sqrt(variance + self.epsilon)
+        for running, seen in (means, mean), (variances, variance * n / (n - 1)):
+            from_batch = notes.assign(
+                from_batch, running, ops.where(n > 1, running + self.momentum * (seen - running), running)
+            )
+
+        x_hat = notes.in_training(from_batch, from_history, setting=self)
+        return self.rescaled(x_hat), x_hat
 
 
-def _drop(part: Part, x: View, rate: Real, stream: int) -> None:
-    key = random_key(part.control.seed, stream, part.control.step)
-    scale = 1 / (1 - rate)
-    for unit in range(x.shape[0]):
-        first = unit * part.control.capacity + part.start
-        for row in simd(part.size):
-            x[unit, row] *= 0.0 if uniform(key, first + row) < rate else scale
+class Dropout:
+    """In training, zeroes each number with probability `rate`, and scales the others up to keep the mean."""
+
+    def __init__(self, rate: float) -> None:
+        self.rate = checks.number("dropout", rate, least=0, below=1)
+
+    def __call__(self, x: Value) -> Value:
+        dropped = ops.where(ops.random(x) < self.rate, 0, x / (1 - self.rate))
+        return notes.in_training(dropped, x) if self.rate else x

@@ -1,44 +1,68 @@
-"""Losses. Each `rule` gives one output's share of a row's loss J and, beside it, the slope ∂J/∂a.
+"""Losses. Each gives every output's share of a row's loss J, from the outputs a and the targets y.
 
-A row's loss is the sum over its outputs, and a batch's is the mean over its rows.
+A row's loss is the sum of those shares, and a batch's is the mean over its rows.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import exp, log
 from typing import Any, ClassVar
 
 import numpy as np
 
-from downslope import checks
+from downslope import checks, ops
 from downslope.engine import Array
-from downslope.engine.language.words import Real
+from downslope.engine.tracing import Value, mistake
 from downslope.errors import InputError
-from downslope.nn.activations import Activation, Exp, Sigmoid, Softmax, Softplus, softplus_and_sigmoid
+from downslope.nn import notes
+from downslope.nn.activations import Activation
+from downslope.nn.formulas import Formula, name_of
 from downslope.nn.rules import Rule
-
-LossRule = Callable[[Any, Real, Real], tuple[Real, Real]]
 
 
 class Loss(Rule):
-    """Subclass this and write `rule` to define your own. It runs as fast as the ones below."""
+    """For one of your own on scalars, subclass this and write `rule`. A function of `ops` needs no class."""
 
     built_in: ClassVar[dict[str, type[Any]]] = {}
     needs = "rule(self, a, y) that returns the loss and its slope"
 
-    def rule(self, a: Real, y: Real) -> tuple[Real, Real]:
+    def forward(self, a: Value, y: Value) -> Value:
         raise NotImplementedError
 
-    def logit_rule(self, output: Activation) -> LossRule | None:
-        """A rule in z that includes this output function, where that is more exact than going through a."""
-        return None
+    def __call__(self, a: Value, y: Value) -> Value:
+        return notes.rule(a, y, setting=self) if self.has_scalar_rule() else self.forward(a, y)
 
-    def check(self, output: Activation, y: Array) -> None:
-        """Refuse an output function or targets that this loss makes no sense for."""
+    @classmethod
+    def of_function(cls, function: Callable[[Value, Value], Value]) -> "Loss":
+        return RowLoss(function)
+
+    def check(self, function: str | None, y: Array) -> None:
+        """Refuse an output function or targets that this loss makes no sense for. NaN is a missing target."""
 
     def best_constant(self, y: Array, weights: Array | None) -> Array:
         """The one prediction for all rows that has the lowest loss. Unless a subclass knows better: the mean."""
         return np.asarray(np.average(y, axis=0, weights=weights))
+
+
+@dataclass(frozen=True)
+class RowLoss(Loss):
+    """A user's function of a whole row. The targets may have any number of columns."""
+
+    function: Callable[[Value, Value], Value]
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return name_of(self.function)
+
+    def forward(self, a: Value, y: Value) -> Value:
+        shares = self.function(a, y)
+        if not (isinstance(shares, Value) and shares.shape[0] is None):
+            raise mistake(f"{self.name} must return a traced value with a row for each row, not {shares!r:.60}.")
+        return shares
+
+    def describe(self) -> dict[str, Any]:
+        if isinstance(self.function, Formula):
+            return {"formula": self.function.describe(), "custom": False}
+        return {"name": self.name, "settings": {}, "custom": True}
 
 
 class SquaredError(Loss):
@@ -46,8 +70,8 @@ class SquaredError(Loss):
 
     name = "squared_error"
 
-    def rule(self, a: Real, y: Real) -> tuple[Real, Real]:
-        return 0.5 * (a - y) ** 2, a - y
+    def forward(self, a: Value, y: Value) -> Value:
+        return 0.5 * (a - y) ** 2
 
 
 class AbsoluteError(Loss):
@@ -55,8 +79,8 @@ class AbsoluteError(Loss):
 
     name = "absolute_error"
 
-    def rule(self, a: Real, y: Real) -> tuple[Real, Real]:
-        return abs(a - y), 1.0 if a > y else -1.0 if a < y else 0.0
+    def forward(self, a: Value, y: Value) -> Value:
+        return abs(a - y)
 
     def best_constant(self, y: Array, weights: Array | None) -> Array:
         return Quantile(0.5).best_constant(y, weights)
@@ -72,9 +96,9 @@ class Huber(Loss):
     def __post_init__(self) -> None:
         checks.number("delta", self.delta, above=0)
 
-    def rule(self, a: Real, y: Real) -> tuple[Real, Real]:
-        slope = min(max(a - y, -self.delta), self.delta)
-        return slope * (a - y - 0.5 * slope), slope
+    def forward(self, a: Value, y: Value) -> Value:
+        error = abs(a - y)
+        return ops.where(error < self.delta, 0.5 * error**2, self.delta * (error - 0.5 * self.delta))
 
     def best_constant(self, y: Array, weights: Array | None) -> Array:
         low, high = y.min(axis=0), y.max(axis=0)
@@ -95,9 +119,8 @@ class Quantile(Loss):
     def __post_init__(self) -> None:
         checks.number("quantile", self.quantile, above=0, below=1)
 
-    def rule(self, a: Real, y: Real) -> tuple[Real, Real]:
-        slope = 1 - self.quantile if a > y else -self.quantile if a < y else 0.0
-        return slope * (a - y), slope
+    def forward(self, a: Value, y: Value) -> Value:
+        return (1 - self.quantile) * ops.relu(a - y) + self.quantile * ops.relu(y - a)
 
     def best_constant(self, y: Array, weights: Array | None) -> Array:
         return np.asarray(np.quantile(y, self.quantile, axis=0, weights=weights, method="inverted_cdf"))
@@ -108,21 +131,16 @@ class Poisson(Loss):
 
     name = "poisson"
 
-    def rule(self, a: Real, y: Real) -> tuple[Real, Real]:
-        return (y * log(y / a) - y + a, 1 - y / a) if y > 0 else (a, 1.0)
+    def forward(self, a: Value, y: Value) -> Value:
+        function, z = notes.last_function(a)
+        log_a = z if function == "exp" else ops.log(a)
+        return ops.where(y > 0, y * (ops.log(y) - log_a), 0) - y + a
 
-    def from_log_rate(self, z: Real, y: Real) -> tuple[Real, Real]:
-        a = exp(z)
-        return (y * (log(y) - z) if y > 0 else 0.0) - y + a, a - y
-
-    def logit_rule(self, output: Activation) -> LossRule | None:
-        return Poisson.from_log_rate if type(output) is Exp and type(self).rule is Poisson.rule else None
-
-    def check(self, output: Activation, y: Array) -> None:
-        if output.name in Activation.built_in and not isinstance(output, Exp | Softplus | Sigmoid | Softmax):
-            raise InputError(f'The Poisson loss needs a positive output, not "{output.name}". Use output="exp".')
-        if y.min() < 0:
-            raise InputError(f"The Poisson loss needs targets of at least 0, and y holds {y.min():g}.")
+    def check(self, function: str | None, y: Array) -> None:
+        if function in Activation.built_in.keys() - {"exp", "softplus", "sigmoid", "softmax"}:
+            raise InputError(f'The Poisson loss needs a positive output, not "{function}". Use output="exp".')
+        if (y < 0).any():
+            raise InputError(f"The Poisson loss needs targets of at least 0, and y holds {np.nanmin(y):g}.")
 
 
 @dataclass(frozen=True)
@@ -139,31 +157,23 @@ class CrossEntropy(Loss):
     def __post_init__(self) -> None:
         checks.number("label_smoothing", self.label_smoothing, least=0, below=1)
 
-    def of_sigmoid(self, z: Real, y: Real) -> tuple[Real, Real]:
-        y += self.label_smoothing * (0.5 - y)
-        softplus, a = softplus_and_sigmoid(z)
-        return softplus - y * z, a - y
+    def forward(self, a: Value, y: Value) -> Value:
+        function, z = notes.last_function(a)
+        if function == "softmax":
+            y = y + self.label_smoothing * (1 / a.n_units - y)
+            return ops.sum(-y * ops.log_softmax(z))
+        if function == "sigmoid":
+            y = y + self.label_smoothing * (0.5 - y)
+            return ops.softplus(z) - y * z
+        raise InputError(f'Cross-entropy needs output="sigmoid" or output="softmax", not "{function or a.op.name}".')
 
-    def of_softmax(self, a: Real, log_a: Real, y: Real, n_classes: Real) -> tuple[Real, Real]:
-        y += self.label_smoothing * (1 / n_classes - y)
-        return -y * log_a, a - y
-
-    def logit_rule(self, output: Activation) -> LossRule | None:
-        return type(self).of_sigmoid if self.is_from_logits() else None
-
-    def is_from_logits(self) -> bool:
-        """A subclass with a `rule` of its own is scored by that, on the probabilities."""
-        return type(self).rule is Loss.rule
-
-    def check(self, output: Activation, y: Array) -> None:
-        if not (isinstance(output, Softmax) or type(output).rule is Sigmoid.rule or not self.is_from_logits()):
-            raise InputError(f'Cross-entropy needs output="sigmoid" or output="softmax", not "{output.name}".')
-        if isinstance(output, Softmax) and y.shape[1] == 1:
+    def check(self, function: str | None, y: Array) -> None:
+        is_softmax = function == "softmax"
+        if is_softmax and y.shape[1] == 1:
             return  # class indices
-        if y.min() < 0 or y.max() > 1:
-            outlier = y.min() if y.min() < 0 else y.max()
-            raise InputError(f"Cross-entropy needs targets from 0 to 1, and y holds {outlier:g}.")
-        if isinstance(output, Softmax) and (is_off := np.abs(y.sum(axis=1) - 1) > 1e-3).any():
+        if (is_outside := (y < 0) | (y > 1)).any():
+            raise InputError(f"Cross-entropy needs targets from 0 to 1, and y holds {y[is_outside][0]:g}.")
+        if is_softmax and (is_off := np.abs(y.sum(axis=1) - 1) > 1e-3).any():
             row = int(is_off.argmax())
             raise InputError(
                 f"With a softmax output each row of y must add up to 1, and row {row} adds up to {y[row].sum():g}. "
@@ -171,8 +181,7 @@ class CrossEntropy(Loss):
             )
 
 
-def loss_for(output: Activation, given: Loss | str | None) -> Loss:
+def loss_for(output: Value, given: Any) -> Loss:
     """The loss that a user asked for, or else the one that suits the output."""
-    if given is None:
-        given = {"sigmoid": "cross_entropy", "softmax": "cross_entropy", "exp": "poisson"}.get(output.name)
-    return Loss.resolve(given or "squared_error")
+    usual: dict[str | None, str] = {"sigmoid": "cross_entropy", "softmax": "cross_entropy", "exp": "poisson"}
+    return Loss.resolve(usual.get(notes.last_function(output)[0], "squared_error") if given is None else given)

@@ -11,8 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from downslope import checks
-from downslope.engine.compiler.fingerprint import is_ours
-from downslope.engine.language.words import Real
+from downslope.engine.compiler.fingerprint import is_ours, mentions
 from downslope.errors import InputError
 from downslope.nn.rules import Rule
 
@@ -44,7 +43,7 @@ class Optimizer(Rule):
 
     def check_use(self, dtype: np.dtype[Any], has_schedule: bool) -> None:
         """Refuse settings that this precision would round out of their range, and a schedule that would do nothing."""
-        if has_schedule and not is_ours(rule := self.chosen_rule()) and "learning_rate" not in rule.__code__.co_names:
+        if has_schedule and not is_ours(rule := self.chosen_rule()) and not mentions(rule, "learning_rate"):
             raise InputError(f"A schedule scales self.learning_rate, which the rule of {self.name} never reads.")
         floats = {f.name: value for f in fields(self) if isinstance(value := getattr(self, f.name), float)}
         largest, tiny = float(np.finfo(dtype).max), float(np.finfo(dtype).tiny)
@@ -72,14 +71,14 @@ class SGD(Optimizer):
         super().__post_init__()
         checks.number("momentum", self.momentum, least=0, most=1)
 
-    def rule(self, w: Real, g: Real, t: Real) -> Real:
+    def rule(self, w: float, g: float, t: float) -> float:
         return w - self.learning_rate * g
 
-    def with_momentum(self, w: Real, g: Real, t: Real, v: Real) -> tuple[Real, Real]:
+    def with_momentum(self, w: float, g: float, t: float, v: float) -> tuple[float, float]:
         v = self.momentum * v - self.learning_rate * g
         return w + v, v
 
-    def with_nesterov(self, w: Real, g: Real, t: Real, v: Real) -> tuple[Real, Real]:
+    def with_nesterov(self, w: float, g: float, t: float, v: float) -> tuple[float, float]:
         v = self.momentum * v - self.learning_rate * g
         return w + self.momentum * v - self.learning_rate * g, v
 
@@ -100,7 +99,7 @@ class AdaGrad(Optimizer):
         super().__post_init__()
         checks.number("epsilon", self.epsilon, above=0)
 
-    def rule(self, w: Real, g: Real, t: Real, r: Real) -> tuple[Real, Real]:
+    def rule(self, w: float, g: float, t: float, r: float) -> tuple[float, float]:
         r = r + g * g
         return w - self.learning_rate * g / (sqrt(r) + self.epsilon), r
 
@@ -119,7 +118,7 @@ class RMSProp(Optimizer):
         checks.number("rho", self.rho, least=0, below=1)
         checks.number("epsilon", self.epsilon, above=0)
 
-    def rule(self, w: Real, g: Real, t: Real, r: Real) -> tuple[Real, Real]:
+    def rule(self, w: float, g: float, t: float, r: float) -> tuple[float, float]:
         r = self.rho * r + (1 - self.rho) * g * g
         return w - self.learning_rate * g / sqrt(r + self.epsilon), r
 
@@ -145,7 +144,7 @@ class Adam(Optimizer):
         checks.number("epsilon", self.epsilon, above=0)
         checks.number("weight_decay", self.weight_decay, least=0)
 
-    def rule(self, w: Real, g: Real, t: Real, m: Real, v: Real) -> tuple[Real, Real, Real]:
+    def rule(self, w: float, g: float, t: float, m: float, v: float) -> tuple[float, float, float]:
         w = w - self.learning_rate * self.weight_decay * w
         m = self.beta1 * m + (1 - self.beta1) * g
         v = self.beta2 * v + (1 - self.beta2) * g * g

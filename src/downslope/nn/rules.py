@@ -6,8 +6,8 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 from downslope.engine.compiler.fingerprint import is_ours
-from downslope.engine.runtime.arguments import Settings
 from downslope.errors import InputError, ModelFileError, suggestion
+from downslope.nn.formulas import Formula
 from downslope.pickling import PubliclyNamed
 
 Rules = Iterable[Any] | Mapping[str, Any]
@@ -18,7 +18,7 @@ _HOW_TO_DECLARE = "Decorate it with @dataclass(frozen=True), and declare each se
 
 
 class _Frozen:
-    """A dataclass guards only its own fields. Compiled plans hold a copy of every setting, so none may change."""
+    """A dataclass guards only its own fields. Compiled code holds a copy of every setting, so none may change."""
 
     def __setattr__(self, name: str, value: object) -> None:
         raise dataclasses.FrozenInstanceError(f"Cannot assign to {name}: settings are fixed. Make a new object.")
@@ -26,9 +26,9 @@ class _Frozen:
 
 @dataclasses.dataclass(frozen=True)
 class Rule(_Frozen, PubliclyNamed):
-    """A subclass writes its equation as a method on scalars, which is compiled.
+    """A subclass writes its equation as a method: `forward` on traced values, or `rule` on scalars, which is compiled.
 
-    In that method `self` holds the numeric attributes and nothing else. It can call plain functions, and `math`.
+    In a `rule`, `self` holds the numeric attributes and nothing else. It can call plain functions, and `math`.
     """
 
     built_in: ClassVar[dict[str, type[Any]]]  # each family has its own, and its own `needs`
@@ -36,7 +36,7 @@ class Rule(_Frozen, PubliclyNamed):
     name: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
-        if is_ours(cls) and "name" in vars(cls):
+        if is_ours(cls) and isinstance(vars(cls).get("name"), str):
             cls.built_in[cls.name] = cls
         elif not is_ours(cls):
             cls.name = cls.__name__
@@ -55,23 +55,31 @@ class Rule(_Frozen, PubliclyNamed):
             given = cls.built_in[given]
         if isinstance(given, type) and issubclass(given, cls):
             given = given()
+        if callable(given) and not isinstance(given, Rule | type):
+            given = cls.of_function(given)
         if not isinstance(given, cls):
             raise InputError(f"The {family} must be a name or a subclass of downslope.{cls.__name__}, not {given!r}.")
-        method = cls.needs.partition("(")[0]
-        if cls in type(given).__bases__ and not is_ours(type(given)) and method not in vars(type(given)):
+        methods = cls.needs.partition("(")[0], "forward"
+        if cls in type(given).__bases__ and not is_ours(type(given)) and vars(type(given)).keys().isdisjoint(methods):
             raise InputError(f"The {family} {given.name} needs a method {cls.needs}.")
         for field in dataclasses.fields(given):
             if field.default is not dataclasses.MISSING and getattr(type(given), field.name) != field.default:
                 raise InputError(f"{given.name}.{field.name} would be ignored. {_HOW_TO_DECLARE}")
         return given
 
+    @classmethod
+    def of_function(cls, function: Any) -> Any:
+        """In a family that takes plain functions, the rule for one."""
+        return function
+
+    def has_scalar_rule(self) -> bool:
+        """Whether `rule` is its equation. A subclass's `rule` takes the place of its parent's `forward`."""
+        return next(("rule" in vars(kind) for kind in type(self).__mro__ if {"rule", "forward"} & {*vars(kind)}), False)
+
     def numbers(self) -> dict[str, float]:
         """The attributes that the compiled method can read."""
         names = (name for name in dir(self) if not name.startswith("_"))
         return {name: float(value) for name in names if isinstance(value := getattr(self, name), Real)}
-
-    def settings(self) -> Settings:
-        return Settings(self.numbers())
 
     def describe(self) -> dict[str, Any]:
         """Its name and settings, for a model file. A user's rule is stored without its code."""
@@ -85,6 +93,8 @@ class Rule(_Frozen, PubliclyNamed):
 
     @classmethod
     def restore(cls, description: Mapping[str, Any], rules: Rules = ()) -> Self:
+        if "formula" in description:
+            return cls.resolve(Formula.restore(description["formula"]))
         name, settings = description["name"], description["settings"]
         if not description["custom"]:
             return cls.resolve(cls.built_in[name](**settings))

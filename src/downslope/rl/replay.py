@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from downslope.engine import Array
 from downslope.engine.language.random import below, random_key
 from downslope.engine.language.words import Block, Part, View
 from downslope.memory import require_memory
 
 TERMINAL, NO_TRANSITION = 0, -1  # spans that lead nowhere
+ACTION, RETURN, DISCOUNT, WEIGHT = range(4)  # the columns of a sample's numbers
 _DRAW_STREAM = 3
 _LEAST_ERROR = 1e-6  # keeps every priority above 0
 
@@ -23,7 +25,6 @@ class Ring(Block):
     n_filled: int
     latest: int  # the slot of the last transition
     top_priority: float  # which new transitions get
-    n_stale: int  # how many of the newest slots lack their target values
 
 
 class Memory(NamedTuple):
@@ -34,12 +35,11 @@ class Memory(NamedTuple):
     returns: Any  # r₁ + γ r₂ + ..., over as many of the next n steps as have happened in this episode
     spans: Any  # how many steps that is, which is also how far ahead the observation after them lies
     tree: Any  # Node i sums nodes 2i and 2i + 1. The second half holds the priorities. Empty for uniform replay.
-    target_values: Any  # (slots, actions), or empty: see `target_table.py`
 
     @classmethod
-    def of(cls, capacity: int, n_columns: int, n_actions: int, prioritized: bool, has_table: bool) -> "Memory":
+    def of(cls, capacity: int, n_columns: int, n_actions: int, prioritized: bool) -> "Memory":
         n = capacity + 1  # The present observation has no transition yet.
-        n_bytes = n * (4 * n_columns + n_actions + 8 + 8 * prioritized + 4 * n_actions * has_table)
+        n_bytes = n * (4 * n_columns + n_actions + 8 + 8 * prioritized)
         require_memory(n_bytes, f"A replay memory of {capacity:,} steps", "Lower memory.")
         return cls(
             Ring(n_filled=1, top_priority=1),
@@ -49,40 +49,59 @@ class Memory(NamedTuple):
             np.zeros(n, np.float32),
             np.full(n, NO_TRANSITION, np.int16),
             np.zeros(2 * n * prioritized, np.float32),
-            np.zeros((n * has_table, n_actions), np.float32),
         )
 
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self[1:])
 
+    def transitions(self, powers: Array) -> "Transitions":
+        slots = np.roll(np.arange(self.ring.n_filled), -self.ring.head - 1)
+        slots = slots[self.spans[slots] != NO_TRANSITION]
+        spans = self.spans[slots]
+        later = (slots + spans) % len(self.spans)
+        return Transitions(
+            self.observations[slots],
+            self.actions[slots].astype(int),
+            self.returns[slots],
+            np.where(spans == TERMINAL, 0, powers[spans]),
+            self.observations[later],
+            self.forbidden[later] == 0,
+        )
+
+
+class Transitions(NamedTuple):
+    """A copy of what the memory holds, oldest first. A terminal transition has its own state as the next."""
+
+    state: Array
+    action: Array
+    reward: Array
+    discount: Array
+    next_state: Array
+    allowed: Array
+
 
 class Sample(NamedTuple):
-    """A batch of transitions. The arrays are padded to whole slabs, with weights of 0."""
+    """A batch of transitions."""
 
     slots: Any
     later_slots: Any
-    actions: Any
-    returns: Any
-    discounts: Any  # γⁿ, or 0 where the episode has terminated
-    weights: Any  # of each row in the loss
-    forbidden: Any  # (actions, rows), at the later observation
-    errors: Any  # Q − target, once the update has run
+    numbers: Any  # (rows, 4): the action, the return, γⁿ or else 0 after a termination, and the weight in the loss
+    allowed: Any  # (rows, actions), at the later observation
+    errors: Any  # (rows, 1): Q − target, once a prioritized update has run
 
     @classmethod
-    def of(cls, n_rows: int, n_padded: int, n_actions: int) -> "Sample":
+    def of(cls, n_rows: int, n_actions: int) -> "Sample":
         slots, later_slots = np.zeros((2, n_rows), np.int64)
-        actions, returns, discounts, weights, errors = np.zeros((5, n_padded), np.float32)
-        weights[:n_rows] = 1 / n_rows
-        forbidden = np.zeros((n_actions, n_padded), np.float32)
-        return cls(slots, later_slots, actions, returns, discounts, weights, forbidden, errors)
+        numbers, allowed = np.full((n_rows, 4), 1 / n_rows, np.float32), np.ones((n_rows, n_actions), np.float32)
+        return cls(slots, later_slots, numbers, allowed, np.zeros((n_rows, 1), np.float32))
 
 
 # Storing
 
 
 def put_observation(memory: Memory, observation: View, allowed: View) -> None:
-    head, memory.ring.n_stale = memory.ring.head, max(memory.ring.n_stale, 1)
+    head = memory.ring.head
     for i in range(observation.shape[0]):
         memory.observations[head, i] = observation[i]
     for action in range(allowed.shape[0]):
@@ -93,7 +112,7 @@ def advance(memory: Memory) -> None:
     """Move on to the next slot, and forget what it held."""
     ring = memory.ring
     ring.head = ring.head + 1 if ring.head + 1 < memory.spans.shape[0] else 0
-    ring.n_filled, ring.n_stale = max(ring.n_filled, ring.head + 1), ring.n_stale + 1
+    ring.n_filled = max(ring.n_filled, ring.head + 1)
     memory.spans[ring.head] = NO_TRANSITION
     _set_priority(memory.tree, ring.head, 0.0)
 
@@ -138,10 +157,10 @@ def draw_by_priority(part: Part, memory: Memory, sample: Sample, exponents: Any)
             goes_right = (mass >= tree[node]) & (tree[node + 1] > 0)  # Rounding must not lead to an empty slot.
             mass -= tree[node] * goes_right
             node += goes_right
-        sample.slots[row], sample.weights[row] = node - n_slots, _power(tree[node], -exponents.beta)
-        largest = max(largest, sample.weights[row])
+        sample.slots[row], sample.numbers[row, WEIGHT] = node - n_slots, _power(tree[node], -exponents.beta)
+        largest = max(largest, sample.numbers[row, WEIGHT])
     for row in range(n_rows):
-        sample.weights[row] /= largest * n_rows
+        sample.numbers[row, WEIGHT] /= largest * n_rows
 
 
 def load_sample(part: Part, memory: Memory, sample: Sample, powers: View, turn: Any) -> None:
@@ -150,18 +169,18 @@ def load_sample(part: Part, memory: Memory, sample: Sample, powers: View, turn: 
         slot = sample.slots[row]
         span = memory.spans[slot]
         sample.later_slots[row] = slot + span if slot + span < n_slots else slot + span - n_slots
-        sample.actions[row], sample.returns[row] = memory.actions[slot], memory.returns[slot]
-        sample.discounts[row] = 0.0 if span == TERMINAL else powers[span]
+        sample.numbers[row, ACTION], sample.numbers[row, RETURN] = memory.actions[slot], memory.returns[slot]
+        sample.numbers[row, DISCOUNT] = 0.0 if span == TERMINAL else powers[span]
     if turn.has_masks:
         for row in range(sample.slots.shape[0]):
-            for action in range(sample.forbidden.shape[0]):
-                sample.forbidden[action, row] = memory.forbidden[sample.later_slots[row], action]
+            for action in range(sample.allowed.shape[1]):
+                sample.allowed[row, action] = memory.forbidden[sample.later_slots[row], action] == 0
 
 
 def reprioritize(part: Part, memory: Memory, sample: Sample, exponents: Any) -> None:
     """p = |Q − target|^α"""
     for row in range(sample.slots.shape[0]):
-        error = abs(sample.errors[row])
+        error = abs(sample.errors[row, 0])
         priority = _power(error + _LEAST_ERROR if error < 1e20 else 1e20, exponents.alpha)  # also for NaN
         memory.ring.top_priority = max(memory.ring.top_priority, priority)
         _set_priority(memory.tree, sample.slots[row], priority)

@@ -12,6 +12,7 @@ from downslope import checks
 from downslope.checks import count
 from downslope.errors import InputError, suggestion
 from downslope.nn.activations import Activation, Softmax
+from downslope.nn.formulas import Formula
 from downslope.nn.losses import CrossEntropy, Loss, Poisson
 from downslope.nn.optimizers import Adam, Optimizer
 from downslope.nn.rules import Rule, Rules
@@ -37,6 +38,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 """By environment, the settings that differ from the defaults. What the caller passes comes first."""
 
 _RULES: dict[str, type[Rule]] = {"activation": Activation, "optimizer": Optimizer, "loss": Loss}
+_OWN = "target", "explore", "epsilon"  # These may be functions of traced values.
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,10 @@ class DQNSettings(PubliclyNamed):
     gamma: float = 0.99
     n_step: int = 3
     double: bool = True
+    target: Any = None
 
-    epsilon: float | tuple[float, float, int] = (1.0, 0.02, 10_000)
+    epsilon: Any = (1.0, 0.02, 10_000)
+    explore: Any = None
     memory: int | None = 100_000
     batch_size: int = 64
     warmup: int = 1000
@@ -100,6 +104,8 @@ class DQNSettings(PubliclyNamed):
                 hint = f'Here it is "{_OTHER_NAMES[name]}".' if name in _OTHER_NAMES else suggestion(name, known)
                 raise InputError(f'DQN has no setting "{name}". {hint}')
         implied = {"target_every": 1} if given.get("tau", 1) != 1 else {}
+        if given.get("explore") is not None:
+            implied |= {"epsilon": 0}
         if given.get("memory", 1) in (None, 0):
             implied |= {"train_every": 1, "prioritized": False}
         chosen = {**preset, **implied, **given}
@@ -110,14 +116,17 @@ class DQNSettings(PubliclyNamed):
 
     def describe(self) -> dict[str, Any]:
         values = {item.name: getattr(self, item.name) for item in fields(self)}
-        return values | {name: values[name].describe() for name in _RULES}
+        return {
+            name: value.describe() if isinstance(value, Rule | Formula) else value for name, value in values.items()
+        }
 
     @classmethod
     def restore(cls, description: Mapping[str, Any], rules: Rules) -> "DQNSettings":
         if odd := description.keys() ^ _CHECKS.keys():
             raise InputError(f"the setting {min(odd)} is missing or unknown")
         restored = {name: family.restore(description[name], rules) for name, family in _RULES.items()}
-        return cls(**{**description, **restored})
+        formulas = {name: Formula.restore(description[name]) for name in _OWN if isinstance(description[name], Mapping)}
+        return cls(**{**description, **restored, **formulas})
 
 
 def _flag(name: str, value: Any) -> bool:
@@ -139,11 +148,19 @@ def _hidden(name: str, value: Any) -> tuple[int, ...]:
     return tuple(checks.whole("Each hidden layer's width", width) for width in widths)
 
 
-def _epsilon(name: str, value: Any) -> float | tuple[float, float, int]:
+def _function(name: str, value: Any) -> Any:
+    if not (value is None or callable(value)):
+        raise InputError(f"{name} must be a function of traced values, or None, not {value!r}.")
+    return value
+
+
+def _epsilon(name: str, value: Any) -> Any:
+    if callable(value):
+        return value
     if not isinstance(value, list | tuple):
         return _share(name, value)
     if len(value) != 3:
-        raise InputError(f"epsilon must be a number or (start, end, steps), not {value!r}.")
+        raise InputError(f"epsilon must be a number, (start, end, steps) or a function of the step, not {value!r}.")
     return _share(name, value[0]), _share(name, value[1]), count("The steps of epsilon", value[2])
 
 
@@ -166,6 +183,7 @@ _CHECKS: dict[str, Any] = {
     **dict.fromkeys(("memory", "evaluate_every"), _count_or_off),
     **dict.fromkeys(_RULES, lambda name, value: _RULES[name].resolve(value)),
     "scale_inputs": lambda name, value: value if value == "auto" else _flag(f'{name}, unless it is "auto",', value),
+    **dict.fromkeys(("target", "explore"), _function),
     "hidden": _hidden,
     "epsilon": _epsilon,
     "n_step": partial(_count_up_to, 10_000),

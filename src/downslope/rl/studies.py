@@ -6,7 +6,7 @@ from typing import Any
 
 from downslope import checks
 from downslope.files import PathLike
-from downslope.rl.dqn import DQN
+from downslope.rl.dqn.agent import DQN
 from downslope.rl.envs.sources import EnvLike
 from downslope.rl.runs.comparison import Comparison, checked_variants, learning_curve
 from downslope.rl.runs.parallel import checked_seeds, run_all

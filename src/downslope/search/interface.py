@@ -13,13 +13,13 @@ import numpy as np
 from downslope.errors import InputError, require_extra, suggestion
 from downslope.file_kinds import JOURNAL
 from downslope.files import PathLike, check_writable
-from downslope.nn.training import live_bar
 from downslope.search.results import Sweep
 from downslope.search.settings import SweepSettings
 from downslope.tables.dataset import Dataset, Roles
 from downslope.tables.reading.table import ReadOptions, as_strings
 from downslope.tables.settings import Settings, Task
 from downslope.tables.sources import file_dataset, frame_dataset, warn_of
+from downslope.training.progress import live_bar
 from downslope.workers import Scheduler
 
 Names = str | Sequence[str]

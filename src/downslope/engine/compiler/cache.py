@@ -27,11 +27,11 @@ class ObjectCode(NamedTuple):
 
 def folder() -> Path | None:
     """The cache folder, or None if there is no safe one."""
-    path = Path(os.environ.get("DOWNSLOPE_CACHE_DIR") or user_cache_path("downslope", appauthor=False))
     try:
+        path = Path(os.environ.get("DOWNSLOPE_CACHE_DIR") or user_cache_path("downslope", appauthor=False))
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = path.stat()
-    except OSError:
+    except (OSError, RuntimeError):  # The second is for a user without a home.
         return None
     if sys.platform != "win32" and (status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)):
         return None

@@ -3,6 +3,7 @@
 import re
 from collections import namedtuple
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import combinations, count
 from typing import Any
@@ -135,11 +136,21 @@ def _entry(kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]) -> 
     return compiled(entry, mode, inline=False)
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for debugging a user's own code. Kernels exist only as machine code."""
+    before, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = before
+
+
 def compile_kernel(
     kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]
 ) -> tuple[int, ObjectCode | None, Any]:
     """The kernel's address, its code unless that holds addresses of this process, and the library that owns it."""
-    with global_compiler_lock:
+    with global_compiler_lock, _jit_enabled():
         entry = _entry(kernel, mode, kinds)
         try:
             entry.compile(_ENTRY)
@@ -160,11 +171,8 @@ def _imports(library: Any) -> list[str]:
     """The symbols that the code takes from outside: those it declares, and those that LLVM's intrinsics become."""
     module = library._final_module
     names = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
-    imports = [name for name in names if not name.startswith("llvm.")]
-    for name in names:
-        if call := re.fullmatch(r"llvm\.(memcpy|memmove|memset)\..*|llvm\.(pow|exp2)\.\w*f(32|64)", name):
-            imports.append(call[1] or call[2] + ("f" if call[3] == "32" else ""))
-    return imports
+    of_intrinsics = [call[1] for name in names if (call := re.match(r"llvm\.(memcpy|memmove|memset)\.", name))]
+    return [name for name in names if not name.startswith("llvm.")] + of_intrinsics
 
 
 def _cause(error: Exception) -> str:

@@ -260,6 +260,12 @@ def _format(x: Any) -> tuple[Any, int, int]:
 
 
 @implements
+def where(typing: Any, condition: Any, x: Any, y: Any) -> Any:
+    real = types.float32 if types.float32 in (x, y) else types.float64
+    return _function(real(types.boolean, real, real), lambda builder, *operands: builder.select(*operands))
+
+
+@implements
 def larger(typing: Any, a: Any, b: Any) -> Any:
     flags = "nnan", "nsz"
     return _function(

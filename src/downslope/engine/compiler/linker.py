@@ -4,7 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -18,6 +18,7 @@ from downslope.engine.compiler.fingerprint import fingerprint, users_functions
 from downslope.engine.cpu import TARGET
 from downslope.engine.language.words import Kind, Mode
 
+_NO_MATTER = "NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER", "NUMBA_CACHE_DIR", "NUMBA_DISABLE_JIT"
 _addresses: dict[tuple[Any, ...], int] = {}
 _loaded: list[Any] = []  # owns the machine code
 _lock = threading.RLock()
@@ -92,8 +93,12 @@ def _digest(key: tuple[Any, ...]) -> str:
 
 @cache
 def _toolchain() -> str:
-    """A digest of what shapes a kernel besides its own functions: the CPU, LLVM and the engine's source."""
-    digest = hashlib.sha256(repr((TARGET, llvmlite.__version__)).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+    """A digest of what shapes a kernel besides its own functions: the CPU, LLVM, Numba's options and our compiler."""
+    options = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_") and item[0] not in _NO_MATTER)
+    digest = hashlib.sha256(repr((TARGET, llvmlite.__version__, options)).encode())
+    with suppress(OSError):
+        digest.update(Path(".numba_config.yaml").read_bytes())
+    engine = Path(__file__).parents[1]
+    for path in sorted([engine / "cpu.py", *engine.glob("compiler/*.py"), *engine.glob("language/*.py")]):
         digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -27,7 +27,7 @@ from downslope.engine.compiler.intrinsics import IMPLEMENTATIONS, BlockClass
 from downslope.engine.compiler.views import Node, access_group
 from downslope.engine.cpu import VECTOR_BYTES
 from downslope.engine.language import words
-from downslope.engine.language.vector_math import VECTOR_FORMS
+from downslope.engine.language.vector_math import VECTOR_FORMS, power
 from downslope.engine.language.words import Mode
 
 _ARITHMETIC = {*BINOPS_TO_OPERATORS.values(), *INPLACE_BINOPS_TO_OPERATORS.values(), min, max}
@@ -124,6 +124,21 @@ def _substitute(value: Any, n_arguments: int | None, mode: Mode) -> Any:
     return value
 
 
+def _call_for_powers(function: Any) -> None:
+    """`x ** t` becomes our own function. The C library's differs between systems, and even between its copies."""
+    for block in function.blocks.values():
+        for statement in list(block.find_insts(ir.Assign)):
+            node = statement.value
+            if isinstance(node, ir.Expr) and node.op == "binop" and node.fn is operator.pow:
+                exponent = ir_utils.guard(ir_utils.get_definition, function, node.rhs)
+                if not isinstance(getattr(exponent, "value", None), int):
+                    callee = ir.Var(block.scope, ir_utils.mk_unique_var("$power"), node.loc)
+                    block.body.insert(
+                        block.body.index(statement), ir.Assign(ir.Global("power", power, node.loc), callee, node.loc)
+                    )
+                    statement.value = ir.Expr.call(callee, [node.lhs, node.rhs], (), node.loc)
+
+
 @register_pass(mutates_CFG=False, analysis_only=False)
 class _SwapNames(FunctionPass):  # type: ignore[misc]
     _name = "downslope_swap_names"
@@ -133,6 +148,8 @@ class _SwapNames(FunctionPass):  # type: ignore[misc]
 
     def run_pass(self, state: Any) -> bool:
         function = state.func_ir
+        if is_ours(function.func_id.func):
+            _call_for_powers(function)
         calls = (call for block in function.blocks.values() for call in block.find_exprs("call"))
         arities = {call.func.name: len(call.args) for call in calls if not (call.kws or call.vararg)}
         for block in function.blocks.values():

@@ -1,4 +1,4 @@
-"""Moves rows between ordinary (rows, columns) arrays and batches."""
+"""Moves rows between ordinary (rows, columns) arrays and batches, and from batch to batch."""
 
 import numpy as np
 
@@ -15,36 +15,32 @@ _CACHE_BYTES = 2**20
 _TILES_AHEAD = 8
 
 
-def gather(plan: Plan, source: Rows, order: Rows | None = None) -> Batch:
+def gather(plan: Plan, source: Rows, order: Rows | None = None, column_block: int = 0) -> Batch:
     """The batch of rows `source[order[first : first + rows]]`, or without an order `source[first : first + rows]`.
 
     `first` and `rows` come from the control block. Copies of the last row fill its vector, so padding is as finite as
-    the data. A row number outside the source raises IndexError at the replay.
+    the data. A row number outside the source raises IndexError at the replay. With a `column_block`, threads share
+    the work out by blocks of that many columns, and not by rows.
     """
     out = plan.batch(_n_columns(plan, source))
     if order is not None and _array(order).dtype != np.int64:
         raise TypeError("A row order must hold int64.")
     numbers = np.arange(plan.capacity, dtype=np.int64) if order is None else order
     offsets = aligned_zeros((plan.n_slabs * plan.width,), np.int64)
-    cycles = _cycles(plan, out)
-    plan.call(_gather, source, numbers, order is not None, offsets, out, cycles=cycles)
+    cycles = plan.capacity * (2 + out.n_units // (plan.lanes if plan.mode.is_row_wise else 4))
+    if column_block:
+        plan.call(_find_offsets, source, numbers, order is not None, offsets)
+        job = Job(out.n_units, column_block)
+        job.call(_copy_columns, source, offsets, out.padded, cycles=cycles)
+        plan.add(job)
+    else:
+        plan.call(_gather, source, numbers, order is not None, offsets, out, cycles=cycles)
     return out
 
 
-def gather_by_columns(plan: Plan, batch: Batch, block: int) -> None:
-    """If the last call gathers this batch, let threads share that out by blocks of columns and not by rows."""
-    call = plan.last_call
-    if call is not None and call.kernel is _gather and call.arguments[-1] is batch:
-        source, *order, offsets, _ = call.arguments
-        plan.take_back(cycles=_cycles(plan, batch))
-        plan.call(_find_offsets, source, *order, offsets)
-        job = Job(batch.n_units, block)
-        job.call(_copy_columns, source, offsets, batch.padded, cycles=_cycles(plan, batch))
-        plan.add(job)
-
-
-def _cycles(plan: Plan, batch: Batch) -> int:
-    return plan.capacity * (2 + batch.n_units // (plan.lanes if plan.mode.is_row_wise else 4))
+def copy(plan: Plan, source: Batch, target: Batch) -> Batch:
+    plan.call(_copy_units, source, target)
+    return target
 
 
 def scatter(plan: Plan, batch: Batch, target: Rows) -> None:
@@ -128,3 +124,9 @@ def _scatter(part: Part, batch: View, target: View) -> None:
     for unit in range(batch.shape[0]):
         for row in range(part.size):
             target[first + row, unit] = batch[unit, row]
+
+
+def _copy_units(part: Part, source: View, target: View) -> None:
+    for unit in range(target.shape[0]):
+        for row in simd(part.size):
+            target[unit, row] = source[unit, row]

@@ -88,6 +88,13 @@ def log1p(x: Real) -> Real:
     return _log(1 + x, x)
 
 
+def power(x: Real, y: Real) -> Real:
+    """xʸ. Its error grows with |y log x|, which is small wherever the result is near 1."""
+    size, rounded = exp(y * log(abs(x))), y + _rounder(y)
+    signed = negate_if_odd(size, rounded) if rounded - _rounder(y) == y else math.nan
+    return 1.0 if y == 0 else signed if x < 0 else size
+
+
 def _sin_less_turns(x: Real, n: Real) -> Real:
     """sin(x − n π), for x within π/2 of n π. π comes in three parts, the first two of which multiply exactly."""
     r = x - n * by_precision(x, 3.140625, 3.141592651605606)

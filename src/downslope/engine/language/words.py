@@ -119,6 +119,12 @@ def real(number: float) -> Real:
 
 
 @primitive
+def where(condition: bool, x: Real, y: Real) -> Real:
+    """`x if condition else y`, without a branch."""
+    raise NotImplementedError
+
+
+@primitive
 def larger(a: Real, b: Real) -> Real:
     """`max`, but either number if one is NaN. That lets a running maximum vectorize."""
     raise NotImplementedError

@@ -33,7 +33,7 @@ from downslope.engine.products.operands import (
     weights_stay,
 )
 from downslope.engine.runtime.buffers import Batch, Matrix, aligned_zeros, line_length, round_up
-from downslope.engine.runtime.jobs import SHARED_CYCLES, Call, Job, Kernel
+from downslope.engine.runtime.jobs import SHARED_CYCLES, Job, Kernel
 from downslope.engine.runtime.plan import Plan
 from downslope.engine.runtime.slabs import SLAB_BYTES
 
@@ -96,17 +96,6 @@ def _padded(n_units: int) -> int:
     return n_units if n_units % DOT_COLUMNS == 1 else round_up(n_units, DOT_COLUMNS)
 
 
-def _shares_pass(earlier: Call | None, arguments: tuple[Any, ...]) -> bool:
-    """Make these arguments of `dots` the second side of the call before, if that is one over the same b."""
-    if earlier is None or earlier.kernel is not dots:
-        return False
-    b, (first, second) = earlier.arguments[-2:]
-    if second.m or b.data.base is not arguments[-2].data.base:
-        return False
-    earlier.arguments[-1] = first, arguments[-1][0]
-    return True
-
-
 def _sum_over_rows(
     plan: Plan,
     kernel: Kernel,
@@ -115,21 +104,15 @@ def _sum_over_rows(
     cycles: int,
     out: Matrix,
 ) -> Job:
-    """The job that fills `out`: by running the kernel over all rows, or by adding what it found for each group.
-
-    A tiny plan takes its dot products at the end of the rows' stage, where two can share a pass. Its job is empty.
-    """
+    """The job that fills `out`: by running the kernel over all rows, or by adding what it found for each group."""
     (m, n), n_groups = shape, _n_groups(plan)
-    if n_groups == 1 and not (kernel is dots and _is_tiny(plan)):
+    if n_groups == 1:
         job = Job(m, m if _is_tiny(plan) else task_block(m, cycles, DOT_ROWS if kernel is dots else 2 * TILE_ROWS))
         job.call(kernel, *arguments(Axes(PART, n, ROWS), strips(out.storage, 0)), cycles=cycles)
         return job
-    sums = aligned_zeros((n_groups, out.storage.size), plan.dtype) if n_groups > 1 else out.storage
+    sums = aligned_zeros((n_groups, out.storage.size), plan.dtype)
     by_group = arguments(Axes(m, n, PART), Vectors(flat(sums), out.storage.strides[0], 0, sums.strides[0]))
-    if not (kernel is dots and _shares_pass(plan.last_group_call, by_group)):
-        plan.call_by_groups(kernel, *by_group, cycles=cycles, as_one=n_groups == 1)
-    if n_groups == 1:
-        return Job(m, m)
+    plan.call_by_groups(kernel, *by_group, cycles=cycles)
     cycles = _CROSSING_CYCLES * sums.nbytes // CACHE_LINE
     job = Job(m, task_block(m, cycles // 2, 1))
     job.call(add_groups, sums, np.array(plan.group_bounds), out.storage.shape[1], flat(out.storage), cycles=cycles)
@@ -153,7 +136,7 @@ def _is_tiny(plan: Plan) -> bool:
 
 def _counts(plan: Plan) -> tuple[int, int]:
     """The weights that the plan multiplies by, and the numbers that go in and out of those products."""
-    shapes = plan.matrices.values()
+    shapes = plan.matrices
     return sum(map(math.prod, shapes)), sum(map(sum, shapes)) * plan.capacity
 
 

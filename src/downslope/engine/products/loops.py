@@ -45,14 +45,6 @@ class Vectors(NamedTuple):
     group_stride: int = 0  # in a result whose k is PART: between the sums of one group of rows and the next
 
 
-class Side(NamedTuple):
-    """One of the two products that can share a pass over b. An unused one has an m of 0."""
-
-    m: int
-    a: Vectors
-    c: Vectors
-
-
 class Finish(NamedTuple):
     """What to do to the sums while they are still in registers."""
 
@@ -140,37 +132,34 @@ def _cover(
         m += height
 
 
-def dots(part: Part, axes: Axes, width: int, strip: int, b: Vectors, sides: tuple[Side, Side]) -> None:
-    """c[m, n] = Σₖ a[m, k] b[n, k] for each side, where k comes in panels of `width`.
+def dots(part: Part, axes: Axes, width: int, strip: int, a: Vectors, b: Vectors, c: Vectors) -> None:
+    """c[m, n] = Σₖ a[m, k] b[n, k], where k comes in panels of `width`.
 
     Each strip of b's rows stays in the cache while every row of a meets it.
     """
     k_start, k_stop = _span(part, axes.k)
     first, n_stop = _span(part, axes.n)
     size, panel = b.data.itemsize, k_start // width if k_start else 0
-    at_b = b.data.address + panel * b.panel_stride
+    at_a, at_b = a.data.address + panel * a.panel_stride, b.data.address + panel * b.panel_stride
+    at_c = _result(part, axes, c)
     while first < n_stop:
         last = min(first + strip, n_stop)
-        for m_axis, a, c in sides:
-            if m_axis == 0:
-                break
-            m, m_stop = _span(part, m_axis)
-            at_a, at_c = a.data.address + panel * a.panel_stride, _result(part, axes, c)
-            while m < m_stop:
-                height, widest = (DOT_ROWS, DOT_COLUMNS) if m_stop - m >= DOT_ROWS else (1, FLAT_DOT_COLUMNS)
-                n = first
-                while n < last:
-                    breadth = widest if last - n >= widest else DOT_COLUMNS if last - n >= DOT_COLUMNS else 1
-                    n_columns = (last - n) & -breadth
-                    dot_tiles(
-                        b.data,
-                        (height, breadth, n_columns, (k_stop - k_start) * size, width * size),
-                        (at_a + m * a.stride, a.stride, a.panel_stride),
-                        (at_b + n * b.stride, b.stride, b.panel_stride),
-                        (at_c + m * c.stride + n * size, c.stride),
-                    )
-                    n += n_columns
-                m += height
+        m, m_stop = _span(part, axes.m)
+        while m < m_stop:
+            height, widest = (DOT_ROWS, DOT_COLUMNS) if m_stop - m >= DOT_ROWS else (1, FLAT_DOT_COLUMNS)
+            n = first
+            while n < last:
+                breadth = widest if last - n >= widest else DOT_COLUMNS if last - n >= DOT_COLUMNS else 1
+                n_columns = (last - n) & -breadth
+                dot_tiles(
+                    b.data,
+                    (height, breadth, n_columns, (k_stop - k_start) * size, width * size),
+                    (at_a + m * a.stride, a.stride, a.panel_stride),
+                    (at_b + n * b.stride, b.stride, b.panel_stride),
+                    (at_c + m * c.stride + n * size, c.stride),
+                )
+                n += n_columns
+            m += height
         first = last
 
 

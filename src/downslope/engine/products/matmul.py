@@ -3,88 +3,127 @@ order of its sums from the shapes alone.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from downslope.engine.cpu import CACHE_LINE
-from downslope.engine.kernels import elementwise, transfer
-from downslope.engine.language.tile_shapes import TILE_ROWS
+from downslope.engine.language.tile_shapes import ADD_BIAS, GATE, RECTIFY, TILE_ROWS
+from downslope.engine.language.words import Part, View, real, simd, where
 from downslope.engine.products import row_wise
-from downslope.engine.products.loops import (
-    PART,
-    ROWS,
-    Axes,
-    Scalars,
-    product,
-    small_product,
-    transpose,
-)
-from downslope.engine.products.operands import (
-    BLOCK_BYTES,
-    even_block,
-    flat,
-    no_finish,
-    slabs,
-    strips,
-    task_block,
-    weights_stay,
-)
+from downslope.engine.products.loops import PART, ROWS, Axes, Finish, Scalars, product, small_product, transpose
+from downslope.engine.products.operands import BLOCK_BYTES, even_block, flat, slabs, strips, task_block, weights_stay
 from downslope.engine.runtime.buffers import Batch, Matrix, aligned_zeros, line_length, round_up
 from downslope.engine.runtime.jobs import Job
 from downslope.engine.runtime.plan import Plan
 
 
-def matmul(plan: Plan, matrix: Matrix, x: Batch) -> Batch:
+class Ending(NamedTuple):
+    """The steps of `tile_shapes` that follow a product, and what they need."""
+
+    steps: int = 0
+    bias: Matrix | None = None
+    factors: Batch | None = None  # to multiply or gate by
+
+
+NO_ENDING = Ending()
+
+
+def matmul(plan: Plan, matrix: Matrix, x: Batch, ending: Ending = NO_ENDING) -> Batch:
     """matrix @ x, where the matrix is (outputs, inputs) and x has one column for each row of data."""
     n_outputs, n_inputs = matrix.shape
     plan.check(x)
     if x.n_units != n_inputs or matrix.storage.dtype != plan.dtype:
         raise TypeError(f"Cannot multiply a {matrix.storage.dtype} {matrix.shape} matrix by {x.n_units} units.")
     out = plan.batch(n_outputs)
-    plan.matrices[id(matrix.storage)] = matrix.shape
-    if matrix.transposed and weights_stay(plan, matrix):
-        _in_halves(plan, matrix, x, out)
-    elif plan.mode.is_row_wise:
+    if _is_in_halves(plan, matrix):
+        return end(plan, out, ending, _in_halves(plan, matrix, x, out))
+    if plan.mode.is_row_wise:
         plan.add(row_wise.matmul(plan, matrix, x, out))
-    elif matrix.transposed and 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype):
+        return end(plan, out, ending)
+    if matrix.transposed and 2 * plan.capacity <= plan.lanes and min(matrix.shape) >= line_length(plan.dtype):
         # Most lanes would be empty, so the matrix goes in the lanes. A row's result has the same bits as in bulk.
         rows = aligned_zeros((plan.capacity, matrix.storage.shape[1]), plan.dtype)
         plan.add(row_wise.combine(plan, matrix, x, range(n_inputs), rows))
         plan.call(transpose, PART, n_outputs, plan.width, strips(rows, 0), slabs(out), cycles=3 * n_outputs)
-    elif _is_better_by_units(plan, matrix):
+        return end(plan, out, ending)
+    if _is_better_by_units(plan, matrix):
         block = task_block(n_outputs, _cycles(plan, n_outputs, n_inputs), 2 * TILE_ROWS)
-        plan.add(_by_units(plan, matrix, x, range(n_inputs), out, block))
+        plan.add(_by_units(plan, matrix, x, range(n_inputs), out, block, ending))
+        return out
+    width, depth, *operands = _operands(plan, matrix, x, range(n_inputs), out, ending)
+    cycles = _cycles(plan, n_outputs, n_inputs)
+    if depth == n_inputs and matrix.storage.nbytes <= BLOCK_BYTES:
+        plan.call(small_product, n_outputs, n_inputs, *operands, cycles=cycles)
     else:
-        width, depth, *operands = _operands(plan, matrix, x, range(n_inputs), out)
-        cycles = _cycles(plan, n_outputs, n_inputs)
-        if depth == n_inputs and matrix.storage.nbytes <= BLOCK_BYTES:
-            plan.call(small_product, n_outputs, n_inputs, *operands, cycles=cycles)
-        else:
-            plan.call(product, Axes(n_outputs, PART, n_inputs), width, depth, *operands, cycles=cycles)
+        plan.call(product, Axes(n_outputs, PART, n_inputs), width, depth, *operands, cycles=cycles)
     return out
 
 
-def _in_halves(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> None:
-    """Each half of the threads sums over half of the stored rows: the same half that it will update."""
+def end(plan: Plan, z: Batch, ending: Ending, other_half: Batch | None = None) -> Batch:
+    """Take the steps in a call of their own, after a product whose tile could not."""
+    if ending.steps or other_half:
+        bias = flat(ending.bias.storage) if ending.bias else np.zeros(z.n_units, plan.dtype)
+        operands = [batch or plan.batch(0) for batch in (other_half, ending.factors)]
+        plan.call(_end, z, ending.steps, bias, *operands, cycles=3 * plan.n_vectors(z.n_units))
+    return z
+
+
+def _end(part: Part, z: View, steps: int, bias: View, other_half: View, factors: View) -> None:
+    for unit in range(other_half.shape[0]):
+        for row in simd(part.size):
+            z[unit, row] += other_half[unit, row]
+    if steps & (ADD_BIAS | RECTIFY):
+        floor = real(0.0 if steps & RECTIFY else -math.inf)
+        for unit in range(z.shape[0]):
+            shift = bias[unit]
+            for row in simd(part.size):
+                total = z[unit, row] + shift
+                z[unit, row] = where(total < floor, floor, total)
+    for unit in range(factors.shape[0]):
+        for row in simd(part.size):
+            total, factor = z[unit, row], factors[unit, row]
+            z[unit, row] = where(steps & GATE != 0, where(factor > 0, total, 0), total * factor)
+
+
+def column_block(plan: Plan, matrix: Matrix) -> int:
+    """How many of x's units each half of the threads will read, and so should fetch. 0 if they all read all."""
+    return (
+        _middle(plan, matrix) if _is_in_halves(plan, matrix) and plan.threads > 1 and not plan.mode.is_row_wise else 0
+    )
+
+
+def _is_in_halves(plan: Plan, matrix: Matrix) -> bool:
+    return matrix.transposed and weights_stay(plan, matrix)
+
+
+def _middle(plan: Plan, matrix: Matrix) -> int:
+    return round_up(matrix.shape[1] // 2, line_length(plan.dtype))
+
+
+def _in_halves(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> Batch:
+    """Each half of the threads sums over half of the stored rows: the same half that it will update.
+
+    Returns the sums of the second half.
+    """
     n_outputs, n_inputs = matrix.shape
-    other, middle = plan.batch(n_outputs), round_up(n_inputs // 2, line_length(plan.dtype))
+    other, middle = plan.batch(n_outputs), _middle(plan, matrix)
     halves = (range(middle), out), (range(middle, n_inputs), other)
     if plan.mode.is_row_wise:
         plan.add(*(row_wise.combine(plan, matrix, x, inputs, sums.padded[..., 0]) for inputs, sums in halves))
     else:
-        if plan.threads > 1:
-            transfer.gather_by_columns(plan, x, middle)
         block = round_up(-(-n_outputs // -(-plan.threads // 2)), line_length(plan.dtype))
-        plan.add(*(_by_units(plan, matrix, x, inputs, sums, block) for inputs, sums in halves))
-    elementwise.add(plan, out, other)
+        plan.add(*(_by_units(plan, matrix, x, inputs, sums, block, NO_ENDING) for inputs, sums in halves))
+    return other
 
 
-def _by_units(plan: Plan, matrix: Matrix, x: Batch, inputs: range, out: Batch, block: int) -> Job:
+def _by_units(plan: Plan, matrix: Matrix, x: Batch, inputs: range, out: Batch, block: int, ending: Ending) -> Job:
     job, cycles = Job(out.n_units, block), _cycles(plan, out.n_units, len(inputs))
-    job.call(product, Axes(PART, ROWS, len(inputs)), *_operands(plan, matrix, x, inputs, out), cycles=cycles)
+    job.call(product, Axes(PART, ROWS, len(inputs)), *_operands(plan, matrix, x, inputs, out, ending), cycles=cycles)
     return job
 
 
-def _operands(plan: Plan, matrix: Matrix, x: Batch, inputs: range, out: Batch) -> tuple[Any, ...]:
+def _operands(plan: Plan, matrix: Matrix, x: Batch, inputs: range, out: Batch, ending: Ending) -> tuple[Any, ...]:
     """The arguments of `product`, after its axes, for the sums over these inputs."""
     size, stride = plan.dtype.itemsize, matrix.storage.strides[0]
     m_stride, k_stride, ahead = (size, stride, CACHE_LINE) if matrix.transposed else (stride, size, TILE_ROWS * stride)
@@ -92,7 +131,9 @@ def _operands(plan: Plan, matrix: Matrix, x: Batch, inputs: range, out: Batch) -
     weights = flat(matrix.storage)[inputs.start * k_stride // size :]
     a = Scalars(weights, m_stride, k_stride, depth, depth * k_stride, ahead, k_stride)
     b = slabs(x)._replace(data=flat(x.padded)[inputs.start * plan.width :])
-    return plan.width, depth, a, b, slabs(out), no_finish(out.padded)
+    bias = out.padded if ending.bias is None else ending.bias.storage
+    finish = Finish(ending.steps, flat(bias), flat((ending.factors or out).padded))
+    return plan.width, depth, a, b, slabs(out), finish
 
 
 def _cycles(plan: Plan, n_outputs: int, n_inputs: int) -> int:

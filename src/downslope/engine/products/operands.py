@@ -4,7 +4,7 @@ from typing import Any
 
 from downslope.engine import Array
 from downslope.engine.language.tile_shapes import FLAT_DOT_COLUMNS
-from downslope.engine.products.loops import ROWS, Axes, Finish, Side, Vectors
+from downslope.engine.products.loops import ROWS, Axes, Finish, Vectors
 from downslope.engine.runtime.buffers import Batch, Matrix, round_up
 from downslope.engine.runtime.plan import Plan
 
@@ -49,4 +49,4 @@ def no_finish(result: Array) -> Finish:
 def for_dots(width: int, a: Vectors, b: Vectors, axes: Axes, c: Vectors) -> tuple[Any, ...]:
     """Where a is the smaller, it stays in the cache, and a large b goes past it in strips."""
     in_strips = (axes.m == ROWS or 0 <= axes.m < axes.n) and b.data.nbytes > BLOCK_BYTES
-    return axes, width, 2 * FLAT_DOT_COLUMNS if in_strips else b.data.size, b, (Side(axes.m, a, c), Side(0, a, c))
+    return axes, width, 2 * FLAT_DOT_COLUMNS if in_strips else b.data.size, a, b, c

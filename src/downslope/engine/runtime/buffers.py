@@ -1,5 +1,6 @@
 """The memory that kernels work on. It is aligned and padded with zeros, so that loops need no remainder."""
 
+import copy
 import ctypes
 import math
 from typing import NamedTuple
@@ -49,6 +50,15 @@ class Batch:
         self.slabs = self.padded[:, :n_units]
         """All of it, as (slabs, units, width). Row r is `slabs[r // width, :, r % width]`."""
 
+    def units(self, first: int, n_units: int) -> "Batch":
+        """A view of some units. It lacks the padding after them, which a product needs."""
+        view = copy.copy(self)
+        view.n_units, view.padded, view.slabs = n_units, self.padded[:, first:], self.padded[:, first : first + n_units]
+        return view
+
+    def is_at(self, other: "Batch") -> bool:
+        return start_of(self.padded) == start_of(other.padded)
+
     def to_rows(self, n_rows: int) -> Array:
         """A copy as an ordinary (rows, units) array."""
         return self.slabs.transpose(0, 2, 1).reshape(-1, self.n_units)[:n_rows].copy()
@@ -69,6 +79,16 @@ class Matrix(NamedTuple):
     def array(self) -> Array:
         """The numbers without their padding, as a writable view."""
         return (self.storage.T if self.transposed else self.storage)[: self.shape[0], : self.shape[1]]
+
+    def zeros(self) -> "Matrix":
+        return self._replace(storage=aligned_zeros(self.storage.shape, self.storage.dtype))
+
+
+def matrix_of(values: Array, dtype: DTypeLike, by_rows: bool = False) -> Matrix:
+    shape, transposed = storage_for(values.shape, dtype, by_rows)
+    matrix = Matrix(aligned_zeros(shape, dtype), values.shape, transposed)
+    matrix.array[:] = values
+    return matrix
 
 
 def storage_for(shape: tuple[int, int], dtype: DTypeLike, by_rows: bool) -> tuple[tuple[int, int], bool]:

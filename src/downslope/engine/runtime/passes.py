@@ -1,9 +1,18 @@
 """Replays one plan over all the rows of a data set, a batch at a time."""
 
-from downslope.engine.language.words import Block, Control, Part
+from downslope.engine.language.words import Block, Control, Part, View
 from downslope.engine.runtime.executor import replay
 from downslope.engine.runtime.plan import Plan
 from downslope.engine.runtime.team import Pacer
+
+
+def take_total(totals: View, column: int = 0) -> float:
+    """In a driver: add up what the tasks of the last replay left, in a fixed order, and clear it for the next."""
+    total = 0.0
+    for task in range(totals.shape[0]):
+        total += totals[task, column]
+        totals[task, column] = 0.0
+    return total
 
 
 class _Span(Block):
@@ -11,13 +20,13 @@ class _Span(Block):
     stop: int
 
 
-def _sweep(part: Part, span: _Span, batch: Control) -> None:
+def _go_through(part: Part, span: _Span, batch: Control) -> None:
     for first in range(span.start, span.stop, batch.capacity):
         batch.first, batch.rows = first, min(batch.capacity, span.stop - first)
         replay(part, batch)
 
 
-class Sweep:
+class Pass:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self._span = _Span()
@@ -31,7 +40,7 @@ class Sweep:
             return
         if self._driver is None:
             self._driver = Plan()
-            self._driver.once(_sweep, span, plan)
+            self._driver.once(_go_through, span, plan)
         span.stop = 0
         with plan.team(n_rows / plan.capacity) as team:
             pacer = Pacer(team, plan.cycles, start_together=True)  # No weights change hands, so threads mostly pay.

@@ -46,7 +46,7 @@ class Plan:
         self.padded_mode = Mode(self.dtype.name)  # for calls that run over whole vectors in either layout
         self.width, self.group_bounds = (1, [0, capacity]) if row_wise else cut(capacity, self.dtype)
         self.n_slabs = -(-capacity // self.width)
-        self.matrices: dict[int, tuple[int, int]] = {}  # the shapes of those that it multiplies by, by identity
+        self.matrices: list[tuple[int, int]] = []  # the shapes of those that it multiplies by
         self.moves_weights = moves_weights  # whether it will update those matrices
         self.control = Control(rows=capacity, capacity=capacity)
         self.control.address = ctypes.addressof(self.control)
@@ -55,7 +55,7 @@ class Plan:
         self._memory: Any = None  # the tables, once sealed
         self._cycles = 0
         self._n_bytes = 0
-        self._n_streams = 0
+        self._rows: Job | None = None  # the stage that calls by rows are joining
         self._users_functions: dict[FunctionType, str] = {}
 
     # Recording
@@ -71,36 +71,32 @@ class Plan:
         batch.slabs[:] = 1
         return batch
 
-    def n_vectors(self, batch: Batch) -> int:
-        """How many vectors a pass over this buffer touches, as a unit for costs."""
+    def n_vectors(self, n_units: int) -> int:
+        """How many vectors a pass over a batch of this width touches, as a unit for costs."""
         if self.mode.is_row_wise:
-            return self.capacity * -(-batch.n_units // self.lanes)
-        return batch.n_units * -(-self.capacity // self.lanes)
-
-    def new_stream(self) -> int:
-        """A stream of random numbers that no other call in this plan has. Streams below 100 are the drivers'."""
-        self._n_streams += 1
-        return 99 + self._n_streams
+            return self.capacity * -(-n_units // self.lanes)
+        return n_units * -(-self.capacity // self.lanes)
 
     def call(self, kernel: Kernel, *arguments: Any, cycles: int | None = None) -> None:
         """Record a kernel that works by rows. It runs once for each slab, with no wait for the other slabs."""
         batches = [argument for argument in arguments if isinstance(argument, Batch)]
         self.check(*batches)
         if cycles is None:
-            cycles = sum(map(self.n_vectors, batches))
+            cycles = sum(self.n_vectors(batch.n_units) for batch in batches)
         self._row_job().call(kernel, *arguments, cycles=cycles)
 
-    def call_by_groups(self, kernel: Kernel, *arguments: Any, cycles: int, as_one: bool) -> None:
-        """Record a kernel that runs once for each group of slabs, or for all as one, after the stage's other calls."""
+    def call_by_groups(self, kernel: Kernel, *arguments: Any, cycles: int) -> None:
+        """Record a kernel that runs once for each group of slabs, after the stage's other calls."""
         job = self._row_job()
         job.group_calls.append(Call(kernel, list(arguments)))
-        job.group_bounds, job.cycles = [0, self.capacity] if as_one else self.group_bounds, job.cycles + cycles
+        job.group_bounds, job.cycles = self.group_bounds, job.cycles + cycles
 
     def _row_job(self) -> Job:
-        if self._memory is not None or not (self._stages and self._stages[-1][0].by_rows):
+        if self._memory is not None or self._rows is None:
             bounds = self.group_bounds if self.mode.is_row_wise else None
-            self.add(Job(self.capacity, self.width, by_rows=True, group_bounds=bounds))
-        return self._stages[-1][0]
+            self.add(rows := Job(self.capacity, self.width, by_rows=True, group_bounds=bounds))
+            self._rows = rows
+        return self._rows
 
     def add(self, *jobs: Job) -> None:
         """Record jobs that do not depend on one another. They start when all that came before is done.
@@ -109,6 +105,7 @@ class Plan:
         """
         if self._memory is not None:
             raise RuntimeError("This plan has been replayed, so it can record no more.")
+        self._rows = None
         if stage := [job for job in jobs if job.calls or job.by_rows]:
             self._stages.append(stage)
 
@@ -122,22 +119,6 @@ class Plan:
         for batch in batches:
             if batch.padded.shape[::2] != (self.n_slabs, self.width) or batch.padded.dtype != self.dtype:
                 raise TypeError("This batch was made for a plan of another capacity or precision.")
-
-    @property
-    def last_call(self) -> Call | None:
-        calls = self._stages[-1][0].calls if self._stages and len(self._stages[-1]) == 1 else []
-        return calls[-1] if calls else None
-
-    def take_back(self, cycles: int) -> None:
-        """Remove `last_call`, which had this cost."""
-        job = self._stages[-1][0]
-        job.calls.pop()
-        job.cycles -= cycles
-
-    @property
-    def last_group_call(self) -> Call | None:
-        calls = self._stages[-1][0].group_calls if self._stages else []
-        return calls[-1] if calls else None
 
     # Replaying
 

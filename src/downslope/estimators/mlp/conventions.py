@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from downslope import ops
 from downslope.engine import Array
 from downslope.engine.language.words import Real, scaled
+from downslope.engine.tracing import Value
 from downslope.nn.activations import Activation, Sigmoid
 from downslope.nn.losses import CrossEntropy, SquaredError
+from downslope.nn.notes import last_function, reported
 from downslope.nn.optimizers import Adam
 
 # Compiled code can call a function, but not a base class's method.
-_adam, _of_sigmoid, _of_softmax = Adam.rule, CrossEntropy.of_sigmoid, CrossEntropy.of_softmax
+_adam = Adam.rule
 
 
 class EarlyEpsilonAdam(Adam):
@@ -34,12 +37,11 @@ class ClippedLogLoss(CrossEntropy):
     def for_dtype(cls, dtype: np.dtype[Any]) -> "ClippedLogLoss":
         return cls(most=-log(np.finfo(dtype).eps))
 
-    def of_sigmoid(self, z: Real, y: Real) -> tuple[Real, Real]:
-        loss, slope = _of_sigmoid(self, z, y)
-        return self.most if loss > self.most else loss, slope
-
-    def of_softmax(self, a: Real, log_a: Real, y: Real, n_classes: Real) -> tuple[Real, Real]:
-        return _of_softmax(self, a, -self.most if log_a < -self.most else log_a, y, n_classes)
+    def forward(self, a: Value, y: Value) -> Value:
+        loss, (function, z) = super().forward(a, y), last_function(a)
+        if function == "softmax":
+            return reported(ops.sum(-y * ops.maximum(ops.log_softmax(z), -self.most)), loss)
+        return reported(ops.minimum(loss, self.most), loss)
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,9 @@ class AveragedSquaredError(SquaredError):
 
     share: float = 1.0  # 1 / outputs
 
-    def rule(self, a: Real, y: Real) -> tuple[Real, Real]:
-        return 0.5 * self.share * (a - y) ** 2, a - y
+    def forward(self, a: Value, y: Value) -> Value:
+        loss = super().forward(a, y)
+        return reported(self.share * loss, loss)
 
 
 def draw_weights(

@@ -19,7 +19,7 @@ from downslope.estimators.mlp.plain import plain_rows
 from downslope.estimators.mlp.stopping import SolverState
 from downslope.estimators.mlp.trainers import remember, run_from_file
 from downslope.model_file import ModelFile
-from downslope.nn.network import Network
+from downslope.models.network import Network
 from downslope.pickling import ModelData, PickledAsData
 from downslope.sharing import Shared, changes, reads
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from operator import is_
 from typing import Any, NamedTuple
@@ -9,13 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from downslope.engine.kernels.sources import in_place
+from downslope.engine.lowering.function import Function
 from downslope.errors import InputError
+from downslope.models.model import Model
+from downslope.models.ports import Ports
+from downslope.models.signature import Signature
 from downslope.nn.activations import Activation
 from downslope.nn.architecture import Architecture
-from downslope.nn.layers import Dense
-from downslope.nn.layouts import Layout, in_place
-from downslope.nn.reader import Reader
-from downslope.nn.stack import Stack
+from downslope.nn.graph import Graph
 
 LOGITS = sys.maxsize
 """As a depth: all the layers, without the output function."""
@@ -38,19 +41,18 @@ def activation_for(given: Any) -> Activation:
     return Activation.resolve("sigmoid" if given == "logistic" else given)
 
 
-class Perceptron:
+class Perceptron(Model):
     """Its `coefs` and `intercepts` are live views, so an estimator that holds them never has to copy weights."""
 
     def __init__(self, sizes: Sequence[int], form: Form, dtype: DTypeLike) -> None:
         self.architecture = shape = form.architecture(sizes)
         self.form = Form._make(value.copy() if isinstance(value, list) else value for value in form)
-        self.stack = Stack(shape.sizes[0], shape.layers(), shape.sizes[-1], shape.output, dtype)
-        self.dtype, self.sizes, self.parameters = self.stack.dtype, shape.sizes, self.stack.parameters
-        dense = [layer for layer in self.stack.layers if isinstance(layer, Dense)]
-        self.coefs = [self.stack.parameters[layer.weights] for layer in dense]
-        self.intercepts = [self.stack.parameters[layer.biases] for layer in dense]
+        self._set_up(Signature(shape.graph(), Ports(None), Ports(None), np.dtype(dtype)), seed=0)
+        self.sizes, layers = shape.sizes, range(1, len(shape.sizes))
+        self.coefs = [self.parameters[f"dense{layer}.weights"] for layer in layers]
+        self.intercepts = [self.parameters[f"dense{layer}.biases"] for layer in layers]
         self._arrays = self.coefs + self.intercepts
-        self._readers: dict[tuple[type[Layout], int | None], Reader] = {}
+        self._up_to: dict[int | None, Function] = {}
 
     def is_behind(self, coefs: Sequence[Any], intercepts: Sequence[Any], form: Form) -> bool:
         """Whether these are still the model's own arrays and settings."""
@@ -61,15 +63,22 @@ class Perceptron:
         for array, values in zip(self._arrays, (*coefs, *intercepts), strict=True):
             array[...] = values
 
-    def reader(self, layout: type[Layout], depth: int | None = None) -> Reader:
-        if (layout, depth) not in self._readers:
-            self._readers[layout, depth] = Reader(self.stack, layout, depth)
-        return self._readers[layout, depth]
-
     def forward(self, X: Any, depth: int | None = None, threads: int | None = None) -> Any:
-        """The outputs for an array or a sparse matrix of the right width. See `Reader` for the depth."""
+        """The outputs, or those of the layer at this depth, for an array or a sparse matrix of the right width.
+
+        An array that is not finite raises FloatingPointError.
+        """
+        if depth not in self._up_to:
+            part = self if depth is None else Model.of(_up_to(self.graph, depth), self.dtype, self.parameters)
+            self._up_to[depth] = part.function
         layout, X = in_place(X, self.dtype)
-        return self.reader(layout, depth).predict_checked(X, threads)
+        return self._up_to[depth](X, threads, layout, True)
+
+
+@lru_cache(maxsize=32)
+def _up_to(graph: Graph, depth: int) -> Graph:
+    outputs = [output for _, output in graph.layer_outputs()]
+    return Graph(graph.inputs, [outputs[-1].operands[1] if depth == LOGITS else outputs[depth - 1]])
 
 
 def sizes_of(coefs: Sequence[Any], intercepts: Sequence[Any]) -> tuple[int, ...]:

@@ -18,7 +18,6 @@ from downslope.estimators.mlp.data import Data
 from downslope.estimators.mlp.job import Judge
 from downslope.estimators.mlp.perceptron import Perceptron
 from downslope.estimators.mlp.settings import ALLOWED
-from downslope.nn.activations import Exp, Identity
 from downslope.nn.losses import Loss, Poisson, Quantile
 from downslope.sharing import reads
 
@@ -74,9 +73,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         if y.dtype.kind not in "biuf":
             raise InputError(f"y must hold numbers, not {y.dtype}. For labels, use MLPClassifier.")
         if self._predicts_rates:
-            Poisson().check(Exp(), y)
+            Poisson().check("exp", y)
         elif isinstance(self.loss, Loss):
-            self.loss.check(Identity(), y.reshape(len(y), -1))
+            self.loss.check("identity", y.reshape(len(y), -1))
         return Data(data.X, y, y.reshape(len(y), -1), data.weights, data.frame)
 
     def _output_layer(self, data: Data) -> tuple[int, str]:

@@ -10,7 +10,7 @@ from downslope.engine import Array
 from downslope.engine.language.words import Part, View
 from downslope.engine.runtime.arguments import Slot
 from downslope.engine.runtime.plan import Plan
-from downslope.nn.recipe import Shuffler
+from downslope.training.recipe import Shuffler
 
 _N_WORDS, _LAG = 624, 397  # of the Mersenne Twister, MT19937
 

@@ -7,23 +7,24 @@ from typing import Any
 import numpy as np
 
 from downslope.engine import Array
+from downslope.engine.kernels.sources import ByColumns, ByRows, Source, in_place
 from downslope.estimators.mlp.data import Data
 from downslope.estimators.mlp.job import Job
 from downslope.estimators.mlp.perceptron import Perceptron
 from downslope.estimators.mlp.settings import Settings, optimizer_for
 from downslope.estimators.mlp.shuffling import Reshuffle, TwisterShuffle
 from downslope.model_file import ModelFile
-from downslope.nn.full_batch import FullBatch
-from downslope.nn.history import History as History
-from downslope.nn.layouts import ByColumns, ByRows, Layout, Sparse, in_place
 from downslope.nn.losses import Loss
 from downslope.nn.optimizers import Optimizer
-from downslope.nn.recipe import Recipe
-from downslope.nn.run import Run as Run
-from downslope.nn.sources import DenseRows, Examples
-from downslope.nn.trainer import Callback as Callback
-from downslope.nn.trainer import Trainer
-from downslope.nn.training import progress_bar
+from downslope.training.examples import Examples
+from downslope.training.full_batch import FullBatch
+from downslope.training.history import History as History
+from downslope.training.objective import Goal
+from downslope.training.progress import progress_bar
+from downslope.training.recipe import Recipe
+from downslope.training.run import Run as Run
+from downslope.training.trainer import Callback as Callback
+from downslope.training.trainer import Trainer
 
 _COPY_BYTES = 8 * 2**20  # Shuffled rows are quicker to fetch by rows, which up to this size is worth a copy.
 
@@ -35,19 +36,13 @@ class Rows:
         layout, X = in_place(data.X, dtype)
         if layout is ByColumns and X.nbytes <= _COPY_BYTES:
             layout, X = ByRows, np.ascontiguousarray(X)
-        if layout is Sparse:  # A matrix remembers that it was sorted even after an edit. A new one on its arrays looks.
-            X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
-            X = X if X.has_sorted_indices else X.sorted_indices()
-        self.layout: type[Layout] = layout
+        self.layout: type[Source] = layout
         self.X, self.targets = X, np.array(data.targets, dtype, order="C")
         self.weights = None if data.weights is None else np.require(data.weights, dtype, ["C", "A"]).reshape(-1, 1)
 
     def examples(self, subset: Array | None = None) -> Examples:
-        inputs = self.layout(self.X.dtype, self.X.shape[1])
-        inputs.bind(self.X)
-        return Examples(
-            inputs, DenseRows(self.targets), None if self.weights is None else DenseRows(self.weights), subset
-        )
+        weights = None if self.weights is None else ByRows.of(self.weights)
+        return Examples(self.layout.of(self.X), ByRows.of(self.targets), weights, subset)
 
 
 class Minibatches:
@@ -66,7 +61,7 @@ class Minibatches:
     ) -> None:
         settings, model = job.settings, job.model
         recipe = Recipe(
-            loss=job.loss,
+            goal=Goal((job.loss,)),
             optimizer=optimizer_for(settings),
             batch_size=batch_size,
             shuffle=order if settings.shuffle else False,
@@ -78,7 +73,7 @@ class Minibatches:
         )
         run = run if run is not None and _can_resume(run, recipe.optimizer, model) else None
         validation = None if held_out is None else held_out.examples()
-        self._trainer = Trainer(model.reader(rows.layout), recipe, rows.examples(subset), validation, run)
+        self._trainer = Trainer(model.graph, model.parameters, recipe, rows.examples(subset), validation, run)
         self._made_for, self._has_dropout = (model, rows.layout, rows.weights is None), any(model.architecture.dropout)
         self.run = self._trainer.run
 
@@ -93,17 +88,13 @@ class Minibatches:
         return has_room and self._made_for == (model, rows.layout, rows.weights is None) and not step.is_stale
 
     def bind(self, rows: Rows) -> None:
-        for holder, array in zip(self._holders(), (rows.X, rows.targets, rows.weights), strict=False):
-            holder.bind(array)
+        for source, array in zip(self._trainer.data.sources, (rows.X, rows.targets, rows.weights), strict=False):
+            source.bind(array)
 
     def release(self) -> None:
         """Let go of the user's data."""
-        for holder in self._holders():
-            holder.release()
-
-    def _holders(self) -> list[Any]:
-        data = self._trainer.data
-        return [data.inputs, data.targets.slot, *([] if data.weights is None else [data.weights.slot])]
+        for source in self._trainer.data.sources:
+            source.release()
 
     def set_rate(self, learning_rate: float) -> None:
         self._trainer.updater.settings.update({"learning_rate": learning_rate})
@@ -156,7 +147,7 @@ class WholeBatch:
     def __init__(self, job: Job, loss: Loss) -> None:
         rows, parameters = Rows(job.data, job.model.dtype), job.model.parameters
         examples = rows.examples()
-        self._batch = FullBatch(job.model.reader(rows.layout), loss, examples, job.settings.threads)
+        self._batch = FullBatch(job.model.graph, parameters, Goal((loss,)), examples, job.settings.threads)
         names = sorted(parameters, key=lambda name: parameters[name].ndim, reverse=True)
         self._gradients = [self._batch.gradients[name] for name in names]
         self.total_weight = len(examples) * examples.mean_weight()

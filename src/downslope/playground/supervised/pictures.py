@@ -79,7 +79,5 @@ def backpropagation(net: ds.Network, x: Array, y: Array, loss: str, layer: int, 
 
 
 def _slope(activation: ds.Activation, z: float) -> float:
-    try:
-        return activation.rule(z)[1]
-    except (OverflowError, ValueError):  # Python's `math` raises where the compiled rule goes on with infinity.
-        return np.nan
+    alone = ds.Network([1, 1], output=activation, initializer=ds.Constant(1))
+    return float(alone.jacobian([[z]]).item()) if np.isfinite(z) else np.nan

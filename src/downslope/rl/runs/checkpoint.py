@@ -13,9 +13,9 @@ from msgspec import Meta
 from downslope.described import Count, NotNegative, restore
 from downslope.engine import Array
 from downslope.engine.language.words import Block
+from downslope.engine.runtime.tensors import Tensors
 from downslope.errors import InputError
 from downslope.model_file import ModelFile
-from downslope.nn.parameters import Tensors
 from downslope.rl import turns
 from downslope.rl.envs.statistics import Moments, Statistics
 from downslope.rl.runs.coach import Coach

@@ -11,11 +11,11 @@ import gymnasium
 from downslope import checks
 from downslope.engine.cpu import default_threads
 from downslope.errors import InputError
-from downslope.nn.training import live_bar
 from downslope.rl.envs import sources
 from downslope.rl.envs.copies import copy_of
 from downslope.rl.envs.sources import EnvLike
 from downslope.rl.envs.worlds import is_compiled
+from downslope.training.progress import live_bar
 from downslope.workers import Scheduler, workers_for
 
 T = TypeVar("T")

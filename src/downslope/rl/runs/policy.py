@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from downslope.engine import Array
 from downslope.engine.runtime.plan import Plan
-from downslope.nn.parameters import Tensors
+from downslope.engine.runtime.tensors import Tensors
 from downslope.rl.envs.spaces import Observations
 from downslope.rl.envs.statistics import Statistics
 from downslope.rl.turns import Exchange

@@ -10,8 +10,8 @@ import numpy as np
 from downslope.errors import DivergedError, InputError
 from downslope.file_kinds import AGENT
 from downslope.files import PathLike, check_writable
-from downslope.nn.training import live_bar
 from downslope.rl.runs.records import Episodes, Evaluation, csv_log
+from downslope.training.progress import live_bar
 
 Callback = Callable[[Any], bool | None]
 CHECKPOINT_SECONDS = 30

@@ -12,7 +12,6 @@ from downslope.described import restore
 from downslope.errors import DataWarning, InputError
 from downslope.files import PathLike
 from downslope.model_file import ModelFile, write_model
-from downslope.nn.inspection import jacobian
 from downslope.nn.rules import Rules
 from downslope.options import only, spelling
 from downslope.pickling import ModelData, PickledAsData
@@ -75,7 +74,7 @@ class TabularModel(PickledAsData):
         head, values = self.number_head("Jacobians"), self.values_of(data)
         inputs, answers = self.encoder.encode(values), self.answers(values)
         scales = np.where((answers > head.floors) & (answers < head.caps), head.scales, 0)
-        slopes = sum(member.coefficient * jacobian(member.stack, inputs).astype(float) for member in self.members)
+        slopes = sum(member.coefficient * member.model.jacobian(inputs).astype(float) for member in self.members)
         out = np.zeros((*answers.shape, values.shape[1]))
         for index, number in enumerate(self.encoder.numbers):
             if number.part == "value":
@@ -147,7 +146,7 @@ class TabularModel(PickledAsData):
 
     def _each(self, inputs: Matrix) -> Iterator[tuple[float, Floats]]:
         for member in self.members:
-            yield member.coefficient, member.stack.predict_checked(inputs).astype(np.float64)
+            yield member.coefficient, member.model.function(inputs).astype(np.float64)
 
     def _blocks(self, n_rows: int) -> Iterator[slice]:
         return blocks(n_rows, len(self.encoder.inputs) + len(self.head.baseline))
@@ -221,7 +220,7 @@ class TabularModel(PickledAsData):
             read = [step.input for step in steps] + [side.input for step in steps for side in step.within]
             if max(read, default=-1) >= len(encoder.inputs):
                 raise InputError("its intervals do not fit its columns")
-        if sizes != {len(head.baseline)} or sizes != {member.stack.n_outputs for member in self.members}:
+        if sizes != {len(head.baseline)} or sizes != {member.model.n_outputs for member in self.members}:
             raise InputError("its networks do not fit its targets")
 
 

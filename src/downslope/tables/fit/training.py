@@ -2,30 +2,30 @@
 
 import math
 from collections.abc import Callable, Sequence
-from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from threading import Event
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from downslope import ops
 from downslope.engine.cpu import default_threads
-from downslope.nn.activations import Identity, Softmax
-from downslope.nn.baseline import baseline_bias
-from downslope.nn.history import History
-from downslope.nn.layers import Dense
-from downslope.nn.losses import CrossEntropy, SquaredError
-from downslope.nn.recipe import Recipe
+from downslope.engine.kernels.sources import ByRows
+from downslope.models.baseline import baseline_bias
+from downslope.nn.graph import Graph
+from downslope.nn.losses import CrossEntropy, Loss, SquaredError
 from downslope.nn.schedules import CosineDecay, Schedule
-from downslope.nn.sources import DenseRows, Examples
-from downslope.nn.stack import Stack
-from downslope.nn.trainer import Trainer
 from downslope.tables.fit.designs import Design
 from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.members import Member
 from downslope.tables.fit.splits import Rows
+from downslope.training.examples import Examples
+from downslope.training.history import History
+from downslope.training.objective import Goal
+from downslope.training.recipe import Recipe
+from downslope.training.trainer import Trainer
 from downslope.workers.threads import Threads
 
 _ROWS_AT_ONCE = 16_384
@@ -53,8 +53,8 @@ class Problem:
         return min(0.02, 0.04 * self.n_classes * min(self.shares))
 
     def examples(self, rows: Rows) -> Examples:
-        weights = None if self.weights is None else DenseRows(self.weights)
-        return Examples(DenseRows(self.inputs), DenseRows(self.targets), weights, rows.astype(np.int64, copy=False))
+        weights = None if self.weights is None else ByRows.of(self.weights)
+        return Examples(ByRows.of(self.inputs), ByRows.of(self.targets), weights, rows.astype(np.int64, copy=False))
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Training:
     def __init__(self, problem: Problem, design: Design, ramps: Matrix, rows: Rows, fold: Rows, seed: int) -> None:
         self.problem, self.design, self.rows, self.fold, self.seed = problem, design, rows, fold, seed
         self.member = Member.of(design, problem.encoder, ramps, problem.n_classes or problem.targets.shape[1])
-        self.work = self.member.stack.n_parameters * design.epochs * (len(rows) - len(fold))
+        self.work = self.member.model.n_parameters * design.epochs * (len(rows) - len(fold))
         self.share_done = 0.0
 
     def run(self, seconds: float | None, threads: int, stop: Event) -> Matrix:
@@ -85,8 +85,9 @@ class Training:
         is_fitted[self.fold] = False
         rows = self.rows[is_fitted[self.rows]]
         cosine = CosineDecay(design.epochs, warmup=design.epochs / 10)
+        loss = CrossEntropy(problem.label_smoothing if design.is_tuned else 0) if problem.n_classes else SquaredError()
         recipe = Recipe(
-            CrossEntropy(problem.label_smoothing if design.is_tuned else 0) if problem.n_classes else SquaredError(),
+            Goal((loss,)),
             design.optimizer,
             design.batch_size,
             seed=self.seed,
@@ -101,23 +102,28 @@ class Training:
             self.share_done = max(history.n_updates / n_updates, min(1, history.seconds / (seconds or math.inf)))
             return stop.is_set()
 
-        trainer = Trainer(self._at_baseline(recipe, rows), recipe, problem.examples(rows), problem.examples(self.fold))
+        self._start_at_baseline(loss, rows)
+        graph = _with_softmax(self.member.model.graph) if problem.n_classes else self.member.model.graph
+        trainer = Trainer(graph, self.member.parameters, recipe, problem.examples(rows), problem.examples(self.fold))
         history = trainer.train(design.epochs, seconds=seconds, watch=watch)
         self.member.curves = trainer.run.epoch_log[: history.n_epochs].copy()
         self.share_done = 1
         blocks = np.array_split(self.fold, math.ceil(len(self.fold) / _ROWS_AT_ONCE))
-        return np.concatenate([self.member.stack.predict_checked(problem.inputs[block], threads) for block in blocks])
+        return np.concatenate([self.member.model.function(problem.inputs[block], threads) for block in blocks])
 
-    def _at_baseline(self, recipe: Recipe, rows: Rows) -> Stack:
-        """The member's own weights, set to predict a constant, under the output function that its loss needs."""
-        problem, stack = self.problem, copy(self.member.stack)
-        stack.output = Softmax() if problem.n_classes else Identity()
-        stack.parameters.initialize(self.seed)
-        last = next(layer for layer in reversed(stack.layers) if isinstance(layer, Dense))
+    def _start_at_baseline(self, loss: Loss, rows: Rows) -> None:
+        """Draw the member's weights, and set it to predict a constant."""
+        problem, parameters, sizes = self.problem, self.member.parameters, self.member.architecture.sizes
+        parameters.initialize(self.seed)
         weights = None if problem.weights is None else problem.weights[rows, 0]
-        bias = baseline_bias(stack.output, stack.n_outputs, recipe.loss, problem.targets[rows], weights)
-        stack.parameters[last.weights][:], stack.parameters[last.biases][:] = 0, bias
-        return stack
+        output, last = "softmax" if problem.n_classes else "identity", f"dense{len(sizes) - 1}"
+        parameters[f"{last}.weights"][:] = 0
+        parameters[f"{last}.biases"][:] = baseline_bias(output, sizes[-1], loss, problem.targets[rows], weights)
+
+
+@lru_cache(maxsize=32)
+def _with_softmax(graph: Graph) -> Graph:
+    return Graph(graph.inputs, [ops.softmax(graph.outputs[0])])
 
 
 def train_all(

@@ -1,0 +1,1 @@
+"""From traced values to kernel calls: simplify, schedule, write the fused kernels, record."""

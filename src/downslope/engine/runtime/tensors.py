@@ -1,0 +1,102 @@
+"""Named tensors in one flat buffer: a model's parameters, their gradients, or an optimizer's memory of them."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from downslope import checks
+from downslope.engine import Array
+from downslope.engine.runtime.buffers import Matrix, aligned_zeros, storage_for
+from downslope.engine.tracing import Parameter
+from downslope.errors import InputError, suggestion
+from downslope.memory import require_memory
+from downslope.model_file import ModelFile
+
+
+class Tensors(Mapping[str, Array]):
+    """Maps each parameter's name to a writable array. All start at 0."""
+
+    def __init__(self, parameters: Iterable[Parameter], dtype: DTypeLike) -> None:
+        self.parameters = {parameter.name: parameter for parameter in parameters}
+        self.dtype = np.dtype(dtype)
+        shapes = {name: (1, *p.shape)[-2:] for name, p in self.parameters.items()}
+        layouts = {
+            name: storage_for((shapes[name][0], shapes[name][1]), dtype, p.by_rows or len(p.shape) == 1)
+            for name, p in self.parameters.items()
+        }
+        sizes = {name: math.prod(shape) for name, (shape, _) in layouts.items()}
+        size = sum(sizes.values())
+        # Four times their size, since weights are drawn in float64, and are of no use without their gradients.
+        require_memory(4 * size * self.dtype.itemsize, f"A network of {size:,} weights", "Use narrower layers.")
+        self.flat = aligned_zeros((size,), dtype)
+        # Small tensors with the same factors lie side by side, so that an update can take them as one.
+        order = sorted(sizes, key=lambda name: (self.parameters[name].rate, self.parameters[name].decay, sizes[name]))
+        self.starts = dict(zip(order, accumulate(map(sizes.__getitem__, order), initial=0), strict=False))
+        self._matrices: dict[str, Matrix] = {}
+        self._arrays: dict[str, Array] = {}
+        for name, (shape, transposed) in layouts.items():
+            storage = self.flat[self.starts[name] :][: sizes[name]].reshape(shape)
+            matrix = self._matrices[name] = Matrix(storage, (shapes[name][0], shapes[name][1]), transposed)
+            self._arrays[name] = matrix.array[0] if len(self.parameters[name].shape) == 1 else matrix.array
+
+    @classmethod
+    def from_file(cls, file: ModelFile, parameters: Iterable[Parameter], dtype: DTypeLike, prefix: str) -> "Tensors":
+        parameters = list(parameters)
+        file.check_parameters(parameters, dtype, prefix)
+        tensors = cls(parameters, dtype)
+        tensors.assign(file.tensors, prefix)
+        return tensors
+
+    def __getitem__(self, name: str) -> Array:
+        return self._arrays[name]
+
+    def __setitem__(self, name: str, values: ArrayLike) -> None:
+        self._arrays[name][...] = self.checked(name, values)
+
+    def checked(self, name: str, values: ArrayLike, called: str | None = None) -> Array:
+        """These values, if they fit the tensor."""
+        if name not in self._arrays:
+            raise InputError(f'There is no parameter "{name}". {suggestion(name, self._arrays)}')
+        given, shape = checks.numbers(called or name, values, self.dtype), self._arrays[name].shape
+        if given.shape != shape:
+            raise InputError(f"{called or name} must have shape {shape}, not {given.shape}.")
+        return given
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def matrix(self, name: str) -> Matrix:
+        """The tensor as the engine takes it. A vector is a matrix of one row."""
+        return self._matrices[name]
+
+    def initialize(self, seed: int) -> None:
+        generator = np.random.default_rng(seed)
+        for name, parameter in self.parameters.items():
+            self[name][...] = parameter.initializer.draw(generator, parameter.shape) if parameter.initializer else 0
+
+    def assign(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
+        for name, array in self.items():
+            array[...] = arrays[prefix + name]
+
+    def zeros(self) -> "Tensors":
+        return Tensors(self.parameters.values(), self.dtype)
+
+    def copy(self) -> "Tensors":
+        twin = self.zeros()
+        twin.flat[:] = self.flat
+        return twin
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return tuple(self.parameters.values()), self.dtype.name, {name: array.copy() for name, array in self.items()}
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """The arrays are copied in, since what a pickle or a memory map gives may be unaligned or read-only."""
+        Tensors.__init__(self, state[0], state[1])
+        self.assign(state[2])

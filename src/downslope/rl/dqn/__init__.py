@@ -1,0 +1,1 @@
+"""Deep Q-learning. The algorithm is in `equations.py` and `loop.py`."""

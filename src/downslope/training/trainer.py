@@ -1,0 +1,291 @@
+"""Records a training step once, and feeds the compiled loop a burst at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+import numpy as np
+
+from downslope.engine import Array
+from downslope.engine.kernels.update import Updater
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.plan import Plan
+from downslope.engine.runtime.team import Pacer
+from downslope.engine.runtime.tensors import Tensors
+from downslope.errors import DivergedError, InputError
+from downslope.memory import require_memory
+from downslope.nn import schedules
+from downslope.nn.graph import Graph
+from downslope.training import loop
+from downslope.training.examples import Examples
+from downslope.training.history import History
+from downslope.training.measures import Measures
+from downslope.training.objective import objective_of
+from downslope.training.recipe import Recipe, Shuffler
+from downslope.training.run import Run
+
+Callback = Callable[[History], bool | None]
+
+_NO_LIMIT = 2**62
+_MOST_BATCHES = 1 << 15  # in a burst, which bounds the schedule's table
+_REASONS = {loop.EPOCHS: "epochs", loop.UPDATES: "updates", loop.PATIENCE: "patience", loop.TARGET: "target_loss"}
+
+
+class Trainer:
+    """One run of training. `train` can be called again and again, and goes on where it stopped without recording.
+
+    Between calls the caller may bind other arrays to the data's slots, or change `updater.settings` and `.rates`.
+    It holds plans, so it belongs to one thread and cannot be pickled; its `run` can.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        parameters: Tensors,
+        recipe: Recipe,
+        data: Examples,
+        validation: Examples | None = None,
+        run: Run | None = None,
+    ) -> None:
+        self.graph, self.parameters, self.recipe, self.data, self.validation = (
+            graph,
+            parameters,
+            recipe,
+            data,
+            validation,
+        )
+        optimizer = recipe.optimizer
+        n_copies = 2 + len(optimizer.memory_names()) + 2 * recipe.restore_best
+        require_memory(n_copies * parameters.flat.nbytes, "Training this network", "Use narrower layers.")
+        self.run = run or Run.start(optimizer, parameters, recipe.seed)
+        if set(self.run.memory) != set(optimizer.memory_names()) or self.run.optimizer["name"] != optimizer.name:
+            raise InputError(f"This run began with another optimizer, so it cannot resume with {optimizer}.")
+        memory = {name: self.run.memory[name] for name in optimizer.memory_names()}
+        self.updater = Updater(optimizer, parameters, memory, l1=recipe.l1, l2=recipe.l2, clip_norm=recipe.clip_norm)
+        self._orders = loop.Orders(
+            ordering=loop.GIVEN if callable(recipe.shuffle) else loop.SHUFFLED if recipe.shuffle else loop.IN_ORDER,
+            patience=recipe.patience or _NO_LIMIT,
+            tolerance=recipe.tolerance,
+            target_loss=-math.inf if recipe.target_loss is None else recipe.target_loss,
+            scale_penalty=recipe.weigh_by_batch,
+        )
+        self.quiet_until = 0
+        """An epoch before whose end the callbacks need not be called. One that can catch up later may raise it."""
+        self._record()
+
+    def _record(self) -> None:
+        graph, parameters, recipe, validation = self.graph, self.parameters, self.recipe, self.validation
+        order, objective = Slot(np.int64), objective_of(graph, recipe.goal, self.data.form, is_training=True)
+        program, capacity = objective.for_training, min(recipe.batch_size, len(self.data))
+        if capacity == 1 and program.n_assignments:
+            raise InputError("BatchNorm needs batches of more than one row. Raise batch_size, or use LayerNorm.")
+        self.step = program.training_plan(parameters.dtype, capacity, recipe.threads)
+        self.step.control.seed = recipe.seed
+        step, scale = objective.record(program, self.step, parameters, self.data, order, self.updater.gradients)
+        if not step.jobs:
+            raise InputError("There is nothing to train: every parameter is frozen, or has no effect on the loss.")
+        totals = self.updater.record(self.step, step.jobs, recipe.record_gradients)
+        self._check, check = self.step, step  # Stand-ins, which are never used.
+        if validation is not None:
+            objective = objective_of(graph, recipe.goal, validation.form)
+            program = objective.for_scoring
+            self._check = Plan(
+                parameters.dtype, min(program.bulk_rows(parameters.dtype), len(validation)), recipe.threads
+            )
+            check, _ = objective.record(program, self._check, parameters, validation, validation.rows)
+        names = tuple(measure.name for measure in recipe.goal.measures), tuple(step.jobs) * recipe.record_gradients
+        self._measures = Measures(*names)
+        self._arrays = loop.Arrays(
+            order=order,
+            picks=np.zeros(loop.N_PICKS, np.int64),
+            subset=Slot(np.int64),
+            batch_weights=Slot(np.float64),
+            factors=Slot(np.float64),
+            losses=step.totals,
+            update=totals,
+            validation_losses=check.totals,
+            sums=Slot(np.float64),
+            sum_log=Slot(np.float64, len(self._measures.sums)),
+            epoch_log=Slot(np.float64, 2),
+            update_log=Slot(np.float64),
+            parameters=parameters.flat.view(np.int64),  # As plain words, one loop serves both precisions.
+            best=Slot(np.int64),
+        )
+        shuffle = self.step
+        if isinstance(recipe.shuffle, Shuffler):
+            shuffle, self._orders.ordering = Plan(), loop.RECORDED
+            recipe.shuffle.record(shuffle, order)
+        self._driver = Plan()
+        blocks = self.run.progress, self._orders, self.step, self._check, shuffle, scale, self.updater.rates
+        self._driver.once(loop.run_batches, *blocks, self._arrays)
+        self._driver.seal()
+
+    def train(
+        self,
+        epochs: int | None = None,
+        updates: int | None = None,
+        seconds: float | None = None,
+        callbacks: Sequence[Callback] = (),
+        watch: Callback | None = None,
+    ) -> History:
+        """Train until the first of these further limits, or a stopping rule.
+
+        `callbacks` are called after each epoch, and `watch` about every 50 ms. Either stops the run by returning True.
+        """
+        run, orders = self.run, self._orders
+        self._prepare()
+        orders.last_epoch = _NO_LIMIT if epochs is None else min(run.progress.epoch + epochs, _NO_LIMIT)
+        orders.last_update = _NO_LIMIT if updates is None else min(run.progress.update + updates, _NO_LIMIT)
+        before = self.parameters.flat.copy()
+        try:
+            run.stopped_by = self._bursts(seconds, callbacks, watch)
+        except BaseException as error:
+            run.stopped_by = "interrupt" if isinstance(error, KeyboardInterrupt) else "error"
+            if isinstance(error, DivergedError):
+                self.parameters.flat[:] = before
+            raise
+        finally:
+            self._restore_best()
+        return run.history()
+
+    def _bursts(self, seconds: float | None, callbacks: Sequence[Callback], watch: Callback | None) -> str:
+        run, orders, at = self.run, self._orders, self.run.progress
+        began, earlier = perf_counter(), run.seconds
+        deadline = math.inf if seconds is None else began + seconds
+        with self.step.team(self._n_updates_left()) as team:
+            pacer = Pacer(team, self.step.cycles)
+            while True:
+                epoch = at.epoch
+                n_batches = self._prepare_burst(pacer.n_steps(deadline - perf_counter()), bool(callbacks))
+                with pacer.burst() as burst:
+                    self._driver.run(burst.team)
+                    burst.n_steps = n_batches - orders.n_batches
+                run.seconds = earlier + perf_counter() - began
+                if orders.stop == loop.DIVERGED:
+                    raise DivergedError(self._divergence())
+                listeners = [*(callbacks if at.epoch > epoch else ()), *([watch] if watch else ())]
+                answers = [listener(run.history()) for listener in listeners]
+                if orders.stop != loop.RUNNING:
+                    return _REASONS[orders.stop]
+                if any(answer is True or answer is np.True_ for answer in answers):
+                    return "callback"
+                if perf_counter() >= deadline:
+                    return "seconds"
+
+    def _prepare(self) -> None:
+        run, orders, at, arrays, data = self.run, self._orders, self.run.progress, self._arrays, self.data
+        sizes = len(data), 0 if self.validation is None else len(self.validation)
+        if not math.isfinite(at.loss_sum + at.validation_sum):
+            raise InputError("This run has diverged, so it cannot resume. Start a new one.")
+        if at.position and sizes != (run.n_rows, run.n_validation):
+            raise InputError(
+                f"This run stopped within an epoch of {run.n_rows} training and {run.n_validation} validation rows, "
+                f"so it cannot resume with {sizes[0]} and {sizes[1]}."
+            )
+        orders.mean_weight = data.mean_weight()
+        orders.validation_weight = 0 if self.validation is None else self.validation.mean_weight() * sizes[1]
+        self._prepare_best(is_comparable=bool(sizes[1]) == bool(run.n_validation))
+        orders.n_rows, orders.n_validation = run.n_rows, run.n_validation = sizes
+        if data.rows is not None:
+            if data.rows.min() < 0 or data.rows.max() >= len(data.inputs):
+                raise IndexError("The rows to train on are not all in the data.")
+            arrays.subset.bind(data.rows)
+        if self.recipe.weigh_by_batch and data.weights is not None:
+            arrays.batch_weights.bind(data.weights.array[:, 0].astype(np.float64))
+        if run.stopped_by == "patience":
+            at.n_stale = 0
+        if not self.recipe.record_updates:
+            run.update_log = run.update_log[:0]
+        if (run.measures.metrics, run.measures.gradients) != (self._measures.metrics, self._measures.gradients):
+            run.measures = self._measures
+        arrays.sums.bind(run.measures.sums)
+        orders.stop, run.stopped_by = loop.RUNNING, None
+
+    def _prepare_best(self, is_comparable: bool) -> None:
+        run, parameters = self.run, self.parameters
+        if run.latest is not None and run.best is not None:
+            if np.array_equal(parameters.flat, run.best.flat):  # The user has not changed them, so go on from the last.
+                parameters.flat[:] = run.latest.flat
+            run.latest = None
+        if not is_comparable or (self.recipe.restore_best and run.best is None):
+            run.forget_best()
+        if self.recipe.restore_best:
+            run.best = parameters.zeros() if run.best is None else run.best
+            self._arrays.best.bind(run.best.flat.view(np.int64))
+        else:
+            run.best = None
+
+    def _restore_best(self) -> None:
+        run, parameters = self.run, self.parameters
+        if run.best is not None and run.progress.best_epoch:
+            run.latest = parameters.copy()
+            parameters.flat[:] = run.best.flat
+
+    def _prepare_burst(self, n_batches: int, has_callbacks: bool) -> int:
+        """Give the loop room to log, and the schedule and row order, for up to this many batches."""
+        run, orders, at, arrays, recipe = self.run, self._orders, self.run.progress, self._arrays, self.recipe
+        per_epoch = -(-orders.n_rows // self.step.capacity)
+        self._prepare_window()
+        n_batches = min(n_batches, _MOST_BATCHES)
+        if has_callbacks or callable(recipe.shuffle):
+            n_validation = orders.n_validation - max(0, at.position - orders.n_rows)
+            n_left = self._n_updates_in_epoch() - (-n_validation // self._check.capacity)
+            n_quiet = 0 if callable(recipe.shuffle) else max(0, self.quiet_until - at.epoch - 1)
+            n_batches = min(n_batches, n_left + n_quiet * (per_epoch - (-orders.n_validation // self._check.capacity)))
+        n_updates = max(1, min(n_batches, self._n_updates_left()))
+        run.epoch_log = _with_room(arrays.epoch_log, run.epoch_log, at.epoch + n_updates // per_epoch + 2)
+        run.measures.log = _with_room(arrays.sum_log, run.measures.log, len(run.epoch_log))
+        if recipe.record_updates:
+            run.update_log = _with_room(arrays.update_log, run.update_log, at.update + n_updates)
+        if recipe.schedule is not None:
+            done = (at.epoch + 1) * per_epoch - self._n_updates_in_epoch()
+            arrays.factors.bind(schedules.factors(recipe.schedule, np.arange(done, done + n_updates) / per_epoch))
+        if callable(recipe.shuffle) and orders.n_ordered == 0:
+            arrays.order.array[:] = self._checked_order(np.asarray(recipe.shuffle(at.epoch)))
+        orders.n_batches = n_batches
+        return n_batches
+
+    def _prepare_window(self) -> None:
+        orders, at, data, order = self._orders, self.run.progress, self.data, self._arrays.order
+        if self.validation is not None:
+            start, stop = self.validation.window(max(0, at.position - orders.n_rows), self._check.capacity, None)
+            orders.check_start, orders.check_stop = orders.n_rows + start, orders.n_rows + stop
+        shuffle = (self.recipe.seed, at.epoch) if orders.ordering == loop.SHUFFLED else None
+        start, stop = data.window(min(at.position, orders.n_rows - 1), self.step.capacity, shuffle)
+        if (start, stop) != (orders.window_start, orders.window_stop):
+            orders.window_start, orders.window_stop, orders.n_ordered = start, stop, 0
+            order.bind(np.arange(stop - start, dtype=np.int64) if data.rows is None else data.rows.copy())
+
+    def _n_updates_in_epoch(self) -> int:
+        """Those that are left."""
+        return -(min(0, self.run.progress.position - self._orders.n_rows) // self.step.capacity)
+
+    def _n_updates_left(self) -> int:
+        orders, at = self._orders, self.run.progress
+        later_epochs = (orders.last_epoch - at.epoch - 1) * -(-orders.n_rows // self.step.capacity)
+        return min(orders.last_update - at.update, self._n_updates_in_epoch() + later_epochs)
+
+    def _checked_order(self, order: Array) -> Array:
+        n_rows = len(self.data)
+        if order.shape != (n_rows,) or order.dtype.kind not in "iu" or order.min() < 0 or order.max() >= n_rows:
+            raise InputError(f"The shuffle function must return {n_rows} row numbers from 0 to {n_rows - 1}.")
+        return order if self.data.rows is None else self.data.rows[order]
+
+    def _divergence(self) -> str:
+        at = self.run.progress
+        what = "weights, or the optimizer's memory of them," if math.isfinite(at.validation_sum) else "validation loss"
+        if not math.isfinite(self._orders.batch_loss):
+            what = "loss"
+        event = f"The {what} became infinite or NaN in epoch {at.epoch + 1} (update {at.update:,})."
+        if at.update == 1 and what == "loss":
+            return f"{event} That is at the very start: standardize the inputs and targets, and check the weights."
+        rate = self.recipe.optimizer.learning_rate
+        return f"{event} Lower learning_rate (now {rate:g}) or standardize the inputs and targets."
+
+
+def _with_room(slot: Slot, log: Array, length: int) -> Array:
+    if len(log) < length:
+        log = np.concatenate([log, np.full((2 * length - len(log), *log.shape[1:]), np.nan)])
+    if slot.array is not log:
+        slot.bind(log)
+    return log
