@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import log, sqrt
 from typing import Any
 
@@ -34,6 +35,7 @@ class ClippedLogLoss(CrossEntropy):
     most: float = np.inf
 
     @classmethod
+    @cache
     def for_dtype(cls, dtype: np.dtype[Any]) -> "ClippedLogLoss":
         return cls(most=-log(np.finfo(dtype).eps))
 
