@@ -29,7 +29,13 @@ def _agent_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:
     return new, {name: array for name, array in tensors.items() if name not in ("run.observation", "run.allowed")}
 
 
-UPGRADES: list[dict[str, Callable[[dict[str, Any], dict[str, Any]], Content]]] = [{"dqn": _agent_2}]
+def _table_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:
+    """Version 2 stores the century of two-digit years. Version 1 took the nearest to the day, when released in 2027."""
+    features = [column | {"last_year": 2076} for column in description["schema"]["features"]]
+    return description | {"schema": description["schema"] | {"features": features}}, tensors
+
+
+UPGRADES: list[dict[str, Callable[[dict[str, Any], dict[str, Any]], Content]]] = [{"dqn": _agent_2, "table": _table_2}]
 """For each step, from version 1 to 2 on, a function for each kind of model that the step changes.
 
 Each is pure, changes neither argument, and uses no other code of the package, so it never has to be edited.

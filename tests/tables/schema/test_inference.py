@@ -187,6 +187,8 @@ def test_dates_that_may_start_with_a_short_year_are_refused(load):
 
     with pytest.raises(InputError, match=r'"24-01-01".*year first'):
         load(table("24-01-{day:02}"))
+    with pytest.raises(InputError, match="year first"):
+        load(table("{day:02}-01-01") + "98-01-01,1\n99-01-01,2\n")
     assert load(table("{day:02}-01-24")).schema.features[0].order == "day-first"
 
 

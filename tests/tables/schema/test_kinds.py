@@ -33,6 +33,13 @@ QUANTITIES = {
     "kelvin": lambda n: (f"{n} K", n),
     "metres": lambda n: (f"{n}m" if n % 2 else f"{n}", n),
     "two units": lambda n: (f"{n} kg", n) if n % 4 else (f"{n} g", n / 1000),
+    "views": lambda n: (f"{n}K views", n * 1e3) if n % 2 else (f"{n} views", n),
+    "a currency after M": lambda n: (f"{n / 10}M USD", n * 1e5) if n % 2 else (f"USD {n}K", n * 1e3),
+    "rupees": lambda n: (f"Rs. {n}", n),
+    "rents": lambda n: (f"${n}/mo", n),
+    "marks": lambda n: (f"{n / 100}/10", n / 100),
+    "hours and minutes": lambda n: (f"{n // 60}h {n % 60}m", n / 60) if n % 9 else (f"{n}m", n / 60),
+    "feet and inches": lambda n: (f"{n // 12}'{n % 12}\"", n / 12),
     "areas": lambda n: (f"{n} m²" if n % 2 else f"{n} m2", n),
     "a word for no value": lambda n: (f"{n}", n) if n % 3 else ("not measured", np.nan),
 }
@@ -67,7 +74,10 @@ def test_a_stamp_is_a_date(form, seconds):
 
 @pytest.mark.parametrize(
     ("cells", "days"),
-    [(["1970Q1", "1970-Q2", "Q1 1971"], [0, 90, 365]), (["1970-W02", "1970M02", "Mar 1970"], [4, 31, 59])],
+    [
+        (["1970Q1", "1970-Q2", "Q1 1971"], [0, 90, 365]),
+        (["1970-W02", "1970M02", "Mar 1970", "Apr-70"], [4, 31, 59, 90]),
+    ],
 )
 def test_a_period_is_its_first_day(cells, days):
     assert read(cells)[0].read(np.array(cells, dtype=object)).values.tolist() == days
@@ -83,6 +93,8 @@ def test_a_period_is_its_first_day(cells, days):
         ["18-24", "25-34", "65+"],
         ["1", "2", "1,2", "2,3"],
         ["1", "1,1", "1,10"],
+        ["1", "2", "3", "4", "5", "6", "7", "8", "1,1", "1,10", "no answer"],
+        ["45:10", "59:30", "1:02:00"],
         ["1.2.3", "1.2.10", "2.0.11"],
         ["4A", "4B", "5C"],
     ],

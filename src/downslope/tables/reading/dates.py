@@ -25,6 +25,7 @@ _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
         rf"{_WEEKDAY}(?P<year>\d{{4}})[-/.:年](?P<month>\d\d?)[-/.:月]{_DAY}日?{_STAMP}",
+        rf"{_WEEKDAY}(?P<year>3[2-9]|[4-9]\d)[-/.](?P<month>\d\d)[-/.](?P<day>\d\d){_STAMP}",  # which can be no day
         rf"{_WEEKDAY}(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(?P<first>\d\d?)[-/.](?P<other>\d\d?)[-/.]{_YEAR}{_STAMP}",
         rf"{_WEEKDAY}{_DAY}[-./ ]*{_MONTH}[-,/ ]*{_YEAR}{_STAMP}",
         rf"{_WEEKDAY}{_MONTH} +{_DAY} (?=\d\d?:){_CLOCK} (?P<year>\d{{4}})",  # Wed Jan 31 18:30:00 UTC 2024
@@ -33,11 +34,11 @@ _FORMS = [
         rf"{_RECENT}(?P<month>\d\d)(?P<day>\d\d)(?:[-_t ]?{_CLOCK})?",
         rf"{_RECENT}(?:[-/m](?P<month>\d\d)|[- ]?q(?P<quarter>[1-4])|-?w(?P<week>\d\d))",
         rf"(?:(?P<month>\d\d?)/|q(?P<quarter>[1-4])[-/ ]){_RECENT}",
-        rf"{_MONTH}[- ](?P<year>\d{{4}})",
+        rf"{_MONTH}(?:-| '| (?=\d{{4}})){_YEAR}",  # Jan-24 is a month. Spreadsheets write a day as 24-Jan.
     )
 ]
 _TIME = re.compile(
-    rf"(?P<hour>\d{{1,3}}(?=:\d\d:)|[01]?\d|2[0-3]):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?{_HALF}",
+    rf"(?P<hour>\d{{1,3}}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?{_HALF}",
     re.IGNORECASE,
 )
 _DOTTED_TIME = re.compile(r"([01]\d|2[0-3])\.\d\d\.\d\d")
@@ -96,7 +97,7 @@ def parse_date(text: str) -> Date | None:
 
 
 def parse_time(text: str) -> float | None:
-    """A time of day, such as 18:30, 6:30 pm or 18.30.00, in hours. With its seconds, it may pass 24."""
+    """A time of day, such as 18:30, 6:30 pm or 18.30.00, in hours. As a stopwatch's, it may pass 24."""
     match = _TIME.fullmatch(text.replace(".", ":") if _DOTTED_TIME.fullmatch(text) else text)
     seconds = _seconds(match.groupdict()) if match else None
     return None if seconds is None else seconds / 86_400 * 24

@@ -28,11 +28,15 @@ def columns_of(data: Any) -> tuple[list[str] | None, list[Cells]]:
 def categorical_names(data: Any) -> tuple[str, ...]:
     """The columns whose type says that they are categories, though they may look like numbers."""
     names, columns = _split(data)
-    series = (nw.from_native(column, series_only=True, pass_through=True) for column in columns)
-    pairs = zip(names or positional_names(len(columns)), series, strict=True)
-    return tuple(
-        str(name) for name, one in pairs if isinstance(one, nw.Series) and one.dtype in (nw.Categorical, nw.Enum)
-    )
+    pairs = zip(names or positional_names(len(columns)), columns, strict=True)
+    return tuple(str(name) for name, column in pairs if _is_categorical(column))
+
+
+def _is_categorical(column: Any) -> bool:
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return series.dtype in (nw.Categorical, nw.Enum)
+    return hasattr(column, "categories") or hasattr(column, "dictionary")
 
 
 def column_at(data: Any, position: int) -> Any:

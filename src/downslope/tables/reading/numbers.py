@@ -2,10 +2,11 @@
 
 import math
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from downslope.tables.reading.table import Decimal
-from downslope.tables.reading.units import CURRENCY, DURATION, ONES, SCALES, SIGNS, split_unit
+from downslope.tables.reading.units import CURRENCY, DURATION, ONES, SCALES, SIGNS, factor, split_unit
 
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 MISSING_MARKS = frozenset(
@@ -19,12 +20,14 @@ _NUMBER = re.compile(
     (?P<bracket>\()?
     (?P<sign>[-+])? \s? (?P<currency>{CURRENCY})? \s* (?P<late_bracket>\()? (?P<late_sign>-)?
     (?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?) (?P<exponent>[eE][-+]?\d+)? (?(sign)|(?P<plus>\+)?)
-    (?P<space>\s)? (?P<unit>k?m2|m3|sq\ ?ft|(?:[%°{SIGNS}]|[^\W\d_])(?:[^\W\d_]|[/{SIGNS}]){{0,11}})??
+    (?:\ ?(?P<scale>[kKMB]|thousand|[mb]illion)(?=\ ))?
+    (?P<space>\s)? (?P<unit>k?m2|m3|sq\ ?ft|/(?:5|100?)|(?:[%°{SIGNS}]|/?[^\W\d_])(?:[^\W\d_]|[/{SIGNS}]){{0,11}})??
     (?P<last_sign>-)? (?(sign)|(?P<late_bound>\+|\ ?or\ (?:more|less|fewer))?)
     (?(bracket)\))(?(late_bracket)\))""",
     re.VERBOSE,
 )
 _DURATION = re.compile(r"(-?\d{1,9}) days?,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")  # as pandas and Python write one
+_PART = re.compile(r"""(\d+) ?([a-z]+|['"]),? ?""")
 _PLAIN = {mark: re.compile(rf"\d*[{mark}]?\d*") for mark in ".,"}
 _GROUPED = {
     ".": re.compile(r"[1-9]\d{0,2}(?:(?:[, ']\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d*)?"),  # also 12,34,567 as in India
@@ -77,23 +80,34 @@ def parse_number(text: str) -> Number | None:
         infinity = -math.inf if text[0] == "-" else math.inf
         return Number(infinity, infinity)
     if (match := _NUMBER.fullmatch(text)) is None:
-        return _duration(text)
+        return _duration(text) or _compound(text)
     negative = "-" in (match["sign"], match["late_sign"], match["last_sign"]) or text.endswith(")")
     unit = (match["currency"] or "") + (match["unit"] or "")
     exponent = match["exponent"] or ("e-2" if unit == "%" else "")
-    with_point, with_comma = (_value(match["digits"], mark, exponent, negative) for mark in ".,")
+    scale = SCALES[match["scale"] or ""] * (-1 if negative else 1)
+    with_point, with_comma = (_value(match["digits"], mark, exponent, scale) for mark in ".,")
     if with_point is None and with_comma is None:
         return None
     bound = match["bound"] or match["plus"] or match["late_bound"] or ""
     return Number(with_point, with_comma, unit, bool(match["space"]), bound)
 
 
-def _value(digits: str, decimal: str, exponent: str, negative: bool) -> float | None:
+def _value(digits: str, decimal: str, exponent: str, scale: float) -> float | None:
     if not _PLAIN[decimal].fullmatch(digits):
         if exponent not in ("", "e-2") or not _GROUPED[decimal].fullmatch(digits):
             return None
         digits = re.sub(rf"[^\d{decimal}]", "", digits)
-    return float(("-" if negative else "") + digits.replace(",", ".") + exponent)
+    return float(digits.replace(",", ".") + exponent) * scale
+
+
+def _compound(text: str) -> Number | None:
+    """Whole numbers of falling units, as in 1h 30m or 5'10", in the first of them."""
+    parts = _PART.findall(text)
+    if len(parts) < 2 or _PART.sub("", text):
+        return None
+    sizes = [factor(unit, parts[0][1]) or 0 for _, unit in parts]
+    total = sum(float(digits) * size for (digits, _), size in zip(parts, sizes, strict=True))
+    return Number(total, total, parts[0][1]) if all(a > b > 0 for a, b in pairwise(sizes)) else None
 
 
 def _duration(text: str) -> Number | None:

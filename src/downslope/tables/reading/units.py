@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 
 SIGNS = "$€£¥₹₩₽₺₪₫฿"
-CURRENCY = rf"[A-Z]{{0,2}}[{SIGNS}]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|SEK|NOK|DKK|PLN|kr|zł)(?![^\W\d])"
+_CODES = "USD|EUR|GBP|CHF|JPY|CAD|AUD|NZD|SGD|HKD|INR|CNY|KRW|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|kr|zł|Kč|Rp|RM"
+CURRENCY = rf"[A-Z]{{0,2}}[{SIGNS}]|(?:{_CODES}|Rs\.?)(?![^\W\d])"
 
 ONES = "ones"
 """The unit of a column that abbreviates thousands and millions. There, 5m is no length."""
@@ -21,7 +22,8 @@ _DAY = 86_400
 _FAMILIES = (
     SCALES,
     _family({"mg": 1e-3, "g|gram": 1, "kg|kilo": 1e3, "t|tonne": 1e6, "oz": 28.349523125, "lb": 453.59237}),
-    _family({"mm": 1e-3, "cm": 1e-2, "m": 1, "km": 1e3, "in|inch": 0.0254, "ft|feet": 0.3048, "mi|mile": 1609.344}),
+    _family({"mm": 1e-3, "cm": 1e-2, "m": 1, "km": 1e3, "mi|mile": 1609.344})
+    | _family({'in|inch|"': 0.0254, "ft|feet|'": 0.3048}),
     _family({"m²|m2|sqm": 1, "ha": 1e4, "km²|km2": 1e6, "ft²|sqft": 0.09290304, "acre": 4046.8564224}),
     _family({"ml": 1e-3, "cl": 1e-2, "l|L|litre|liter": 1}),
     _family({"B|byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 2**10, "mib": 2**20, "gib": 2**30}),
@@ -34,8 +36,8 @@ _KNOWN = {name for family in _FAMILIES for name in family}
 
 def split_unit(unit: str) -> tuple[str, str]:
     """The currency and the rest, in one spelling: "$K" is ("$", "K"), and "Years" is ("", "year")."""
-    match = re.fullmatch(rf"(?P<rest>[KMB])(?P<sign>[{SIGNS}])", unit)
-    currency = match["sign"] if match else found[0] if (found := re.search(rf"{CURRENCY}|^(?:USD|EUR)", unit)) else ""
+    found = re.search(rf"^(?![KMB][{SIGNS}]$)(?:{CURRENCY}|(?:{_CODES})(?=[KMB]$))|[{SIGNS}]$", unit)
+    currency = found[0] if found else ""
     rest = unit.replace(currency, "", 1)
     if rest in _KNOWN or len(rest) < 2:
         return currency, rest

@@ -104,7 +104,7 @@ class _Book:
             raise InputError(
                 f'Sheet "{title}" of {self.name} has stray cells as far out as {corner}, with over '
                 f"{MAX_EMPTY_CELLS:,} empty ones between, which is the limit. Delete the rows and columns beyond the "
-                "table, or copy it to a new workbook."
+                "table, or copy it to a new workbook." + advice("If it is on another sheet, give {}.", option("sheet"))
             )
 
 

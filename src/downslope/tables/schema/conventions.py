@@ -146,9 +146,10 @@ def date_order(name: str, evidence: Evidence[DateOrder], texts: Iterable[str]) -
 
 
 def _may_start_with_year(texts: Iterable[str]) -> str | None:
-    """One of these dates, if all fit YY-MM-DD and their last numbers vary more than their first, as days would."""
+    """One of these dates, if all fit YY-MM-DD and some start above 31 or their last numbers vary more, as days do."""
     found = [match for text in texts if (match := _YEAR_LAST.match(text))]
     if not found or not all(_SHORT_YEAR_FIRST.fullmatch(match[0]) for match in found):
         return None
-    is_likely = len({match[2] for match in found}) > len({match[1] for match in found})
+    is_likely = sum(int(match[1]) > 31 for match in found) > 1
+    is_likely |= len({match[2] for match in found}) > len({match[1] for match in found})
     return found[0].string if is_likely else None

@@ -27,7 +27,10 @@ _ID_NAME = re.compile(
     r"|account|order|record)[\W_]?(id|no\.?|nr|number)$|^(index|row|customer|patient|user|participant)$)|[a-z]I[dD]$"
 )
 _COUNTER_NAME = re.compile(r"(?i)(^|[\W_])(n|no|nr|#|idx|obs|case)\.?$|(num|number|key|ref|code|serial|index|record)$")
-_MEASUREMENT_NAME = re.compile(r"(?i)year|yr|month|week|day|date|hour|time|age|step|period|^[txyz]\d*$")
+_MEASUREMENT_NAME = re.compile(
+    r"(?i)year|yr|month|week|day|date|hour|minute|second|time|age|step|period|cycle|epoch|iteration|generation"
+    r"|dose|size|dist|depth|height|length|weight|temp|speed|angle|level|amount|quantity|price|^[txyz]\d*$"
+)
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,7 @@ class Inference:
             return None
         texts = Texts(self._counts(cells))
         odd = next((text for text in texts.counts if text not in texts.numbers), None)
-        if odd is None or len(texts.numbers) <= max(MOST_LABELS, len(texts.counts) / 2):
+        if odd is None or texts.look_ticked or len(texts.numbers) <= max(MOST_LABELS, len(texts.counts) / 2):
             return None
         return f'Column "{column.name}" mixes numbers with cells such as "{odd[:40]}", so it is read as text.'
 

@@ -40,7 +40,7 @@ class Texts:
             return "category" if is_labels else "number"
         if self._are_most([text for text in self.dates if not text.isdigit()]) and not self._are_seasons():
             return "date"
-        return "time" if self._are_most([text for text in self.counts if parse_time(text) is not None]) else "category"
+        return "time" if self._are_times() else "category"
 
     def _are_most(self, readable: Collection[str]) -> bool:
         """Whether the others are a few stray cells, or a few words that stand for no value, as "refused" does."""
@@ -96,12 +96,20 @@ class Texts:
         }
         return len(self.counts) <= MOST_LABELS and len({value for value, _, _ in grades}) < len(grades)
 
+    @cached_property
+    def _ticked(self) -> list[str]:
+        return list(filter(_CHOICES.fullmatch, self.counts))
+
+    @property
+    def look_ticked(self) -> bool:
+        return self._are_most(self._ticked)
+
     def _are_choices(self, has_decimal_point: bool) -> bool:
         """A survey's ticked boxes, as 1,10. They are no decimals beside 1,2,3 or 1,1, or where points are."""
-        if not all(map(_CHOICES.fullmatch, self.counts)):
+        if not self.look_ticked:
             return False
-        lists = [text for text in self.counts if "," in text]
-        n_choices = len({choice.strip() for text in self.counts for choice in text.split(",")})
+        lists = [text for text in self._ticked if "," in text]
+        n_choices = len({choice.strip() for text in self._ticked for choice in text.split(",")})
         if n_choices > _MOST_CHOICES or are_strays(self._count(lists), self.n_cells):
             return False
         values = [
@@ -120,6 +128,13 @@ class Texts:
         """2010-11 is a month, but not beside 2009-10 and 2011-12."""
         matches = filter(None, map(_SEASON.fullmatch, self.counts))
         return self._are_most([match[0] for match in matches if (int(match[1]) + 1) % 100 == int(match[2])])
+
+    def _are_times(self) -> bool:
+        """Not where 59:30 stands beside 1:02:00: it would count in hours, and they in minutes."""
+        hours = {text: time for text in self.counts if (time := parse_time(text)) is not None}
+        minutes = [text for text, time in hours.items() if time > 24 and text.count(":") == 1]
+        is_mixed = self._count(minutes) > 1 and self._count([text for text in hours if text.count(":") == 2]) > 1
+        return self._are_most(hours) and not is_mixed
 
     def years(self) -> NDArray[np.int64]:
         return np.repeat([found.year for found in self.dates.values()], [self.counts[text] for text in self.dates])
@@ -145,6 +160,6 @@ def are_plain_numbers(cells: Cells) -> bool:
     if cells.dtype != object:
         return True
     has_commas = plain_numbers(cells) is None
-    if has_commas and (plain_numbers(cells, ",") is None or all(map(_CHOICES.fullmatch, filter(None, cells)))):
+    if has_commas and (plain_numbers(cells, ",") is None or len(set(cells)) <= _MOST_CHOICES**2):
         return False
     return not _PADDED.search("\n" + "\n".join(cells.tolist()) + "\n")

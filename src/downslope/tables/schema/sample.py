@@ -40,9 +40,11 @@ def sample_of(table: Table) -> tuple[list[Cells], int]:
 
 
 def _unlike(first: Cells, cells: Cells) -> Cells:
-    first, is_number = first.astype(object), cells == cells  # NaN is a blank, as "" is.
-    is_blank = first[0] == "" or first[0] != first[0]
-    return np.asarray(cells[is_number & (cells.astype(object) != "") if is_blank else cells != first])
+    return np.asarray(cells[~_are_blank(cells) if _are_blank(first)[0] else cells != first])
+
+
+def _are_blank(cells: Cells) -> Cells:
+    return np.asarray((cells != cells) | (cells.dtype == object and cells == ""))
 
 
 def _thinned(chunk: Chunk, share: float, generator: np.random.Generator) -> Chunk:
