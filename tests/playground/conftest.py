@@ -33,7 +33,7 @@ class Visitor:
         while True:
             for reply in map(decode, self.tab.work([*messages, '{"do": "seen"}'])):
                 setattr(self, reply["type"], reply)
-            if not self.frame["isTravelling"]:
+            if self.frame["goal"] is None:
                 return
             messages = ()
 

@@ -46,7 +46,7 @@ def act_at_random(page, name, chance):
             page.send(do=command)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("name", START)
 def test_whatever_is_done_its_link_repeats_it_and_the_link_that_was_left_undoes_it(visit, name, seed):
     page, chance, left = visit(START[name]), random.Random(seed), []

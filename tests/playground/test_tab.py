@@ -91,6 +91,12 @@ def test_what_is_only_on_show_and_the_rest_of_a_drag_are_not_undone_one_by_one(v
     assert page.left is None
 
 
+def test_a_control_of_the_view_that_is_being_left_does_not_reach_the_next(visit):
+    page = visit("network")
+    page.raw('{"do": "open", "link": "reinforcement"}', '{"do": "set", "view": "network", "settings": {"seed": 5}}')
+    assert (page.notice, page.scene["settings"]["seed"]) == (None, 0)
+
+
 def test_a_pause_ends_the_way_to_a_far_update(visit):
     page = visit("network")
     page.tab.work([json.dumps({"do": "go", "step": 10**9})])

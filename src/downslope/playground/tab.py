@@ -117,6 +117,8 @@ class Tab:
         if isinstance(message.get("id"), int):
             self._answered = message["id"]
         by = str(message.get("by", ""))[:20]
+        if message.get("view", self._name) != self._name:  # A control was used while its view was being left.
+            return
         if command == "open":
             self._open(str(message.get("link", "")), str(message.get("saved", "")), by)
             return
@@ -254,6 +256,7 @@ class Tab:
             settings = {"settings": vars(view.settings), "controls": view.settings.describe()}
             self._replies.append({"type": "scene", **about, **settings, "noun": view.step_noun, **view.scene()})
         if needs_scene or needs_frame:
-            state = {"isPlaying": self._is_moving, "isTravelling": view.is_travelling, "steps": view.run.steps}
+            state: Message = {"isPlaying": self._is_moving, "steps": view.run.steps}
+            state["goal"] = view.route()[-1].end if view.is_travelling else None
             self._replies.append({"type": "frame", **about, **state, "link": self._link(view.query()), **view.frame()})
             self._n_unseen += 1

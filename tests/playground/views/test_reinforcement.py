@@ -40,6 +40,9 @@ def test_the_best_policy_earns_what_the_page_says_while_training_rests(visit, tm
     assert page.frame["best"]["return"] >= 0.8 * page.frame["tests"][1::2].max()
     page.send(do="step")
     assert (page.frame["steps"], page.frame["rehearsal"]["total"]) == (5000, 1)
+    page.send(do="reset")
+    page.take(500)
+    assert (page.scene["settings"]["watch"], page.frame["best"]["isOnShow"]) == ("latest", False)
 
 
 def test_the_training_curve_holds_the_mean_returns(visit):

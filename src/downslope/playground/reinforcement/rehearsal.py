@@ -1,5 +1,6 @@
-"""A policy at play, away from its training. A policy is a network from an observation to Q-values."""
+"""A policy at play, away from its training."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,25 @@ from downslope.datasets import Array
 from downslope.playground.reinforcement.settings import ReinforcementSettings
 from downslope.playground.wire import Message
 
+Policy = Callable[[Any], Array]
+"""From an environment to the Q-values of its present state."""
+
 MAP_REACH = np.array([np.radians(12), 2])  # of θ and θ̇
 _SIDE = 48
 
 
-def q_values(policy: ds.Network, env: Any) -> Array:
+def q_values(network: ds.Network, env: Any) -> Array:
     state = np.arange(env.distances.size) == env.observation() if isinstance(env, ds.Maze) else env.observation()
-    return np.asarray(policy.predict(state[None], threads=1)[0])
+    return np.asarray(network.predict(state[None], threads=1)[0])
 
 
-def q_map(policy: ds.Network, env: Any) -> Array:
+def q_map(network: ds.Network, env: Any) -> Array:
     """Q-values for every cell of a maze, or for an image of θ and θ̇ with the cart as it is now."""
     if isinstance(env, ds.Maze):
         states = np.eye(env.distances.size)
     else:
         states = np.column_stack([np.tile(env.state[:2], (_SIDE**2, 1)), ds.datasets.grid(_SIDE) * MAP_REACH])
-    return policy.predict(states, threads=1)
+    return network.predict(states, threads=1)
 
 
 def way_through(maze: ds.Maze, q: Array) -> Message:
@@ -49,18 +53,18 @@ class Rehearsal:
         self._owed = 0.0
         self._is_over = False
 
-    def play(self, policy: ds.Network, seconds: float) -> None:
+    def play(self, policy: Policy, seconds: float) -> None:
         self._owed += self._pace * seconds
         while self._owed >= 1:
             self.step(policy)
             self._owed -= 0.3 * self._pace if self._is_over else 1  # a moment to see how it ended
 
-    def step(self, policy: ds.Network) -> None:
+    def step(self, policy: Policy) -> None:
         if self._is_over:
             self.env.reset()
             self.total, self._is_over = 0.0, False
             return
-        _, reward, terminated, truncated, _ = self.env.step(int(q_values(policy, self.env).argmax()))
+        _, reward, terminated, truncated, _ = self.env.step(int(policy(self.env).argmax()))
         self.total += reward
         if terminated or truncated:
             self.last_total, self._is_over = self.total, True

@@ -2,7 +2,7 @@
 
 import { showControls, typedNumber } from "./controls.js";
 import { byId, element, setPressed, setText } from "./dom.js";
-import { counted } from "./format.js";
+import { count, counted } from "./format.js";
 import * as landscape from "./landscape/view.js";
 import * as network from "./network/view.js";
 import { clearNotice, clearPassingNotice, showNotice } from "./notices.js";
@@ -31,10 +31,13 @@ session.on("settings", () => {
 
 session.on("frame", (frame) => {
   clearPassingNotice();
+  if (frame.goal && !byId("notices").firstChild) {
+    showNotice(`Running to ${session.scene.noun} ${count(frame.goal)} at full speed.`, "passing");
+  }
   setText(byId("play"), frame.isPlaying ? "Pause" : "Play");
   setText(byId("counter"), VIEWS[frame.view].counter(frame));
   VIEWS[frame.view].draw(frame);
-  document.body.setAttribute("aria-busy", frame.isTravelling || !session.isCurrent(frame));
+  document.body.setAttribute("aria-busy", frame.goal !== null || !session.isCurrent(frame));
 });
 
 session.on("sent", ({ by }) => {

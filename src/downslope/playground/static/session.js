@@ -39,7 +39,7 @@ class Session extends EventTarget {
   /** The later changes of one drag are undone together with its first. */
   set(changes, continuesDrag = false) {
     Object.assign(this.settings, changes);
-    this.send({ do: "set", settings: changes, by: continuesDrag ? "drag" : "" });
+    this.send({ do: "set", view: this.scene.view, settings: changes, by: continuesDrag ? "drag" : "" });
   }
 
   /** Whether a message takes account of every command so far. */

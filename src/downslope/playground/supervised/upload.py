@@ -45,6 +45,7 @@ class Upload:
     def __init__(self, name: str, content: bytes, settings: NetworkSettings) -> None:
         self._settings = settings
         self._offered: Answers = {}
+        self._has_sheets = False
         with self._asking():
             self.table = self._read(name, content)
             cells = next(self.table.chunks())
@@ -75,6 +76,7 @@ class Upload:
         """Where the reader's advice names an option, the page offers it as a button."""
 
         def speller(option: str, value: object) -> str:
+            self._has_sheets |= option == "sheet"
             answers = _ANSWERS.get((option, value), {})
             if not answers or getattr(self._settings, option) != "ask":
                 return ""
@@ -108,14 +110,13 @@ class Upload:
             path = Path(folder, f"upload{suffix if suffix in _WORKBOOKS else '.csv'}")
             path.write_bytes(content)
             try:
-                if suffix in _WORKBOOKS and not settings.sheet and len(titles := sheet_titles(path)) > 1:
-                    sheets = {title[:30]: {"sheet": number} for number, title in enumerate(titles[:20], 1)}
-                    raise self._question(f"Which sheet of {name} holds the table?", sheets)
                 with open_table(path, options=options) as table:
                     return _in_memory(table, name, path.name)
             except InputError as error:
-                error.args = (str(error).replace(path.name, name),)
-                raise
+                if self._has_sheets:
+                    sheets = {title[:30]: {"sheet": n} for n, title in enumerate(sheet_titles(path)[:20], 1)}
+                    raise self._question(f"Which sheet of {name} holds the table?", sheets) from error
+                raise InputError(str(error).replace(path.name, name)) from error
 
     # Three columns
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import downslope as ds
+from downslope.datasets import Array
 from downslope.playground import wire
 from downslope.playground.controls import Number
 from downslope.playground.links import Leg, Route
@@ -54,12 +55,14 @@ class ReinforcementView(View[ReinforcementSettings]):
                 self._others = [run for run in self._others if run is not self._earlier()[int(position)]]
                 return []
             case "download":
-                return [wire.saved("policy.safetensors", self._policy().save)]
+                return [wire.saved("policy.safetensors", self._network().save)]
         return super().act(message)
 
     # Time
 
     def advance(self, most: int) -> None:
+        if self.settings.watch == "best" and not self.is_travelling:  # A new run must not rest at its first test.
+            self.settings = self.settings.changed({"watch": "latest"})
         self.run.learn(most)
         self.has_stopped |= self.run.is_over
         self._others = [run for run in self._others if not self.run.covers(run)]
@@ -68,20 +71,24 @@ class ReinforcementView(View[ReinforcementSettings]):
     def is_watching(self) -> bool:
         return self.settings.watch == "best" and self.run.best is not None
 
-    def _policy(self) -> ds.Network:
+    def _network(self) -> ds.Network:
         return self.run.best.network if self.run.best and self.is_watching else self.run.agent.network
+
+    def _policy(self, env: Any) -> Array:
+        """The agent answers for one state faster than a new copy of its network would."""
+        return q_values(self._network(), env) if self.is_watching else self.run.agent.q_values(env.observation())
 
     def animate(self, seconds: float) -> bool:
         self._is_rehearsing = self.is_watching or self.settings.speed > _LIVE_SPEED
         if self._is_rehearsing:
-            self._rehearsal.play(self._policy(), seconds)
+            self._rehearsal.play(self._policy, seconds)
         return self._is_rehearsing
 
     def step(self) -> None:
         """What is on show is what moves."""
         self._is_rehearsing = False
         if self.is_watching:
-            self._rehearsal.step(self._policy())
+            self._rehearsal.step(self._policy)
         else:
             self.advance(1)
 
@@ -112,17 +119,17 @@ class ReinforcementView(View[ReinforcementSettings]):
         return {"earlier": earlier, "physics": physics, "reach": MAP_REACH, "most": env.max_steps}
 
     def frame(self) -> Message:
-        rehearsal, best, policy = self._rehearsal, self.run.best, self._policy()
+        rehearsal, best = self._rehearsal, self.run.best
         is_rehearsing = self._is_rehearsing or self.is_watching
         env: Any = rehearsal.env if is_rehearsing else self.run.agent.env
-        values = q_map(policy, env)
+        values = q_map(self._network(), env)
         return {
             **self.run.dots(),
             **self.run.curves(),
             "best": best and {"return": best.merit[0], "step": best.step, "isOnShow": self.is_watching},
             "rehearsal": {"total": rehearsal.total, "last": rehearsal.last_total} if is_rehearsing else None,
             "state": env.state,
-            "q": q_values(policy, env),
+            "q": self._policy(env),
             "qMap": values,
             "way": way_through(self._maze, values) if isinstance(env, ds.Maze) else None,
         }

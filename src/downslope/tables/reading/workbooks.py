@@ -3,7 +3,6 @@
 import re
 import zipfile
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -47,10 +46,9 @@ def read_workbook(path: Path, name: str, wanted: Sequence[str], options: ReadOpt
 
 
 def sheet_titles(path: Path) -> list[str]:
-    """Those of the tabs that one sees. There are none if it is no workbook, which `read_workbook` explains."""
-    with suppress(CalamineError, OSError), CalamineWorkbook.from_path(path) as opened:
+    """Those of the tabs that one sees."""
+    with CalamineWorkbook.from_path(path) as opened:
         return _Book(opened, path, path.name).titles()
-    return []
 
 
 @dataclass
