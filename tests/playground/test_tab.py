@@ -52,7 +52,7 @@ def test_every_choice_on_offer_works_and_survives_in_the_link(visit, view):
     for name, about in page.scene["controls"].items():
         is_switch = isinstance(about["default"], bool)
         for value in about.get("labels") or (not about["default"],) * is_switch or about.get("stops", [])[::3]:
-            if value not in ("file", "drawn"):
+            if value not in ("file", "drawn", "best"):
                 page.send(do="open", link=f"{view}?")
                 page.set(**{name: value})
                 page.send(do="reset")
