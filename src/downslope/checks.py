@@ -14,6 +14,8 @@ _CHUNK = 1 << 18  # numbers checked at a time, so that checking a data set takes
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
+    if type(value) is int and least <= value < 2**63:
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if int(value) >= 2**63:
@@ -35,7 +37,7 @@ def number(
     below: float | None = None,
     most: float | None = None,
 ) -> float:
-    is_finite = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    is_finite = isinstance(value, (float, int, Real)) and not isinstance(value, bool) and math.isfinite(value)
     if (
         is_finite
         and (least is None or value >= least)
@@ -56,6 +58,12 @@ def precision(dtype: Any) -> np.dtype[Any]:
     raise InputError(f'dtype must be "float32" or "float64", not {dtype!r}.')
 
 
+def product_precision(value: Any) -> str:
+    if not (isinstance(value, str) and value in ("full", "mixed")):
+        raise InputError(f'precision must be "full" or "mixed", not {value!r}.')
+    return value
+
+
 def numbers(name: str, values: ArrayLike, dtype: DTypeLike, may_be_missing: bool = False) -> NDArray[Any]:
     """A contiguous array of finite numbers, or missing ones. One that is so, and of this dtype, is not copied."""
     if may_be_missing and isinstance(values, np.ma.MaskedArray):
@@ -71,6 +79,8 @@ def numbers(name: str, values: ArrayLike, dtype: DTypeLike, may_be_missing: bool
         array = given
         if not (given.dtype == dtype and given.flags.c_contiguous and given.flags.aligned):
             require_memory(given.size * np.dtype(dtype).itemsize, f"Converting {name}", "Pass it as a memory map.")
+            if given.dtype.kind in "biu":  # These are finite in any precision.
+                return given.astype(dtype, order="C")
             with np.errstate(over="ignore"):
                 array = given.astype(dtype, order="C")
     except TooLargeError:

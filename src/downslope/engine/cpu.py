@@ -44,6 +44,9 @@ TARGET = _target()
 VECTOR_BYTES = 64 if TARGET.has("avx512f") else 32 if TARGET.has("avx") or TARGET.has("avx2") else 16
 N_REGISTERS = 32 if TARGET.has("avx512f") or TARGET.is_arm else 16
 
+# AMD's cores, which alone have SSE4a, take twice as many products in bfloat16. Intel's vector units take no more.
+HAS_QUICK_BFLOAT16 = VECTOR_BYTES == 64 and TARGET.has("avx512bf16") and TARGET.has("sse4a")
+
 
 @cache
 def _n_cores() -> int:

@@ -68,7 +68,7 @@ class Signature:
     def losses(self, given: Any) -> tuple[Loss, ...]:
         return tuple(map(loss_for, self.graph.outputs, self.outputs.each(given, "loss")))
 
-    def goal(self, loss: Any, output_weights: Any = None, metrics: Any = ()) -> Goal:
+    def goal(self, loss: Any, output_weights: Any = None, metrics: Any = (), frozen: Sequence[str] = ()) -> Goal:
         factors: Sequence[Any] = ()
         if output_weights is not None and len(self.outputs) > 1:
             factors = [
@@ -77,7 +77,9 @@ class Signature:
         elif output_weights is not None:
             factors = np.ravel(output_weights).tolist()
         weights = tuple(checks.number("Each of output_weights", factor, least=0) for factor in factors)
-        return Goal(self.losses(loss), weights, self._measures(metrics))
+        return Goal(
+            self.losses(loss), weights, self._measures(metrics) if metrics else (), self.graph.parameters_of(frozen)
+        )
 
     def _measures(self, metrics: Any) -> tuple[Measure, ...]:
         """A list serves every output. With several outputs, a dict gives each its own."""

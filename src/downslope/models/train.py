@@ -61,6 +61,7 @@ def train(
     progress: bool = False,
     resume: bool = False,
     threads: int | None = None,
+    precision: str = "full",
 ) -> History:
     """Train a network or any other model by minibatch gradient descent, in place, and return the history.
 
@@ -98,6 +99,7 @@ def train(
             optimizer, batch size and seed are that run's unless given; repeat the other arguments. The result equals
             an unbroken run.
         threads: The most threads to use; by default all that are allowed. It changes no bit of the result.
+        precision: "mixed" takes a float32 model's larger products in bfloat16, on a CPU where that is quicker.
 
     Raises:
         DivergedError: The loss or a weight stopped being finite. The network then has the best weights so far if
@@ -110,9 +112,9 @@ def train(
         if patience is None and tolerance is not None:
             patience = 10
         earlier = {**run.remembered, "optimizer": run.optimizer} if run else {}
-        goal = net.signature.goal(_remembered_losses(earlier) if loss is None else loss, output_weights, metrics)
+        loss = _remembered_losses(earlier) if loss is None else loss
         recipe = Recipe(
-            goal=replace(goal, frozen=net.graph.parameters_of(net.names_of(frozen))),
+            goal=net.signature.goal(loss, output_weights, metrics, net.names_of(frozen)),
             optimizer=_chosen(Optimizer, optimizer, earlier.get("optimizer")) or Adam(),
             batch_size=earlier.get("batch_size", 32) if batch_size is None else batch_size,
             shuffle=shuffle,
@@ -128,6 +130,7 @@ def train(
             record_updates=record_updates,
             record_gradients=bool(record_gradients),
             threads=threads,
+            precision=precision,
         )
         recipe.optimizer.check_use(net.dtype, schedule is not None)
         limits = _limits(epochs, updates, seconds)
@@ -135,8 +138,10 @@ def train(
             raise InputError(f"callbacks must be a list of functions, not {callbacks!r}.")
         _require_finite(net)
         data, held_out = _split(net, _examples(net, recipe, X, y, sample_weight), validation, recipe)
-        with progress_bar(run, *limits) if progress else nullcontext() as watch:
-            trainer = Trainer(net.graph, net.parameters, recipe, data, held_out, run)
+        with (
+            progress_bar(run, *limits) if progress else nullcontext() as watch,
+            Trainer(net.graph, net.parameters, recipe, data, held_out, run) as trainer,
+        ):
             net.run = trainer.run
             _remember(net.run, recipe, held_out or data)
             try:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from downslope import checks
-from downslope.engine.compiler.fingerprint import is_ours
 from downslope.engine.tracing import Value
 from downslope.errors import InputError
 from downslope.nn.activations import Activation, Softmax
@@ -61,7 +60,7 @@ class Architecture:
 
     def graph(self) -> Graph:
         """Networks of one shape share a graph, and with it all that has been lowered. A user's class may change."""
-        return _graph_of(self) if all(is_ours(type(rule)) for rule in self.rules) else _graph_of.__wrapped__(self)
+        return _graph_of(self) if all(rule.is_built_in for rule in self.rules) else _graph_of.__wrapped__(self)
 
     @property
     def rules(self) -> tuple[Activation | Initializer, ...]:

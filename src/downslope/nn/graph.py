@@ -1,7 +1,7 @@
 """`Graph`: the operations from a model's inputs to its outputs, with a name for each layer and parameter."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, count
 from typing import Any
@@ -90,13 +90,15 @@ class Graph:
         """For each call of a layer, in order, its name and its note."""
         return [(self.names[value.setting], value) for value in self.values if value.op is notes.layer_output]
 
-    def parameters_of(self, names: Iterable[str]) -> frozenset[str]:
+    def parameters_of(self, names: Sequence[str]) -> frozenset[str]:
         """Each name is a parameter's, or a layer's, which stands for all of its parameters."""
+        if not names:
+            return frozenset()
         by_name: dict[str, list[str]] = {}
         for name, leaf in self.leaves.items():
             by_name.setdefault(self.names[leaf.setting.layer], []).append(name)
         by_name |= {name: [name] for name in self.leaves}
-        for name in (names := list(names)):
+        for name in names:
             if name not in by_name:
                 raise InputError(f'There is no layer or parameter "{name}". {suggestion(str(name), by_name)}')
         return frozenset(parameter for name in names for parameter in by_name[name])

@@ -13,7 +13,7 @@ import numpy as np
 from downslope import checks
 from downslope.engine.compiler.fingerprint import is_ours, mentions
 from downslope.errors import InputError
-from downslope.nn.rules import Rule
+from downslope.nn.rules import Rule, worked_out_once
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Optimizer(Rule):
             raise InputError(f"The optimizer {self.name} needs a method {self.needs}.")
         return rule
 
+    @worked_out_once
     def check_use(self, dtype: np.dtype[Any], has_schedule: bool) -> None:
         """Refuse settings that this precision would round out of their range, and a schedule that would do nothing."""
         if has_schedule and not is_ours(rule := self.chosen_rule()) and not mentions(rule, "learning_rate"):

@@ -1,9 +1,10 @@
 """What activations, losses, optimizers and initializers share: they are frozen settings with a name."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache, wraps
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 from downslope.engine.compiler.fingerprint import is_ours
 from downslope.errors import InputError, ModelFileError, suggestion
@@ -13,8 +14,19 @@ from downslope.pickling import PubliclyNamed
 Rules = Iterable[Any] | Mapping[str, Any]
 """Users' own rules for `load`: classes, instances, or either by the name in the file."""
 
-
+M = TypeVar("M", bound=Callable[..., Any])
 _HOW_TO_DECLARE = "Decorate it with @dataclass(frozen=True), and declare each setting as in `beta: float = 0.9`."
+
+
+def worked_out_once(method: M) -> M:
+    """For a method of a rule whose result nobody changes. A user's class may be edited, or have no hash."""
+    cached = lru_cache(maxsize=256, typed=True)(method)
+
+    @wraps(method)
+    def either(self: Any, *arguments: Any) -> Any:
+        return (cached if self.is_built_in else method)(self, *arguments)
+
+    return either  # type: ignore[return-value]
 
 
 class _Frozen:
@@ -34,8 +46,10 @@ class Rule(_Frozen, PubliclyNamed):
     built_in: ClassVar[dict[str, type[Any]]]  # each family has its own, and its own `needs`
     needs: ClassVar[str]  # the method that a subclass must write
     name: ClassVar[str]
+    is_built_in: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
+        cls.is_built_in = is_ours(cls)
         if is_ours(cls) and isinstance(vars(cls).get("name"), str):
             cls.built_in[cls.name] = cls
         elif not is_ours(cls):
@@ -48,11 +62,13 @@ class Rule(_Frozen, PubliclyNamed):
     @classmethod
     def resolve(cls, given: Any) -> Self:
         """The rule that a user means by a name, a class or an instance."""
+        if isinstance(given, cls) and given.is_built_in:
+            return given
         family = cls.__name__.lower()
         if isinstance(given, str):
             if given not in cls.built_in:
                 raise InputError(f'There is no {family} "{given}". {suggestion(given, cls.built_in)}')
-            given = cls.built_in[given]
+            return _built_in(cls.built_in[given])  # type: ignore[no-any-return]
         if isinstance(given, type) and issubclass(given, cls):
             given = given()
         if callable(given) and not isinstance(given, Rule | type):
@@ -76,11 +92,13 @@ class Rule(_Frozen, PubliclyNamed):
         """Whether `rule` is its equation. A subclass's `rule` takes the place of its parent's `forward`."""
         return next(("rule" in vars(kind) for kind in type(self).__mro__ if {"rule", "forward"} & {*vars(kind)}), False)
 
+    @worked_out_once
     def numbers(self) -> dict[str, float]:
         """The attributes that the compiled method can read."""
-        names = (name for name in dir(self) if not name.startswith("_"))
+        names = (name for name in dir(self) if not name.startswith("_") and name != "is_built_in")
         return {name: float(value) for name in names if isinstance(value := getattr(self, name), Real)}
 
+    @worked_out_once
     def describe(self) -> dict[str, Any]:
         """Its name and settings, for a model file. A user's rule is stored without its code."""
         values = self.numbers() | {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -89,7 +107,7 @@ class Rule(_Frozen, PubliclyNamed):
             for name, value in values.items()
             if isinstance(value, Real | str)
         }
-        return {"name": self.name, "settings": settings, "custom": not is_ours(type(self))}
+        return {"name": self.name, "settings": settings, "custom": not self.is_built_in}
 
     @classmethod
     def restore(cls, description: Mapping[str, Any], rules: Rules = ()) -> Self:
@@ -97,7 +115,7 @@ class Rule(_Frozen, PubliclyNamed):
             return cls.resolve(Formula.restore(description["formula"]))
         name, settings = description["name"], description["settings"]
         if not description["custom"]:
-            return cls.resolve(cls.built_in[name](**settings))
+            return _built_in(cls.built_in[name], **settings)  # type: ignore[no-any-return]
         by_name = rules if isinstance(rules, Mapping) else {getattr(rule, "name", None): rule for rule in rules}
         if name not in by_name:
             raise ModelFileError(
@@ -112,3 +130,8 @@ class Rule(_Frozen, PubliclyNamed):
         if (found := restored.describe()["settings"]) != settings:
             raise ModelFileError(f'Its "{name}" had the settings {settings}, and the one that was passed has {found}.')
         return restored
+
+
+@lru_cache(maxsize=256, typed=True)
+def _built_in(kind: type, **settings: Any) -> Any:
+    return kind(**settings)

@@ -79,11 +79,14 @@ def checked_mean_weight(mean: float) -> float:
 
 def checked_targets(y: ArrayLike, a: Value, loss: Loss, dtype: np.dtype[Any], name: str, is_alone: bool) -> Array:
     """Those of the output a. NaN is a missing target, unless that would leave its row without a use."""
-    targets = checks.numbers(name, y, dtype, may_be_missing=True)
+    try:
+        targets = checks.numbers(name, y, dtype)
+    except InputError:
+        targets = checks.numbers(name, y, dtype, may_be_missing=True)
+        if is_alone and targets.shape[1:] in ((), (1,)):
+            raise
     if targets.ndim == 1:
         targets = targets.reshape(-1, 1)
-    if is_alone and targets.shape[1:] == (1,):
-        checks.numbers(name, y, dtype)
     function, _ = notes.last_function(a)
     if targets.shape[1:] == (1,) and function == "softmax":
         labels = targets[:, 0]

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from numpy.typing import ArrayLike
 
 from downslope import checks
-from downslope.engine.runtime.arguments import Slot
-from downslope.engine.runtime.plan import Plan
+from downslope.engine import Array
 from downslope.errors import InputError
 from downslope.nn.optimizers import Optimizer
 from downslope.nn.schedules import ScheduleFunction
@@ -19,9 +18,10 @@ RowOrder = Callable[[int], ArrayLike]
 class Shuffler:
     """A row order from a kernel of your own. Unlike a function, it needs no return to Python between epochs."""
 
-    def record(self, plan: Plan, order: Slot) -> None:
-        """Record calls that permute the row numbers in place. They begin in order, and stay from epoch to epoch."""
-        raise NotImplementedError
+    kernel: Callable[..., None]
+    """(part, state, order) permutes the row numbers in place. They begin in order, and stay from epoch to epoch."""
+    state: Array
+    """A vector of int64."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Recipe:
     record_updates: bool = False
     record_gradients: bool = False
     threads: int | None = None
+    precision: str = "full"
     weigh_by_batch: bool = False
     """Divide each batch's loss, and the penalties too, by that batch's sum of weights, as scikit-learn does.
 
@@ -52,6 +53,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         checks.whole("batch_size", self.batch_size)
+        checks.product_precision(self.precision)
         checks.whole("seed", self.seed, least=0)
         for name in ("l1", "l2", "tolerance"):
             checks.number(name, getattr(self, name), least=0)

@@ -49,7 +49,7 @@ class Run:
         at = self.progress
         loss = self.epoch_log[: at.epoch, 0]
         if at.position:
-            loss = np.append(loss, at.loss_sum / min(at.position, self.n_rows))
+            loss = np.concatenate((loss, [at.loss_sum / min(at.position, self.n_rows)]))
         metrics, validation_metrics, gradient_norms = self.measures.curves(at.epoch, bool(at.position))
         return History(
             loss=loss,

@@ -1,16 +1,15 @@
-"""Records a training step once, and feeds the compiled loop a burst at a time."""
+"""Feeds the compiled loop a burst at a time."""
 
 import math
 from collections.abc import Callable, Sequence
 from time import perf_counter
+from typing import Self
 
 import numpy as np
 
 from downslope.engine import Array
-from downslope.engine.kernels.update import Updater
 from downslope.engine.runtime.arguments import Slot
-from downslope.engine.runtime.plan import Plan
-from downslope.engine.runtime.team import Pacer
+from downslope.engine.runtime.team import Pacer, Team
 from downslope.engine.runtime.tensors import Tensors
 from downslope.errors import DivergedError, InputError
 from downslope.memory import require_memory
@@ -20,8 +19,8 @@ from downslope.training import loop
 from downslope.training.examples import Examples
 from downslope.training.history import History
 from downslope.training.measures import Measures
-from downslope.training.objective import objective_of
 from downslope.training.recipe import Recipe, Shuffler
+from downslope.training.recorded import Recorded
 from downslope.training.run import Run
 
 Callback = Callable[[History], bool | None]
@@ -32,10 +31,10 @@ _REASONS = {loop.EPOCHS: "epochs", loop.UPDATES: "updates", loop.PATIENCE: "pati
 
 
 class Trainer:
-    """One run of training. `train` can be called again and again, and goes on where it stopped without recording.
+    """One run of training. `train` can be called again and again, and goes on where it stopped.
 
-    Between calls the caller may bind other arrays to the data's slots, or change `updater.settings` and `.rates`.
-    It holds plans, so it belongs to one thread and cannot be pickled; its `run` can.
+    Between calls the caller may bind other arrays to the data's sources, or change `updater.settings` and `.rates`.
+    It belongs to one thread and cannot be pickled; its `run` can. After a `with` block, its plans serve others.
     """
 
     def __init__(
@@ -47,78 +46,39 @@ class Trainer:
         validation: Examples | None = None,
         run: Run | None = None,
     ) -> None:
-        self.graph, self.parameters, self.recipe, self.data, self.validation = (
-            graph,
-            parameters,
-            recipe,
-            data,
-            validation,
-        )
-        optimizer = recipe.optimizer
+        self.parameters, self.recipe, self.data, self.validation = parameters, recipe, data, validation
+        optimizer, shuffle = recipe.optimizer, recipe.shuffle
         n_copies = 2 + len(optimizer.memory_names()) + 2 * recipe.restore_best
         require_memory(n_copies * parameters.flat.nbytes, "Training this network", "Use narrower layers.")
         self.run = run or Run.start(optimizer, parameters, recipe.seed)
         if set(self.run.memory) != set(optimizer.memory_names()) or self.run.optimizer["name"] != optimizer.name:
             raise InputError(f"This run began with another optimizer, so it cannot resume with {optimizer}.")
-        memory = {name: self.run.memory[name] for name in optimizer.memory_names()}
-        self.updater = Updater(optimizer, parameters, memory, l1=recipe.l1, l2=recipe.l2, clip_norm=recipe.clip_norm)
-        self._orders = loop.Orders(
-            ordering=loop.GIVEN if callable(recipe.shuffle) else loop.SHUFFLED if recipe.shuffle else loop.IN_ORDER,
-            patience=recipe.patience or _NO_LIMIT,
-            tolerance=recipe.tolerance,
-            target_loss=-math.inf if recipe.target_loss is None else recipe.target_loss,
-            scale_penalty=recipe.weigh_by_batch,
-        )
+        self._recorded = recorded = Recorded.for_run(graph, parameters, recipe, data, validation, self.run)
+        self.step, self._check, self.updater = recorded.step, recorded.check, recorded.updater
+        self._orders, self._arrays = recorded.orders, recorded.arrays
+        self.step.control.seed = recipe.seed
+        rates = self.updater.rates
+        rates.l1, rates.l2, rates.clip_norm = recipe.l1, recipe.l2, recipe.clip_norm or 0
+        rates.schedule = rates.penalty_scale = 1
+        self._orders.clear()
+        self._orders.ordering = loop.GIVEN if callable(shuffle) else loop.SHUFFLED if shuffle else loop.IN_ORDER
+        self._orders.patience, self._orders.tolerance = recipe.patience or _NO_LIMIT, recipe.tolerance
+        self._orders.target_loss = -math.inf if recipe.target_loss is None else recipe.target_loss
+        self._orders.scale_penalty = recipe.weigh_by_batch
+        if isinstance(shuffle, Shuffler):
+            self._orders.ordering = loop.RECORDED
+            recorded.shuffler_state.bind(shuffle.state)
+        if validation is not None and validation.rows is not None:
+            recorded.validation_rows.bind(validation.rows)
         self.quiet_until = 0
         """An epoch before whose end the callbacks need not be called. One that can catch up later may raise it."""
-        self._record()
 
-    def _record(self) -> None:
-        graph, parameters, recipe, validation = self.graph, self.parameters, self.recipe, self.validation
-        order, objective = Slot(np.int64), objective_of(graph, recipe.goal, self.data.form, is_training=True)
-        program, capacity = objective.for_training, min(recipe.batch_size, len(self.data))
-        if capacity == 1 and program.n_assignments:
-            raise InputError("BatchNorm needs batches of more than one row. Raise batch_size, or use LayerNorm.")
-        self.step = program.training_plan(parameters.dtype, capacity, recipe.threads)
-        self.step.control.seed = recipe.seed
-        step, scale = objective.record(program, self.step, parameters, self.data, order, self.updater.gradients)
-        if not step.jobs:
-            raise InputError("There is nothing to train: every parameter is frozen, or has no effect on the loss.")
-        totals = self.updater.record(self.step, step.jobs, recipe.record_gradients)
-        self._check, check = self.step, step  # Stand-ins, which are never used.
-        if validation is not None:
-            objective = objective_of(graph, recipe.goal, validation.form)
-            program = objective.for_scoring
-            self._check = Plan(
-                parameters.dtype, min(program.bulk_rows(parameters.dtype), len(validation)), recipe.threads
-            )
-            check, _ = objective.record(program, self._check, parameters, validation, validation.rows)
-        names = tuple(measure.name for measure in recipe.goal.measures), tuple(step.jobs) * recipe.record_gradients
-        self._measures = Measures(*names)
-        self._arrays = loop.Arrays(
-            order=order,
-            picks=np.zeros(loop.N_PICKS, np.int64),
-            subset=Slot(np.int64),
-            batch_weights=Slot(np.float64),
-            factors=Slot(np.float64),
-            losses=step.totals,
-            update=totals,
-            validation_losses=check.totals,
-            sums=Slot(np.float64),
-            sum_log=Slot(np.float64, len(self._measures.sums)),
-            epoch_log=Slot(np.float64, 2),
-            update_log=Slot(np.float64),
-            parameters=parameters.flat.view(np.int64),  # As plain words, one loop serves both precisions.
-            best=Slot(np.int64),
-        )
-        shuffle = self.step
-        if isinstance(recipe.shuffle, Shuffler):
-            shuffle, self._orders.ordering = Plan(), loop.RECORDED
-            recipe.shuffle.record(shuffle, order)
-        self._driver = Plan()
-        blocks = self.run.progress, self._orders, self.step, self._check, shuffle, scale, self.updater.rates
-        self._driver.once(loop.run_batches, *blocks, self._arrays)
-        self._driver.seal()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is None and self.run.stopped_by != "error":  # A step that was cut short may have left sums behind.
+            self._recorded.put_away()
 
     def train(
         self,
@@ -152,13 +112,14 @@ class Trainer:
         run, orders, at = self.run, self._orders, self.run.progress
         began, earlier = perf_counter(), run.seconds
         deadline = math.inf if seconds is None else began + seconds
-        with self.step.team(self._n_updates_left()) as team:
-            pacer = Pacer(team, self.step.cycles)
+        pacers, size = self._recorded.pacers, self.step.team_size(self._n_updates_left())
+        pacer = pacers.get(size) or pacers.setdefault(size, Pacer(Team(size), self.step.cycles))
+        with pacer.team:
             while True:
                 epoch = at.epoch
                 n_batches = self._prepare_burst(pacer.n_steps(deadline - perf_counter()), bool(callbacks))
                 with pacer.burst() as burst:
-                    self._driver.run(burst.team)
+                    self._recorded.driver.run(burst.team)
                     burst.n_steps = n_batches - orders.n_batches
                 run.seconds = earlier + perf_counter() - began
                 if orders.stop == loop.DIVERGED:
@@ -196,9 +157,10 @@ class Trainer:
             at.n_stale = 0
         if not self.recipe.record_updates:
             run.update_log = run.update_log[:0]
-        if (run.measures.metrics, run.measures.gradients) != (self._measures.metrics, self._measures.gradients):
-            run.measures = self._measures
-        arrays.sums.bind(run.measures.sums)
+        if (run.measures.metrics, run.measures.gradients) != self._recorded.measures:
+            run.measures = Measures(*self._recorded.measures)
+        if len(run.measures.sums):
+            arrays.sums.bind(run.measures.sums)
         orders.stop, run.stopped_by = loop.RUNNING, None
 
     def _prepare_best(self, is_comparable: bool) -> None:
@@ -234,7 +196,8 @@ class Trainer:
             n_batches = min(n_batches, n_left + n_quiet * (per_epoch - (-orders.n_validation // self._check.capacity)))
         n_updates = max(1, min(n_batches, self._n_updates_left()))
         run.epoch_log = _with_room(arrays.epoch_log, run.epoch_log, at.epoch + n_updates // per_epoch + 2)
-        run.measures.log = _with_room(arrays.sum_log, run.measures.log, len(run.epoch_log))
+        if len(run.measures.sums):
+            run.measures.log = _with_room(arrays.sum_log, run.measures.log, len(run.epoch_log))
         if recipe.record_updates:
             run.update_log = _with_room(arrays.update_log, run.update_log, at.update + n_updates)
         if recipe.schedule is not None:

@@ -13,7 +13,7 @@ def test_the_compiled_shuffle_is_numpys(n_rows):
     plan, order, expected = Plan(), Slot(np.int64), np.arange(n_rows)
     order.bind(np.arange(n_rows))
     with orders_from(ours, n_rows) as shuffler:
-        shuffler.record(plan, order)
+        plan.once(shuffler.kernel, shuffler.state, order)
         for _ in range(5):
             plan.run()
             theirs.shuffle(expected)

@@ -46,6 +46,12 @@ class Source:
         for slot in self._slots:
             slot.release()
 
+    def take_over(self, other: "Source") -> None:
+        """Stand in its place in every plan. Neither may be in another."""
+        other._count.n_rows, self._count, other._count = len(self), other._count, self._count
+        for slot, earlier in zip(self._slots, other._slots, strict=True):
+            slot.take_over(earlier)
+
     def __len__(self) -> int:
         return self._count.n_rows
 

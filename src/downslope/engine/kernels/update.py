@@ -84,6 +84,11 @@ class Updater:
             raise TypeError("The optimizer's memory must be laid out like the parameters.")
         self.rates = Rates(schedule=1, l1=l1, l2=l2, penalty_scale=1, clip_norm=clip_norm or 0, shrink=1)
 
+    def take(self, optimizer: Optimizer, parameters: Tensors, memory: Mapping[str, Tensors]) -> None:
+        """Go on with another optimizer of the same kind, and with the tensors that the plan is being moved to."""
+        self.parameters, self.memory = parameters, memory
+        self.settings.values[:] = [*optimizer.numbers().values()]
+
     def record(self, plan: Plan, jobs: Mapping[str, Job], wants_squares: bool = False) -> Totals:
         """Record the jobs that compute `self.gradients`, and the update of those tensors."""
         for name, job in jobs.items():

@@ -73,10 +73,15 @@ if TYPE_CHECKING:
     class Block(ctypes.Structure):
         _fields_: ClassVar[list[tuple[str, Any]]]
 
+        def clear(self) -> None: ...
+
 else:
 
     class Block(ctypes.Structure, metaclass=_Layout):
         """A few `int` and `float` fields, declared as annotations, that Python and kernels both read and write."""
+
+        def clear(self) -> None:
+            ctypes.memset(ctypes.addressof(self), 0, ctypes.sizeof(self))
 
 
 class Control(Block):

@@ -79,14 +79,14 @@ class Program:
         wide = [node for node in schedule.nodes if node.has_rows and node.name in ("fed", "product", "concat")]
         self._n_units = sum(node.n_units for node in wide)
 
-    def training_plan(self, dtype: DTypeLike, capacity: int, threads: int | None = 1) -> Plan:
+    def training_plan(self, dtype: DTypeLike, capacity: int, threads: int | None = 1, precision: str = "full") -> Plan:
         """An empty plan for a step that updates the matrices, in the layout that is quicker for full batches."""
         shapes = [matrix.shape for matrix in self.matrices]
         has_ramps = any(
             node.name == "ramps" for node in self.schedule.nodes
         )  # Their loops over units do not vectorize.
         row_wise = not has_ramps and row_wise_pays(capacity, dtype, shapes)
-        return Plan(dtype, capacity, threads, row_wise=row_wise, moves_weights=True)
+        return Plan(dtype, capacity, threads, row_wise=row_wise, moves_weights=True, is_mixed=precision == "mixed")
 
     def bulk_rows(self, dtype: DTypeLike) -> int:
         """A batch size for a pass over many rows: slabs for several threads, whose buffers still fit in a cache."""

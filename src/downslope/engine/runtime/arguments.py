@@ -20,6 +20,7 @@ An argument's kind decides its type in the kernel, and kernels are compiled by k
 import ctypes
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
@@ -43,6 +44,11 @@ class Settings:
             self.values[self.names.index(name)] = number
 
 
+@lru_cache(maxsize=256)
+def _no_rows(dtype: DTypeLike, row_shape: tuple[int, ...]) -> Array:
+    return np.zeros((0, *row_shape), dtype)
+
+
 class Slot:
     """Stands for a contiguous array that is supplied later, and can be swapped between replays.
 
@@ -50,9 +56,8 @@ class Slot:
     """
 
     def __init__(self, dtype: DTypeLike, *row_shape: int) -> None:
-        self.array: Array = np.zeros((0, *row_shape), dtype)
+        self.array = self._empty = _no_rows(dtype, row_shape)
         self.uses: list[tuple[Any, int]] = []  # (table, position)
-        self._empty = self.array
 
     def bind(self, array: Array) -> None:
         like = self._empty
@@ -60,16 +65,22 @@ class Slot:
         if not (fits and array.flags.c_contiguous and array.flags.aligned):
             raise TypeError(f"Expected contiguous {like.dtype} rows of shape {like.shape[1:]}.")
         self.array = array
-        address = start_of(array)
+        address = start_of(array) if self.uses else 0
         for table, position in self.uses:
             table[position] = address
             table[position + 1] = len(array)
 
     def release(self) -> None:
         """Let go of the array, so that a cached plan keeps no data alive."""
-        self.array = self._empty
-        for table, position in self.uses:
-            table[position + 1] = 0
+        if self.array is not self._empty:
+            self.array = self._empty
+            for table, position in self.uses:
+                table[position + 1] = 0
+
+    def take_over(self, other: "Slot") -> None:
+        """Stand in its place in every plan."""
+        self.uses, other.uses = other.uses, []
+        self.bind(self.array)
 
 
 class Table:
@@ -77,6 +88,7 @@ class Table:
 
     def __init__(self) -> None:
         self.words: list[int] = []
+        self.address_places: list[int] = []  # of the words that hold the address of an array or a block
         self._slots: list[tuple[Slot, int]] = []
 
     def add(self, value: Any) -> Kind:
@@ -88,6 +100,7 @@ class Table:
         if isinstance(value, tuple):
             return ("tuple", type(value), *[self.add(item) for item in value])
         if isinstance(value, np.ndarray):
+            self.address_places.append(len(words))
             return self._add_array(value)
         if isinstance(value, Batch):
             words += start_of(value.padded), value.padded.strides[0], value.n_units, value.padded.shape[2]
@@ -102,6 +115,7 @@ class Table:
             words.append(start_of(value.values))
             return ("settings", value.names)
         if isinstance(value, Block):
+            self.address_places.append(len(words))
             words.append(ctypes.addressof(value))
             return ("block", type(value))
         if isinstance(value, FunctionType):

@@ -32,7 +32,7 @@ def start_of(array: Array) -> int:
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Zeros that start on a cache line and share none with other arrays."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    require_memory(n_bytes, f"An array of shape {shape}", "Use narrower layers or smaller batches.")
+    require_memory(n_bytes, "An array of this size", "Use narrower layers or smaller batches.")
     raw = np.zeros(n_bytes + 2 * CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, raw, -start_of(raw) % CACHE_LINE)
 

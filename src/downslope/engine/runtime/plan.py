@@ -10,17 +10,19 @@ from numpy.typing import DTypeLike
 
 from downslope.engine.compiler.fingerprint import fingerprint, users_functions
 from downslope.engine.compiler.linker import address_of
-from downslope.engine.cpu import VECTOR_BYTES, default_threads
+from downslope.engine.cpu import HAS_QUICK_BFLOAT16, VECTOR_BYTES, default_threads
 from downslope.engine.language.words import Control, Mode
 from downslope.engine.runtime import executor
 from downslope.engine.runtime.arguments import Table
-from downslope.engine.runtime.buffers import Batch
+from downslope.engine.runtime.buffers import Batch, start_of
 from downslope.engine.runtime.calling import callable_kernel
 from downslope.engine.runtime.jobs import SHARED_CYCLES, Call, Kernel, is_shared, n_tasks, tasks_of
 from downslope.engine.runtime.jobs import Job as Job
 from downslope.engine.runtime.slabs import cut
 from downslope.engine.runtime.team import Team
 from downslope.memory import require_memory
+
+_WORTH_A_THREAD = 1_500_000  # cycles
 
 
 class Plan:
@@ -38,6 +40,7 @@ class Plan:
         *,
         row_wise: bool = False,
         moves_weights: bool = False,
+        is_mixed: bool = False,
     ) -> None:
         self.dtype = np.dtype(dtype)
         self.capacity = capacity
@@ -48,13 +51,15 @@ class Plan:
         self.n_slabs = -(-capacity // self.width)
         self.matrices: list[tuple[int, int]] = []  # the shapes of those that it multiplies by
         self.moves_weights = moves_weights  # whether it will update those matrices
+        self.is_mixed = is_mixed and HAS_QUICK_BFLOAT16 and self.dtype == np.float32 and not row_wise
+        """Whether products may be taken in bfloat16, where that pays."""
         self.control = Control(rows=capacity, capacity=capacity)
         self.control.address = ctypes.addressof(self.control)
         self._threads = threads
         self._stages: list[list[Job]] = []
         self._memory: Any = None  # the tables, once sealed
         self._cycles = 0
-        self._n_bytes = 0
+        self.n_bytes = 0
         self._rows: Job | None = None  # the stage that calls by rows are joining
         self._users_functions: dict[FunctionType, str] = {}
 
@@ -62,8 +67,8 @@ class Plan:
 
     def batch(self, n_units: int) -> Batch:
         """A new buffer of zeros, with `n_units` numbers for each row."""
-        self._n_bytes += n_units * self.n_slabs * self.width * self.dtype.itemsize
-        require_memory(self._n_bytes, f"A batch of {self.capacity:,} rows", "Use smaller batches or narrower layers.")
+        self.n_bytes += n_units * self.n_slabs * self.width * self.dtype.itemsize
+        require_memory(self.n_bytes, f"A batch of {self.capacity:,} rows", "Use smaller batches or narrower layers.")
         return Batch(n_units, self.n_slabs, self.width, self.dtype)
 
     def ones(self) -> Batch:
@@ -135,17 +140,24 @@ class Plan:
         return self._cycles if self._memory else sum(job.cycles for stage in self._stages for job in stage)
 
     def team(self, n_replays: float = float("inf")) -> Team:
+        return Team(self.team_size(n_replays))
+
+    def team_size(self, n_replays: float) -> int:
         """As many threads as pay for this many replays. Starting one costs about 100 µs."""
+        if self.cycles < SHARED_CYCLES or self.cycles * n_replays < _WORTH_A_THREAD:
+            return 1
         shared = [stage for stage in self._stages if is_shared(stage)]
         cycles = sum(job.cycles for stage in shared for job in stage)
-        if 2 * cycles < self.cycles or cycles * n_replays < 1_500_000:
-            return Team(1)
-        return Team(min(self.threads, max(map(n_tasks, shared)), max(2, cycles // (2 * SHARED_CYCLES * len(shared)))))
+        if 2 * cycles < self.cycles or cycles * n_replays < _WORTH_A_THREAD:
+            return 1
+        return min(self.threads, max(map(n_tasks, shared)), max(2, cycles // (2 * SHARED_CYCLES * len(shared))))
 
     @property
     def is_stale(self) -> bool:
         """Whether a user's function in this plan, or something that it reads, has been redefined."""
-        return any(fingerprint(function) != digest for function, digest in self._users_functions.items())
+        return bool(self._users_functions) and any(
+            fingerprint(function) != digest for function, digest in self._users_functions.items()
+        )
 
     def run(self, team: Team | None = None) -> None:
         """Replay the plan. An exception in a kernel ends the replay and is raised here."""
@@ -169,6 +181,7 @@ class Plan:
             self.control.replay = address_of(executor.replay_stages, Mode(), ())
             callable_kernel(executor.launch)
             self._cycles, self._memory = self.cycles, (calls, tasks, stages)
+            self.words, self.address_places = np.frombuffer(calls, np.int64), np.array(table.address_places, np.intp)
         return self.control
 
     def _write_job(self, job: Job, table: Table) -> list[int]:
@@ -200,3 +213,24 @@ class Plan:
 
     def __reduce__(self) -> Any:
         raise TypeError("A plan holds addresses, so it cannot be copied or pickled.")
+
+
+class Anchor:
+    """Where plans point into one array or block, so that another of its size can take its place without recording."""
+
+    def __init__(self, plans: Sequence[Plan], memory: Any) -> None:
+        self._memory, start, self._n_bytes = memory, start_of(memory), memoryview(memory).nbytes
+        self._uses = []
+        for plan in plans:
+            plan.seal()
+            offsets = plan.words[plan.address_places] - start
+            if (is_inside := (offsets >= 0) & (offsets < self._n_bytes)).any():
+                self._uses.append((plan.words, plan.address_places[is_inside], offsets[is_inside]))
+
+    def move_to(self, memory: Any) -> None:
+        if memory is not self._memory:
+            if memoryview(memory).nbytes != self._n_bytes:
+                raise TypeError("A plan can only be moved to memory of the same size.")
+            self._memory, start = memory, start_of(memory)
+            for words, places, offsets in self._uses:
+                words[places] = offsets + start

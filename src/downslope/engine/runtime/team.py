@@ -90,7 +90,7 @@ class Pacer:
     """
 
     def __init__(self, team: Team, cycles_per_step: int, start_together: bool = False) -> None:
-        self._team = team
+        self.team = team
         self._together = team.size > 1 and (start_together or cycles_per_step > _SURELY_SHARED_CYCLES)
         self._guess = cycles_per_step * 1e-8  # 30 times too slow, in case a user's rule is
         self._pace: dict[bool, float] = {}  # seconds a step, by `together`
@@ -106,7 +106,7 @@ class Pacer:
     @contextmanager
     def burst(self) -> Iterator[Burst]:
         """Time one burst. Run it with `burst.team` and set `burst.n_steps` to the steps that it took."""
-        burst = Burst(self._team if self._together else None)
+        burst = Burst(self.team if self._together else None)
         began = perf_counter()
         yield burst
         self._seconds += perf_counter() - began
@@ -132,4 +132,4 @@ class Pacer:
         elif len(pace) == 2:
             self._together = pace[True] < 0.95 * pace[False]
         if not self._together:
-            self._team.dismiss()
+            self.team.dismiss()

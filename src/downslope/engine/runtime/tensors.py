@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -17,31 +18,47 @@ from downslope.memory import require_memory
 from downslope.model_file import ModelFile
 
 
-class Tensors(Mapping[str, Array]):
-    """Maps each parameter's name to a writable array. All start at 0."""
+class _Layout:
+    """Where each tensor lies in the flat buffer."""
 
-    def __init__(self, parameters: Iterable[Parameter], dtype: DTypeLike) -> None:
+    def __init__(self, parameters: tuple[Parameter, ...], dtype: np.dtype[Any]) -> None:
         self.parameters = {parameter.name: parameter for parameter in parameters}
-        self.dtype = np.dtype(dtype)
-        shapes = {name: (1, *p.shape)[-2:] for name, p in self.parameters.items()}
-        layouts = {
-            name: storage_for((shapes[name][0], shapes[name][1]), dtype, p.by_rows or len(p.shape) == 1)
+        self.shapes: dict[str, Any] = {name: (1, *p.shape)[-2:] for name, p in self.parameters.items()}
+        self.stored = {
+            name: storage_for(self.shapes[name], dtype, p.by_rows or len(p.shape) == 1)
             for name, p in self.parameters.items()
         }
-        sizes = {name: math.prod(shape) for name, (shape, _) in layouts.items()}
-        size = sum(sizes.values())
-        # Four times their size, since weights are drawn in float64, and are of no use without their gradients.
-        require_memory(4 * size * self.dtype.itemsize, f"A network of {size:,} weights", "Use narrower layers.")
-        self.flat = aligned_zeros((size,), dtype)
+        sizes = {name: math.prod(shape) for name, (shape, _) in self.stored.items()}
+        self.size = sum(sizes.values())
         # Small tensors with the same factors lie side by side, so that an update can take them as one.
         order = sorted(sizes, key=lambda name: (self.parameters[name].rate, self.parameters[name].decay, sizes[name]))
         self.starts = dict(zip(order, accumulate(map(sizes.__getitem__, order), initial=0), strict=False))
-        self._matrices: dict[str, Matrix] = {}
-        self._arrays: dict[str, Array] = {}
-        for name, (shape, transposed) in layouts.items():
-            storage = self.flat[self.starts[name] :][: sizes[name]].reshape(shape)
-            matrix = self._matrices[name] = Matrix(storage, (shapes[name][0], shapes[name][1]), transposed)
-            self._arrays[name] = matrix.array[0] if len(self.parameters[name].shape) == 1 else matrix.array
+
+    def matrix(self, flat: Array, name: str) -> Matrix:
+        shape, transposed = self.stored[name]
+        return Matrix(
+            np.ndarray(shape, flat.dtype, flat, self.starts[name] * flat.itemsize), self.shapes[name], transposed
+        )
+
+
+class Tensors(Mapping[str, Array]):
+    """Maps each parameter's name to a writable array. All start at 0."""
+
+    def __init__(self, parameters: "Iterable[Parameter] | Tensors", dtype: DTypeLike) -> None:
+        """Other tensors of this precision stand for their parameters."""
+        self.dtype = np.dtype(dtype)
+        self._layout: _Layout = (
+            parameters._layout if isinstance(parameters, Tensors) else _Layout(tuple(parameters), self.dtype)
+        )
+        self.parameters, self.starts, size = self._layout.parameters, self._layout.starts, self._layout.size
+        # Four times their size, since weights are drawn in float64, and are of no use without their gradients.
+        require_memory(4 * size * self.dtype.itemsize, f"A network of {size:,} weights", "Use narrower layers.")
+        self.flat = aligned_zeros((size,), dtype)
+
+    @cached_property
+    def _arrays(self) -> dict[str, Array]:
+        views = ((name, len(p.shape), self.matrix(name).array) for name, p in self.parameters.items())
+        return {name: array[0] if n_axes == 1 else array for name, n_axes, array in views}
 
     @classmethod
     def from_file(cls, file: ModelFile, parameters: Iterable[Parameter], dtype: DTypeLike, prefix: str) -> "Tensors":
@@ -67,14 +84,14 @@ class Tensors(Mapping[str, Array]):
         return given
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
+        return iter(self.parameters)
 
     def __len__(self) -> int:
-        return len(self._arrays)
+        return len(self.parameters)
 
     def matrix(self, name: str) -> Matrix:
         """The tensor as the engine takes it. A vector is a matrix of one row."""
-        return self._matrices[name]
+        return self._layout.matrix(self.flat, name)
 
     def initialize(self, seed: int) -> None:
         generator = np.random.default_rng(seed)
@@ -86,7 +103,7 @@ class Tensors(Mapping[str, Array]):
             array[...] = arrays[prefix + name]
 
     def zeros(self) -> "Tensors":
-        return Tensors(self.parameters.values(), self.dtype)
+        return Tensors(self, self.dtype)
 
     def copy(self) -> "Tensors":
         twin = self.zeros()

@@ -8,11 +8,10 @@ import numpy as np
 
 from downslope.engine import Array
 from downslope.engine.language.words import Part, View
-from downslope.engine.runtime.arguments import Slot
-from downslope.engine.runtime.plan import Plan
 from downslope.training.recipe import Shuffler
 
 _N_WORDS, _LAG = 624, 397  # of the Mersenne Twister, MT19937
+_PICKS, _USED = _N_WORDS, 2 * _N_WORDS  # In the state, its words are followed by scratch, and by how many are used.
 
 
 class Reshuffle:
@@ -30,10 +29,8 @@ class TwisterShuffle(Shuffler):
     """The same orders without a return to Python, which costs as much as a whole epoch of a small table."""
 
     def __init__(self, state: dict[str, Any]) -> None:
-        self.words, self.n_used = state["key"].astype(np.int64), np.array([state["pos"]], np.int64)
-
-    def record(self, plan: Plan, order: Slot) -> None:
-        plan.once(_shuffle, self.words, self.n_used, np.zeros(_N_WORDS, np.int64), order)
+        self.kernel, self.state = _shuffle, np.zeros(_USED + 1, np.int64)
+        self.state[:_N_WORDS], self.state[_USED] = state["key"], state["pos"]
 
 
 @contextmanager
@@ -52,13 +49,13 @@ def orders_from(generator: np.random.RandomState, n_rows: int) -> Iterator[Reshu
         now: Any = generator.get_state(legacy=False)
         # If a callback or another thread has drawn from it meanwhile, setting it could repeat their numbers.
         if all(np.array_equal(now["state"][name], before["state"][name]) for name in ("key", "pos")):
-            now["state"] = {"key": twister.words.astype(np.uint32), "pos": int(twister.n_used[0])}
+            now["state"] = {"key": twister.state[:_N_WORDS].astype(np.uint32), "pos": int(twister.state[_USED])}
             generator.set_state(now)
 
 
-def _shuffle(part: Part, words: View, n_used: View, picks: View, order: View) -> None:
+def _shuffle(part: Part, words: View, order: View) -> None:
     """From the last place down, swap place i with one from 0 to i. A draw is cut to i's bits, and dropped if above."""
-    i, at, mask = order.shape[0] - 1, n_used[0], 0xFFFFFFFF
+    i, at, mask = order.shape[0] - 1, words[_USED], 0xFFFFFFFF
     while i > 0:
         if at == _N_WORDS:
             _twist(words)
@@ -67,12 +64,13 @@ def _shuffle(part: Part, words: View, n_used: View, picks: View, order: View) ->
             mask >>= 1
         top = i
         while at < _N_WORDS and i > mask >> 1:  # Which draws are dropped cannot be foreseen, so this has no branch.
-            pick = picks[top - i] = _temper(words[at]) & mask
+            pick = words[_PICKS + top - i] = _temper(words[at]) & mask
             i -= pick <= i
             at += 1
         for k in range(top - i):
-            order[top - k], order[picks[k]] = order[picks[k]], order[top - k]
-    n_used[0] = at
+            pick = words[_PICKS + k]
+            order[top - k], order[pick] = order[pick], order[top - k]
+    words[_USED] = at
 
 
 def _twist(words: View) -> None:

@@ -29,7 +29,8 @@ def fit(
     with progress_of(settings) as watch, orders_from(generator, n_rows) as order:
         batches = Minibatches(job, rows, batch_size, order, seed, None, subset, validation)
         state = SolverState(batches.run)
-        reason = _train(job, batches, state, settings.max_iter, judge, settings.max_time, watch)
+        with batches.trainer:
+            reason = _train(job, batches, state, settings.max_iter, judge, settings.max_time, watch)
     if judge and curves.n_iter_ and reason != "error" and curves.best_validation_score_ == -math.inf:
         job.notices.append(
             UserWarning("The validation score was never finite, so early stopping had nothing to go by.")

@@ -73,9 +73,9 @@ class Minibatches:
         )
         run = run if run is not None and _can_resume(run, recipe.optimizer, model) else None
         validation = None if held_out is None else held_out.examples()
-        self._trainer = Trainer(model.graph, model.parameters, recipe, rows.examples(subset), validation, run)
+        self.trainer = Trainer(model.graph, model.parameters, recipe, rows.examples(subset), validation, run)
         self._made_for, self._has_dropout = (model, rows.layout, rows.weights is None), any(model.architecture.dropout)
-        self.run = self._trainer.run
+        self.run = self.trainer.run
 
     @property
     def n_epochs(self) -> int:
@@ -83,32 +83,32 @@ class Minibatches:
 
     def serves(self, model: Perceptron, rows: Rows, batch_size: int) -> bool:
         """Whether its plan does what a new one would. One for larger batches does, but for dropout's masks."""
-        step = self._trainer.step
+        step = self.trainer.step
         has_room = batch_size == step.capacity or (batch_size < step.capacity and not self._has_dropout)
         return has_room and self._made_for == (model, rows.layout, rows.weights is None) and not step.is_stale
 
     def bind(self, rows: Rows) -> None:
-        for source, array in zip(self._trainer.data.sources, (rows.X, rows.targets, rows.weights), strict=False):
+        for source, array in zip(self.trainer.data.sources, (rows.X, rows.targets, rows.weights), strict=False):
             source.bind(array)
 
     def release(self) -> None:
         """Let go of the user's data."""
-        for source in self._trainer.data.sources:
+        for source in self.trainer.data.sources:
             source.release()
 
     def set_rate(self, learning_rate: float) -> None:
-        self._trainer.updater.settings.update({"learning_rate": learning_rate})
+        self.trainer.updater.settings.update({"learning_rate": learning_rate})
 
     def set_rate_factor(self, factor: float) -> None:
-        self._trainer.updater.rates.schedule = factor
+        self.trainer.updater.rates.schedule = factor
 
     def stay_quiet_until(self, epoch: int) -> None:
         """The callback may be spared the epochs that end before this one does."""
-        self._trainer.quiet_until = epoch
+        self.trainer.quiet_until = epoch
 
     def train(self, epochs: int, seconds: float | None, callback: Callback, watch: Callback | None) -> History:
         """An epoch that the time limit cuts short is given up, since the next call brings other rows."""
-        history, at = self._trainer.train(epochs, None, seconds, (callback,), watch), self.run.progress
+        history, at = self.trainer.train(epochs, None, seconds, (callback,), watch), self.run.progress
         at.position, at.loss_sum, at.validation_sum = 0, 0.0, 0.0
         return history
 

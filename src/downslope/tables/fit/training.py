@@ -105,7 +105,8 @@ class Training:
         self._start_at_baseline(loss, rows)
         graph = _with_softmax(self.member.model.graph) if problem.n_classes else self.member.model.graph
         trainer = Trainer(graph, self.member.parameters, recipe, problem.examples(rows), problem.examples(self.fold))
-        history = trainer.train(design.epochs, seconds=seconds, watch=watch)
+        with trainer:
+            history = trainer.train(design.epochs, seconds=seconds, watch=watch)
         self.member.curves = trainer.run.epoch_log[: history.n_epochs].copy()
         self.share_done = 1
         blocks = np.array_split(self.fold, math.ceil(len(self.fold) / _ROWS_AT_ONCE))

@@ -1,0 +1,139 @@
+"""The plans of a training run. They outlive it, and serve the next run of the same shape, of any model."""
+
+from collections.abc import Hashable
+from threading import Lock
+
+import numpy as np
+
+from downslope.engine.kernels.update import Updater
+from downslope.engine.runtime.arguments import Slot
+from downslope.engine.runtime.plan import Anchor, Plan
+from downslope.engine.runtime.team import Pacer
+from downslope.engine.runtime.tensors import Tensors
+from downslope.errors import InputError
+from downslope.nn.graph import Graph
+from downslope.training import loop
+from downslope.training.examples import Examples
+from downslope.training.measures import Measures
+from downslope.training.objective import objective_of
+from downslope.training.recipe import Recipe, Shuffler
+from downslope.training.run import Run
+
+_MOST_IDLE, _MOST_IDLE_BYTES = 32, 2**26
+_idle: list["Recorded"] = []  # the latest last
+_lock = Lock()
+
+
+class Recorded:
+    """A step, a pass over validation rows, and the loop that drives them. It belongs to one run at a time."""
+
+    def __init__(
+        self, graph: Graph, parameters: Tensors, recipe: Recipe, data: Examples, validation: Examples | None, run: Run
+    ) -> None:
+        self.key: Hashable = None
+        self.updater = Updater(recipe.optimizer, parameters, _memory(recipe, run), clip_norm=recipe.clip_norm)
+        self.orders, self.validation_rows, self.shuffler_state = loop.Orders(), Slot(np.int64), Slot(np.int64)
+        self.pacers: dict[int, Pacer] = {}  # by the size of the team, with what they have measured
+        self._sources = data.sources + (validation.sources if validation else [])
+        order, objective = Slot(np.int64), objective_of(graph, recipe.goal, data.form, is_training=True)
+        program, capacity = objective.for_training, min(recipe.batch_size, len(data))
+        if capacity == 1 and program.n_assignments:
+            raise InputError("BatchNorm needs batches of more than one row. Raise batch_size, or use LayerNorm.")
+        self.step = program.training_plan(parameters.dtype, capacity, recipe.threads, recipe.precision)
+        step, scale = objective.record(program, self.step, parameters, data, order, self.updater.gradients)
+        if not step.jobs:
+            raise InputError("There is nothing to train: every parameter is frozen, or has no effect on the loss.")
+        totals = self.updater.record(self.step, step.jobs, recipe.record_gradients)
+        self.check, check, shuffle = self.step, step, self.step  # Stand-ins, which are never used.
+        if validation is not None:
+            objective = objective_of(graph, recipe.goal, validation.form)
+            program, rows = objective.for_scoring, None if validation.rows is None else self.validation_rows
+            self.check = Plan(
+                parameters.dtype, min(program.bulk_rows(parameters.dtype), len(validation)), recipe.threads
+            )
+            check, _ = objective.record(program, self.check, parameters, validation, rows)
+        if isinstance(recipe.shuffle, Shuffler):
+            shuffle = Plan()
+            shuffle.once(recipe.shuffle.kernel, self.shuffler_state, order)
+        self.measures = (
+            tuple(measure.name for measure in recipe.goal.measures),
+            tuple(step.jobs) * recipe.record_gradients,
+        )
+        self.arrays = loop.Arrays(
+            order=order,
+            picks=np.zeros(loop.N_PICKS, np.int64),
+            subset=Slot(np.int64),
+            batch_weights=Slot(np.float64),
+            factors=Slot(np.float64),
+            losses=step.totals,
+            update=totals,
+            validation_losses=check.totals,
+            sums=Slot(np.float64),
+            sum_log=Slot(np.float64, len(Measures(*self.measures).sums)),
+            epoch_log=Slot(np.float64, 2),
+            update_log=Slot(np.float64),
+            parameters=parameters.flat.view(np.int64),  # As plain words, one loop serves both precisions.
+            best=Slot(np.int64),
+        )
+        self._slots = [self.validation_rows, *(array for array in self.arrays if isinstance(array, Slot))]
+        self.driver = Plan()
+        blocks = run.progress, self.orders, self.step, self.check, shuffle, scale, self.updater.rates
+        self.driver.once(loop.run_batches, *blocks, self.arrays)
+        plans = list(dict.fromkeys((self.driver, self.step, self.check)))
+        self._anchors = [Anchor(plans, memory) for memory in self._movable(run)]
+        self.n_bytes = sum(plan.n_bytes for plan in plans) + (1 + len(self._anchors)) * parameters.flat.nbytes
+
+    @classmethod
+    def for_run(
+        cls, graph: Graph, parameters: Tensors, recipe: Recipe, data: Examples, validation: Examples | None, run: Run
+    ) -> "Recorded":
+        """An idle one that fits, moved onto this run's memory, or else a new one."""
+        key = _key(graph, parameters, recipe, data, validation)
+        with _lock:
+            place = next((i for i in range(-1, -len(_idle) - 1, -1) if _idle[i].key == key), None)
+            recorded = None if place is None else _idle.pop(place)
+        if recorded is None or recorded.driver.is_stale:
+            recorded = cls(graph, parameters, recipe, data, validation, run)
+            recorded.key = key if recipe.goal.is_built_in else None
+        else:
+            recorded.updater.take(recipe.optimizer, parameters, _memory(recipe, run))
+            for anchor, memory in zip(recorded._anchors, recorded._movable(run), strict=True):
+                anchor.move_to(memory)
+            earlier, recorded._sources = recorded._sources, data.sources + (validation.sources if validation else [])
+            for source, before in zip(recorded._sources, earlier, strict=True):
+                source.take_over(before)
+        return recorded
+
+    def _movable(self, run: Run) -> list[object]:
+        return [run.progress, self.updater.parameters.flat, *(tensors.flat for tensors in self.updater.memory.values())]
+
+    def put_away(self) -> None:
+        """Let go of the run's data, and wait for another run."""
+        for holder in (*self._sources, *self._slots):
+            holder.release()
+        if self.key is not None and self.n_bytes <= _MOST_IDLE_BYTES:
+            with _lock:
+                _idle.append(self)
+                while len(_idle) > _MOST_IDLE or sum(recorded.n_bytes for recorded in _idle) > _MOST_IDLE_BYTES:
+                    del _idle[0]
+
+
+def _memory(recipe: Recipe, run: Run) -> dict[str, Tensors]:
+    return {name: run.memory[name] for name in recipe.optimizer.memory_names()}
+
+
+def _key(graph: Graph, parameters: Tensors, recipe: Recipe, data: Examples, validation: Examples | None) -> Hashable:
+    """All that shapes the plans."""
+    optimizer, shuffle = recipe.optimizer, recipe.shuffle
+    of_step = type(data.inputs), data.form, min(recipe.batch_size, len(data)), recipe.threads, recipe.precision
+    of_update = type(optimizer), optimizer.chosen_rule(), recipe.clip_norm is None, recipe.record_gradients
+    of_check = validation and (type(validation.inputs), validation.form, len(validation), validation.rows is None)
+    return (
+        graph,
+        parameters.dtype,
+        recipe.goal,
+        of_step,
+        of_update,
+        of_check,
+        isinstance(shuffle, Shuffler) and shuffle.kernel,
+    )
