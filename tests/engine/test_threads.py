@@ -24,21 +24,6 @@ def fitted(threads, sizes=(40, 150, 70, 3), batch_size=200, dtype="float32", **o
     return b"".join(a.tobytes() for a in (*net.weights, *net.biases, history.loss, history.validation_loss, outputs))
 
 
-@pytest.fixture
-def always_together(monkeypatch):
-    """Small test networks would mostly be found quicker alone. This makes every burst use the team."""
-    teams = []
-
-    def pacer(self, team, cycles, **_):
-        start(self, team, cycles, start_together=True)
-        teams.append(team)
-
-    start = Pacer.__init__
-    monkeypatch.setattr(Pacer, "__init__", pacer)
-    monkeypatch.setattr(Pacer, "_reckon", lambda self: None)
-    return teams
-
-
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     ("sizes", "batch_size"), [((40, 150, 70, 3), 200), ((300, 500, 300, 2), 24), ((700, 600, 2), 2), ((9, 30, 2), 3000)]

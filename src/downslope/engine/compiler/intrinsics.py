@@ -333,6 +333,17 @@ def split_exponent(typing: Any, x: Any) -> Any:
 
 
 @implements
+def pair(typing: Any, first: Any, second: Any) -> Any:
+    def emit(builder: Any, *numbers: Any) -> Any:
+        low, high = (builder.add(builder.bitcast(number, I32), I32(0x8000)) for number in numbers)
+        return builder.bitcast(
+            builder.or_(builder.lshr(low, I32(16)), builder.and_(high, I32(-0x10000))), ir.FloatType()
+        )
+
+    return _function(types.float32(types.float32, types.float32), emit)
+
+
+@implements
 def hash32(typing: Any, key: Any, index: Any) -> Any:
     def emit(builder: Any, whole_key: Any, counter: Any) -> Any:
         # MurmurHash3's finalizer over a Weyl sequence, with one half of the key going in before each round.

@@ -26,7 +26,7 @@ from downslope.engine.compiler.fingerprint import fingerprint, is_built_into_num
 from downslope.engine.compiler.intrinsics import IMPLEMENTATIONS, BlockClass
 from downslope.engine.compiler.views import Node, access_group
 from downslope.engine.cpu import VECTOR_BYTES
-from downslope.engine.language import words
+from downslope.engine.language import machine, words
 from downslope.engine.language.vector_math import VECTOR_FORMS, power
 from downslope.engine.language.words import Mode
 
@@ -110,6 +110,10 @@ def _substitute(value: Any, n_arguments: int | None, mode: Mode) -> Any:
     """What a name stands for in a kernel. It has a number of arguments if it is called, without keywords."""
     if isinstance(value, words.Lanes):
         return 1 if mode.is_row_wise else VECTOR_BYTES // np.dtype(mode.precision).itemsize
+    if isinstance(value, words.Pairing):
+        return int(mode.is_paired)
+    if value is machine.product_tile and mode.is_paired:
+        return IMPLEMENTATIONS["paired_product_tile"]
     if value is words.real or (value is float and n_arguments == 1):
         return np.dtype(mode.precision).type
     if (id(value), n_arguments) in _SCALAR_FORMS:

@@ -4,6 +4,7 @@ Addresses and strides are in bytes. The first argument of each tile only gives i
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -20,6 +21,19 @@ def loop_hints(module: Any, hints: list[list[Any]]) -> Node:
     node = Node(module)
     node.operands = (node, *(module.add_metadata(hint) for hint in hints))
     return node
+
+
+class _BFloat(ir.Type):  # type: ignore[misc]
+    """llvmlite lacks this type."""
+
+    def __str__(self) -> str:
+        return "bfloat"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _BFloat)
+
+    def __hash__(self) -> int:
+        return hash(_BFloat)
 
 
 class _Vectors:
@@ -58,6 +72,10 @@ class _Vectors:
 
     def multiply_add(self, x: Any, y: Any, total: Any) -> Any:
         return call_llvm(self.builder, f"llvm.fmuladd.{self.name}", self.vector, x, y, total)
+
+    def multiply_add_pairs(self, x: Any, y: Any, total: Any) -> Any:
+        halves = [self.builder.bitcast(one, ir.VectorType(_BFloat(), 2 * self.lanes)) for one in (x, y)]
+        return call_llvm(self.builder, "llvm.x86.avx512bf16.dpbf16ps.512", self.vector, total, *halves)
 
     def minimum(self, x: Any, y: Any) -> Any:
         return self.builder.select(self.builder.icmp_signed("<", x, y), x, y)
@@ -128,8 +146,14 @@ def product_tile(typing: Any, like: Any, shape: Any, a: Any, b: Any, c: Any) -> 
     return _tile(like, [shape, a, b, c], _product)
 
 
-def _product(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
-    builder = v.builder
+@implements
+def paired_product_tile(typing: Any, like: Any, shape: Any, a: Any, b: Any, c: Any) -> Any:
+    """The same, where each number of a and of b is a pair of bfloat16."""
+    return _tile(like, [shape, a, b, c], partial(_product, is_paired=True))
+
+
+def _product(v: _Vectors, shape: Any, a: Any, b: Any, c: Any, is_paired: bool = False) -> None:
+    builder, multiply_add = v.builder, v.multiply_add_pairs if is_paired else v.multiply_add
     depth, steps = shape[2:]
     a_start, m_stride, k_stride, run, run_stride, ahead, ahead_stride = a
 
@@ -148,7 +172,7 @@ def _product(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
             emit_prefetch(builder, coming)
             xs = [v.broadcast(v.step(at_a, m_stride, m)) for m in range(n_rows)]
             ys = [v.load(v.step(at_b, VECTOR_BYTES, n)) for n in range(n_vectors)]
-            sums = [v.multiply_add(xs[m], ys[n], total) for (m, n), total in zip(cells, sums, strict=True)]
+            sums = [multiply_add(xs[m], ys[n], total) for (m, n), total in zip(cells, sums, strict=True)]
             return [v.step(coming, ahead_stride), v.step(at_a, k_stride), v.step(at_b, b[1]), *sums]
 
         def one_run(k: Any, values: list[Any]) -> list[Any]:
@@ -180,6 +204,20 @@ def _product(v: _Vectors, shape: Any, a: Any, b: Any, c: Any) -> None:
             v.store(total, place)
 
     v.for_shape(shape[0], shape[1], tile_shapes.PRODUCT_TILES, emit)
+
+
+@implements
+def pair_neighbours(typing: Any, like: Any, source: Any, target: Any, n: Any) -> Any:
+    def emit(v: _Vectors, source: Any, target: Any, n: Any) -> None:
+        def one_vector(i: Any, _: list[Any]) -> list[Any]:
+            numbers, halves = v.load(v.step(v.pointer(source), i, 4)), ir.VectorType(_BFloat(), v.lanes)
+            rounded = call_llvm(v.builder, "llvm.x86.avx512bf16.cvtneps2bf16.512", halves, numbers)
+            v.store(rounded, v.step(v.pointer(target), i, 2))
+            return []
+
+        v.loop(n, I64(v.lanes), [], one_vector)
+
+    return _tile(like, [types.int64] * 3, emit)
 
 
 @implements

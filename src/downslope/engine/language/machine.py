@@ -115,6 +115,18 @@ def hash32(key: int, index: int) -> Any:
 
 
 @primitive
+def pair(first: Real, second: Real) -> Real:
+    """Two float32, rounded to bfloat16, in the bits of one."""
+    raise NotImplementedError
+
+
+@primitive
+def pair_neighbours(like: View, source: int, target: int, n: int) -> None:
+    """Round n float32 at an address, and those to the end of their vector, to as many bfloat16."""
+    raise NotImplementedError
+
+
+@primitive
 def product_tile(
     like: View, shape: tuple[int, ...], a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]
 ) -> None:

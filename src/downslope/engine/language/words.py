@@ -33,6 +33,14 @@ LANES = Lanes(1)
 """In a kernel, how many numbers of the plan's precision fill a vector register; in a row-wise mode, 1."""
 
 
+class Pairing(int):
+    """The type of `PAIRED`."""
+
+
+PAIRED = Pairing(0)
+"""In a kernel, 1 in a paired mode and otherwise 0."""
+
+
 class Mode(NamedTuple):
     """What a kernel is compiled for, besides the kinds of its arguments.
 
@@ -41,6 +49,7 @@ class Mode(NamedTuple):
 
     precision: str = "float64"
     is_row_wise: bool = False
+    is_paired: bool = False  # whether the operands of its products hold pairs of bfloat16
 
 
 class View(Protocol):

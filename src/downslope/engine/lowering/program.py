@@ -9,13 +9,14 @@ from numpy.typing import DTypeLike
 
 from downslope.engine import Array
 from downslope.engine.kernels import lookups, ramps, sparse
-from downslope.engine.kernels.sources import Feed, SparseBatch
+from downslope.engine.kernels.sources import Feed, Sparse, SparseBatch
 from downslope.engine.kernels.transfer import copy
 from downslope.engine.language.tile_shapes import ADD_BIAS, MULTIPLY
 from downslope.engine.lowering import fusion
 from downslope.engine.lowering.nodes import SUMS_OVER_ROWS, Node
 from downslope.engine.lowering.schedule import Loop, Schedule
 from downslope.engine.lowering.simplify import simplified
+from downslope.engine.products import pairs
 from downslope.engine.products.batch_sums import outer_sum, row_sum
 from downslope.engine.products.matmul import Ending, column_block, matmul
 from downslope.engine.runtime.arguments import Settings
@@ -119,10 +120,21 @@ class _Recorder:
         for leaf in program.leaves:
             self.places[leaf] = feeds[leaf.setting] if leaf.name == "fed" else matrix_of(leaf.setting, plan.dtype)
         plan.matrices = [matrix.shape for matrix in program.matrices]
+        self.packed = self._pack_matrices() if plan.is_mixed else {}
         blocks = {leaf: self._column_block(leaf) for leaf in program.leaves if leaf.has_rows}
         for leaf in sorted(blocks, key=blocks.__getitem__):  # Fetching by columns ends a stage, so it comes last.
             source, order = self.places[leaf]
             self.places[leaf] = source.record(plan, order, blocks[leaf])
+
+    def _pack_matrices(self) -> dict[tuple[Node, bool], Matrix]:
+        """Once for each way round in which each is used. Sparse rows have products of their own."""
+        uses = {
+            (node.operands[1], node.setting[0]): self._matrix(node)
+            for node in self.schedule.nodes
+            if node.name == "product" and pairs.pays(self.plan, node.operands[1].shape)
+            if not isinstance(getattr(self.places.get(node.operands[0]), "source", None), Sparse)
+        }
+        return dict(zip(uses, pairs.pack_matrices(self.plan, list(uses.values())), strict=True))
 
     def _column_block(self, leaf: Node) -> int:
         reader = self.schedule.readers[leaf][0]
@@ -195,7 +207,9 @@ class _Recorder:
         x, _, *others = map(self.places.__getitem__, node.operands)
         steps = node.setting[1]
         ending = Ending(steps, others[0] if steps & ADD_BIAS else None, others[-1] if steps >= MULTIPLY else None)
-        return (sparse.matmul if isinstance(x, SparseBatch) else matmul)(self.plan, self._matrix(node), x, ending)
+        if isinstance(x, SparseBatch):
+            return sparse.matmul(self.plan, self._matrix(node), x, ending)
+        return matmul(self.plan, self._matrix(node), x, ending, self.packed.get((node.operands[1], node.setting[0])))
 
     def _sum_over_rows(self, node: Node) -> None:
         operands, is_deferred = [self._place(operand) for operand in node.operands], self.schedule.is_deferred(node)

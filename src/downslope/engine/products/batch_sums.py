@@ -9,7 +9,8 @@ import numpy as np
 
 from downslope.engine.cpu import CACHE_LINE
 from downslope.engine.language.tile_shapes import DOT_COLUMNS, DOT_ROWS, FLAT_DOT_COLUMNS, TILE_ROWS
-from downslope.engine.products import row_wise
+from downslope.engine.language.words import Mode
+from downslope.engine.products import pairs, row_wise
 from downslope.engine.products.loops import (
     PART,
     ROWS,
@@ -59,22 +60,29 @@ def outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
 def _outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
     m, n, size, n_groups = x.n_units, y.n_units, plan.dtype.itemsize, _n_groups(plan)
     row_vectors, n_vectors = -(-plan.capacity // plan.lanes), -(-n // plan.lanes)
+    per_word = 2 if pairs.pays(plan, out.shape) else 1
     by_dots = int(m * round_up(n, DOT_COLUMNS) * (0.55 * row_vectors + n_groups))
-    by_product = int(m * max(n_vectors, 1.5) * (plan.capacity + 2) / 2 + 4 * n_vectors * plan.lanes * row_vectors + 50)
+    by_product = int(
+        m * max(n_vectors, 1.5) * (plan.capacity / per_word + 2) / 2 + 4 * n_vectors * plan.lanes * row_vectors + 50
+    )
     if by_dots < by_product:
         return _sum_over_rows(
             plan, dots, partial(for_dots, plan.width, slabs(x), slabs(y)), (m, _padded(n)), by_dots, out
         )
-    width = even_block(n, SLAB_BYTES // size, line_length(plan.dtype))
+    job, mode = None, None
+    if per_word == 2:
+        job, mode = _job_over(plan, m, by_product, product) if n_groups == 1 else None, plan.paired_mode
+        x, y = pairs.pack_rows(plan, x, job), pairs.pack_rows(plan, y)
+    width, run = even_block(n, SLAB_BYTES // size, line_length(plan.dtype)), plan.width // per_word
     slab_bytes, unit_bytes = x.padded.strides[:2]
-    a = Scalars(flat(x.padded), unit_bytes, size, plan.width, slab_bytes, TILE_ROWS * unit_bytes, TILE_ROWS * size)
-    depth = max(1, BLOCK_BYTES // (width * size * plan.width)) * plan.width
-    b = _transposed(plan, y, width)
+    a = Scalars(flat(x.padded), unit_bytes, size, run, slab_bytes, TILE_ROWS * unit_bytes, TILE_ROWS * size * per_word)
+    depth = max(1, BLOCK_BYTES // (width * size * run)) * run
+    b = _transposed(plan, y, width, run, mode)
 
     def arguments(axes: Axes, c: Vectors) -> tuple[Any, ...]:
         return axes, width, depth, a, b, c._replace(panel_stride=width * size), no_finish(out.storage)
 
-    return _sum_over_rows(plan, product, arguments, (m, n), by_product, out)
+    return _sum_over_rows(plan, product, arguments, (m, n), by_product, out, job, mode)
 
 
 def row_sum(plan: Plan, y: Batch, out: Matrix) -> Job:
@@ -103,20 +111,26 @@ def _sum_over_rows(
     shape: tuple[int, int],
     cycles: int,
     out: Matrix,
+    job: Job | None = None,
+    mode: Mode | None = None,
 ) -> Job:
     """The job that fills `out`: by running the kernel over all rows, or by adding what it found for each group."""
     (m, n), n_groups = shape, _n_groups(plan)
     if n_groups == 1:
-        job = Job(m, m if _is_tiny(plan) else task_block(m, cycles, DOT_ROWS if kernel is dots else 2 * TILE_ROWS))
-        job.call(kernel, *arguments(Axes(PART, n, ROWS), strips(out.storage, 0)), cycles=cycles)
+        job = job or _job_over(plan, m, cycles, kernel)
+        job.call(kernel, *arguments(Axes(PART, n, ROWS), strips(out.storage, 0)), cycles=cycles, mode=mode)
         return job
     sums = aligned_zeros((n_groups, out.storage.size), plan.dtype)
     by_group = arguments(Axes(m, n, PART), Vectors(flat(sums), out.storage.strides[0], 0, sums.strides[0]))
-    plan.call_by_groups(kernel, *by_group, cycles=cycles)
+    plan.call_by_groups(kernel, *by_group, cycles=cycles, mode=mode)
     cycles = _CROSSING_CYCLES * sums.nbytes // CACHE_LINE
     job = Job(m, task_block(m, cycles // 2, 1))
     job.call(add_groups, sums, np.array(plan.group_bounds), out.storage.shape[1], flat(out.storage), cycles=cycles)
     return job
+
+
+def _job_over(plan: Plan, m: int, cycles: int, kernel: Kernel) -> Job:
+    return Job(m, m if _is_tiny(plan) else task_block(m, cycles, DOT_ROWS if kernel is dots else 2 * TILE_ROWS))
 
 
 def _n_groups(plan: Plan) -> int:
@@ -140,11 +154,11 @@ def _counts(plan: Plan) -> tuple[int, int]:
     return sum(map(math.prod, shapes)), sum(map(sum, shapes)) * plan.capacity
 
 
-def _transposed(plan: Plan, x: Batch, width: int) -> Vectors:
-    """Record a copy of x with its units in the lanes, as (panels, rows, width)."""
+def _transposed(plan: Plan, x: Batch, width: int, run: int, mode: Mode | None) -> Vectors:
+    """Record a copy of x with its units in the lanes, as (panels, rows, width). A slab has `run` rows."""
     n_units = x.padded.shape[1]  # with its zeros, so that the copy's padding is zero too
-    rows = aligned_zeros((-(-n_units // width), plan.n_slabs * plan.width, width), plan.dtype)
+    rows = aligned_zeros((-(-n_units // width), plan.n_slabs * run, width), plan.dtype)
     panels = Vectors(flat(rows), rows.strides[1], rows.strides[0])
-    cycles = 4 * n_units * -(-plan.capacity // plan.lanes)
-    plan.call(transpose, round_up(x.n_units, plan.lanes), PART, width, slabs(x), panels, cycles=cycles)
+    cycles = 4 * n_units * -(-plan.n_slabs * run // plan.lanes)
+    plan.call(transpose, round_up(x.n_units, plan.lanes), PART, width, slabs(x), panels, cycles=cycles, mode=mode)
     return panels

@@ -11,7 +11,7 @@ from downslope.engine.language.tile_shapes import (
     TILE_ROWS,
     TILE_VECTORS,
 )
-from downslope.engine.language.words import LANES, Part, View, simd
+from downslope.engine.language.words import LANES, PAIRED, Part, View, simd
 
 # An axis is a fixed length, or one of these:
 PART = -1  # the call's range of work
@@ -53,7 +53,7 @@ class Finish(NamedTuple):
     factors: Any  # laid out like the result
 
 
-def _span(part: Part, axis: int) -> tuple[int, int]:
+def span(part: Part, axis: int) -> tuple[int, int]:
     if axis == PART:
         return part.start, part.start + part.size
     return 0, part.control.rows if axis == ROWS else axis
@@ -68,9 +68,11 @@ def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vecto
 
     Each sum runs in the order of k, so its bits depend on neither the blocks nor the range of work.
     """
-    m_start, m_stop = _span(part, axes.m)
-    n_start, n_stop = _span(part, axes.n)
-    k_start, k_stop = _span(part, axes.k)
+    m_start, m_stop = span(part, axes.m)
+    n_start, n_stop = span(part, axes.n)
+    k_start, k_stop = span(part, axes.k)
+    if PAIRED and axes.k < 0:  # The sum is over the rows of the batch.
+        k_start, k_stop = k_start >> 1, (k_stop + 1) >> 1
     result, panel = _result(part, axes, c), part.number if axes.n == PART else 0
     while n_start < n_stop:
         k, at_a = k_start, a.data.address + (k_start // a.run * a.run_stride if k_start else 0)
@@ -137,14 +139,14 @@ def dots(part: Part, axes: Axes, width: int, strip: int, a: Vectors, b: Vectors,
 
     Each strip of b's rows stays in the cache while every row of a meets it.
     """
-    k_start, k_stop = _span(part, axes.k)
-    first, n_stop = _span(part, axes.n)
+    k_start, k_stop = span(part, axes.k)
+    first, n_stop = span(part, axes.n)
     size, panel = b.data.itemsize, k_start // width if k_start else 0
     at_a, at_b = a.data.address + panel * a.panel_stride, b.data.address + panel * b.panel_stride
     at_c = _result(part, axes, c)
     while first < n_stop:
         last = min(first + strip, n_stop)
-        m, m_stop = _span(part, axes.m)
+        m, m_stop = span(part, axes.m)
         while m < m_stop:
             height, widest = (DOT_ROWS, DOT_COLUMNS) if m_stop - m >= DOT_ROWS else (1, FLAT_DOT_COLUMNS)
             n = first
@@ -182,9 +184,9 @@ def transpose(part: Part, n_rows: int, n_columns: int, width: int, source: Vecto
     size = source.data.itemsize
     at_source, at_target = source.data.address, target.data.address
     if n_columns == PART:
-        n_columns = (part.size + LANES - 1) & -LANES  # with the padding, lest an earlier batch's rows stay there
+        n_columns = ((part.size + LANES - 1) & -LANES) >> PAIRED  # with the padding, lest an earlier batch's rows stay
         at_source += part.number * source.panel_stride
-        at_target += part.start * target.stride
+        at_target += (part.start >> PAIRED) * target.stride
     else:
         n_rows = part.size
     i = in_panel = 0

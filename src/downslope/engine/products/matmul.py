@@ -9,8 +9,8 @@ import numpy as np
 
 from downslope.engine.cpu import CACHE_LINE
 from downslope.engine.language.tile_shapes import ADD_BIAS, GATE, RECTIFY, TILE_ROWS
-from downslope.engine.language.words import Part, View, real, simd, where
-from downslope.engine.products import row_wise
+from downslope.engine.language.words import Mode, Part, View, real, simd, where
+from downslope.engine.products import pairs, row_wise
 from downslope.engine.products.loops import PART, ROWS, Axes, Finish, Scalars, product, small_product, transpose
 from downslope.engine.products.operands import BLOCK_BYTES, even_block, flat, slabs, strips, task_block, weights_stay
 from downslope.engine.runtime.buffers import Batch, Matrix, aligned_zeros, line_length, round_up
@@ -29,15 +29,22 @@ class Ending(NamedTuple):
 NO_ENDING = Ending()
 
 
-def matmul(plan: Plan, matrix: Matrix, x: Batch, ending: Ending = NO_ENDING) -> Batch:
-    """matrix @ x, where the matrix is (outputs, inputs) and x has one column for each row of data."""
-    n_outputs, n_inputs = matrix.shape
+def matmul(plan: Plan, matrix: Matrix, x: Batch, ending: Ending = NO_ENDING, packed: Matrix | None = None) -> Batch:
+    """matrix @ x, where the matrix is (outputs, inputs) and x has one column for each row of data.
+
+    Given the matrix as `pairs.pack_matrices` makes it, the product is taken in bfloat16.
+    """
     plan.check(x)
-    if x.n_units != n_inputs or matrix.storage.dtype != plan.dtype:
+    if x.n_units != matrix.shape[1] or matrix.storage.dtype != plan.dtype:
         raise TypeError(f"Cannot multiply a {matrix.storage.dtype} {matrix.shape} matrix by {x.n_units} units.")
-    out = plan.batch(n_outputs)
-    if _is_in_halves(plan, matrix):
-        return end(plan, out, ending, _in_halves(plan, matrix, x, out))
+    out, mode = plan.batch(matrix.shape[0]), plan.paired_mode if packed else None
+    is_in_halves, is_by_units = _is_in_halves(plan, matrix), _is_better_by_units(plan, matrix)
+    middle = _middle(plan, matrix)
+    if packed:
+        matrix, x, middle = packed, pairs.pack_units(plan, x, column_block(plan, matrix)), middle // 2
+    n_outputs, n_inputs = matrix.shape
+    if is_in_halves:
+        return end(plan, out, ending, _in_halves(plan, matrix, x, out, middle, mode))
     if plan.mode.is_row_wise:
         plan.add(row_wise.matmul(plan, matrix, x, out))
         return end(plan, out, ending)
@@ -47,16 +54,16 @@ def matmul(plan: Plan, matrix: Matrix, x: Batch, ending: Ending = NO_ENDING) -> 
         plan.add(row_wise.combine(plan, matrix, x, range(n_inputs), rows))
         plan.call(transpose, PART, n_outputs, plan.width, strips(rows, 0), slabs(out), cycles=3 * n_outputs)
         return end(plan, out, ending)
-    if _is_better_by_units(plan, matrix):
+    if is_by_units:
         block = task_block(n_outputs, _cycles(plan, n_outputs, n_inputs), 2 * TILE_ROWS)
-        plan.add(_by_units(plan, matrix, x, range(n_inputs), out, block, ending))
+        plan.add(_by_units(plan, matrix, x, range(n_inputs), out, block, ending, mode))
         return out
     width, depth, *operands = _operands(plan, matrix, x, range(n_inputs), out, ending)
     cycles = _cycles(plan, n_outputs, n_inputs)
     if depth == n_inputs and matrix.storage.nbytes <= BLOCK_BYTES:
-        plan.call(small_product, n_outputs, n_inputs, *operands, cycles=cycles)
+        plan.call(small_product, n_outputs, n_inputs, *operands, cycles=cycles, mode=mode)
     else:
-        plan.call(product, Axes(n_outputs, PART, n_inputs), width, depth, *operands, cycles=cycles)
+        plan.call(product, Axes(n_outputs, PART, n_inputs), width, depth, *operands, cycles=cycles, mode=mode)
     return out
 
 
@@ -101,25 +108,33 @@ def _middle(plan: Plan, matrix: Matrix) -> int:
     return round_up(matrix.shape[1] // 2, line_length(plan.dtype))
 
 
-def _in_halves(plan: Plan, matrix: Matrix, x: Batch, out: Batch) -> Batch:
+def _in_halves(plan: Plan, matrix: Matrix, x: Batch, out: Batch, middle: int, mode: Mode | None) -> Batch:
     """Each half of the threads sums over half of the stored rows: the same half that it will update.
 
     Returns the sums of the second half.
     """
     n_outputs, n_inputs = matrix.shape
-    other, middle = plan.batch(n_outputs), _middle(plan, matrix)
+    other = plan.batch(n_outputs)
     halves = (range(middle), out), (range(middle, n_inputs), other)
     if plan.mode.is_row_wise:
         plan.add(*(row_wise.combine(plan, matrix, x, inputs, sums.padded[..., 0]) for inputs, sums in halves))
     else:
         block = round_up(-(-n_outputs // -(-plan.threads // 2)), line_length(plan.dtype))
-        plan.add(*(_by_units(plan, matrix, x, inputs, sums, block, NO_ENDING) for inputs, sums in halves))
+        plan.add(*(_by_units(plan, matrix, x, inputs, sums, block, NO_ENDING, mode) for inputs, sums in halves))
     return other
 
 
-def _by_units(plan: Plan, matrix: Matrix, x: Batch, inputs: range, out: Batch, block: int, ending: Ending) -> Job:
+def _by_units(
+    plan: Plan, matrix: Matrix, x: Batch, inputs: range, out: Batch, block: int, ending: Ending, mode: Mode | None
+) -> Job:
     job, cycles = Job(out.n_units, block), _cycles(plan, out.n_units, len(inputs))
-    job.call(product, Axes(PART, ROWS, len(inputs)), *_operands(plan, matrix, x, inputs, out, ending), cycles=cycles)
+    job.call(
+        product,
+        Axes(PART, ROWS, len(inputs)),
+        *_operands(plan, matrix, x, inputs, out, ending),
+        cycles=cycles,
+        mode=mode,
+    )
     return job
 
 

@@ -47,6 +47,7 @@ class Plan:
         self.lanes = VECTOR_BYTES // self.dtype.itemsize
         self.mode = Mode(self.dtype.name, row_wise)
         self.padded_mode = Mode(self.dtype.name)  # for calls that run over whole vectors in either layout
+        self.paired_mode = Mode(self.dtype.name, is_paired=True)
         self.width, self.group_bounds = (1, [0, capacity]) if row_wise else cut(capacity, self.dtype)
         self.n_slabs = -(-capacity // self.width)
         self.matrices: list[tuple[int, int]] = []  # the shapes of those that it multiplies by
@@ -82,18 +83,18 @@ class Plan:
             return self.capacity * -(-n_units // self.lanes)
         return n_units * -(-self.capacity // self.lanes)
 
-    def call(self, kernel: Kernel, *arguments: Any, cycles: int | None = None) -> None:
+    def call(self, kernel: Kernel, *arguments: Any, cycles: int | None = None, mode: Mode | None = None) -> None:
         """Record a kernel that works by rows. It runs once for each slab, with no wait for the other slabs."""
         batches = [argument for argument in arguments if isinstance(argument, Batch)]
         self.check(*batches)
         if cycles is None:
             cycles = sum(self.n_vectors(batch.n_units) for batch in batches)
-        self._row_job().call(kernel, *arguments, cycles=cycles)
+        self._row_job().call(kernel, *arguments, cycles=cycles, mode=mode)
 
-    def call_by_groups(self, kernel: Kernel, *arguments: Any, cycles: int) -> None:
+    def call_by_groups(self, kernel: Kernel, *arguments: Any, cycles: int, mode: Mode | None = None) -> None:
         """Record a kernel that runs once for each group of slabs, after the stage's other calls."""
         job = self._row_job()
-        job.group_calls.append(Call(kernel, list(arguments)))
+        job.group_calls.append(Call(kernel, list(arguments), mode))
         job.group_bounds, job.cycles = self.group_bounds, job.cycles + cycles
 
     def _row_job(self) -> Job:

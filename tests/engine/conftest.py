@@ -1,0 +1,20 @@
+import pytest
+
+from downslope.engine.runtime.team import Pacer
+from downslope.training import recorded
+
+
+@pytest.fixture
+def always_together(monkeypatch):
+    """Small test networks would mostly be found quicker alone. This makes every burst use the team."""
+    teams = []
+
+    def pacer(self, team, cycles, **_):
+        start(self, team, cycles, start_together=True)
+        teams.append(team)
+
+    monkeypatch.setattr(recorded, "_idle", [])  # Kept plans bring their own pacers.
+    start = Pacer.__init__
+    monkeypatch.setattr(Pacer, "__init__", pacer)
+    monkeypatch.setattr(Pacer, "_reckon", lambda self: None)
+    return teams
