@@ -2,6 +2,7 @@ import _thread
 import pickle
 import threading
 import tracemalloc
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import stats
 
 import downslope as ds
 from downslope.engine.runtime.team import Pacer
+from downslope.training import recorded
 
 X, Y = ds.datasets.spirals(230, noise=0.1)
 
@@ -296,3 +298,41 @@ def test_a_resume_that_cannot_equal_the_run_is_refused():
         ds.train(net, X, Y, optimizer="sgd", resume=True)
     with pytest.raises(ds.InputError, match="within an epoch of 230"):
         ds.train(net, X[:50], Y[:50], resume=True)
+
+
+def test_kept_plans_give_what_new_ones_do_in_any_order_of_calls(monkeypatch):
+    def results(order):
+        found, nets = {}, {}
+        for i in order:
+            rng, net = np.random.default_rng(i), nets.setdefault(i, classifier(dropout=0.1, seed=i))
+            rows = rng.permutation(len(X))[: rng.choice([100, 230])]
+            choices = {
+                "optimizer": [ds.Adam(0.01), ds.Adam(0.1, beta1=0.5), ds.SGD(0.1, momentum=0.9)],
+                "validation": [None, 0.1, (X[:23], Y[:23])],
+                "sample_weight": [None, rng.random(len(rows))],
+                "clip_norm": [None, 0.1, 0.2],
+                "l2": [0, 0.1],
+                "schedule": [None, ds.StepDecay(1, 0.5)],
+                "shuffle": [True, False],
+                "record_updates": [True, False],
+            }
+            options = {name: some[rng.integers(len(some))] for name, some in choices.items()}
+            history = ds.train(net, X[rows], Y[rows], updates=9, seed=i, resume=net.run is not None, **options)
+            found[i] = bits(net, history)
+        return found
+
+    kept = results(np.random.default_rng(0).permutation(240) % 80)
+    assert 1 < len(recorded._idle) <= 32
+    monkeypatch.setattr(recorded, "_idle", [])
+    monkeypatch.setattr(recorded, "_MOST_IDLE", 0)
+    assert results(np.arange(240) // 3) == kept
+
+
+def test_a_kept_plan_holds_no_data_and_records_nothing_again(monkeypatch):
+    rows = X.astype("float32")
+    watch = weakref.ref(rows)
+    ds.train(classifier(), rows, Y, epochs=1)
+    del rows
+    assert watch() is None
+    monkeypatch.setattr(recorded.Recorded, "__init__", None)
+    assert ds.train(classifier(seed=1), X[:99], Y[:99], epochs=1).n_epochs == 1

@@ -132,6 +132,4 @@ class Rule(_Frozen, PubliclyNamed):
         return restored
 
 
-@lru_cache(maxsize=256, typed=True)
-def _built_in(kind: type, **settings: Any) -> Any:
-    return kind(**settings)
+_built_in: Callable[..., Any] = lru_cache(maxsize=256, typed=True)(lambda kind, **settings: kind(**settings))

@@ -1,10 +1,10 @@
 """The plans of a training run. They outlive it, and serve the next run of the same shape, of any model."""
 
-from collections.abc import Hashable
 from threading import Lock
 
 import numpy as np
 
+from downslope.engine.kernels.sources import Source
 from downslope.engine.kernels.update import Updater
 from downslope.engine.runtime.arguments import Slot
 from downslope.engine.runtime.plan import Anchor, Plan
@@ -30,11 +30,11 @@ class Recorded:
     def __init__(
         self, graph: Graph, parameters: Tensors, recipe: Recipe, data: Examples, validation: Examples | None, run: Run
     ) -> None:
-        self.key: Hashable = None
+        self.key: object = None
         self.updater = Updater(recipe.optimizer, parameters, _memory(recipe, run), clip_norm=recipe.clip_norm)
         self.orders, self.validation_rows, self.shuffler_state = loop.Orders(), Slot(np.int64), Slot(np.int64)
         self.pacers: dict[int, Pacer] = {}  # by the size of the team, with what they have measured
-        self._sources = data.sources + (validation.sources if validation else [])
+        self._sources = _sources(data, validation)
         order, objective = Slot(np.int64), objective_of(graph, recipe.goal, data.form, is_training=True)
         program, capacity = objective.for_training, min(recipe.batch_size, len(data))
         if capacity == 1 and program.n_assignments:
@@ -99,7 +99,7 @@ class Recorded:
             recorded.updater.take(recipe.optimizer, parameters, _memory(recipe, run))
             for anchor, memory in zip(recorded._anchors, recorded._movable(run), strict=True):
                 anchor.move_to(memory)
-            earlier, recorded._sources = recorded._sources, data.sources + (validation.sources if validation else [])
+            earlier, recorded._sources = recorded._sources, _sources(data, validation)
             for source, before in zip(recorded._sources, earlier, strict=True):
                 source.take_over(before)
         return recorded
@@ -109,8 +109,10 @@ class Recorded:
 
     def put_away(self) -> None:
         """Let go of the run's data, and wait for another run."""
-        for holder in (*self._sources, *self._slots):
-            holder.release()
+        for source in self._sources:
+            source.release()
+        for slot in self._slots:
+            slot.release()
         if self.key is not None and self.n_bytes <= _MOST_IDLE_BYTES:
             with _lock:
                 _idle.append(self)
@@ -118,22 +120,23 @@ class Recorded:
                     del _idle[0]
 
 
+def _sources(data: Examples, validation: Examples | None) -> list[Source]:
+    """Rows that are held out share the sources of the others."""
+    return list(dict.fromkeys(data.sources + (validation.sources if validation else [])))
+
+
 def _memory(recipe: Recipe, run: Run) -> dict[str, Tensors]:
     return {name: run.memory[name] for name in recipe.optimizer.memory_names()}
 
 
-def _key(graph: Graph, parameters: Tensors, recipe: Recipe, data: Examples, validation: Examples | None) -> Hashable:
+def _key(graph: Graph, parameters: Tensors, recipe: Recipe, data: Examples, validation: Examples | None) -> object:
     """All that shapes the plans."""
     optimizer, shuffle = recipe.optimizer, recipe.shuffle
     of_step = type(data.inputs), data.form, min(recipe.batch_size, len(data)), recipe.threads, recipe.precision
     of_update = type(optimizer), optimizer.chosen_rule(), recipe.clip_norm is None, recipe.record_gradients
-    of_check = validation and (type(validation.inputs), validation.form, len(validation), validation.rows is None)
-    return (
-        graph,
-        parameters.dtype,
-        recipe.goal,
-        of_step,
-        of_update,
-        of_check,
-        isinstance(shuffle, Shuffler) and shuffle.kernel,
-    )
+    of_check = None
+    if validation is not None:
+        is_held_out = validation.inputs is data.inputs, validation.rows is not None
+        of_check = type(validation.inputs), validation.form, len(validation), is_held_out
+    shuffler = shuffle.kernel if isinstance(shuffle, Shuffler) else None
+    return graph, parameters.dtype, recipe.goal, of_step, of_update, of_check, shuffler

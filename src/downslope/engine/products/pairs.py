@@ -29,7 +29,7 @@ def halved(n: int) -> int:
 
 def pack_matrices(plan: Plan, matrices: list[Matrix]) -> list[Matrix]:
     """Record a copy of each (outputs, inputs) matrix, with pairs of inputs. It is stored the same way round."""
-    packed, jobs = [], {}
+    packed, jobs = [], dict[int, Job]()
     for matrix in matrices:
         shape = matrix.shape[0], halved(matrix.shape[1])
         stored, _ = storage_for(shape[::-1] if matrix.transposed else shape, plan.dtype, by_rows=True)

@@ -45,7 +45,7 @@ class Settings:
 
 
 @lru_cache(maxsize=256)
-def _no_rows(dtype: DTypeLike, row_shape: tuple[int, ...]) -> Array:
+def _no_rows(dtype: np.dtype[Any], row_shape: tuple[int, ...]) -> Array:
     return np.zeros((0, *row_shape), dtype)
 
 
@@ -56,7 +56,7 @@ class Slot:
     """
 
     def __init__(self, dtype: DTypeLike, *row_shape: int) -> None:
-        self.array = self._empty = _no_rows(dtype, row_shape)
+        self.array = self._empty = _no_rows(np.dtype(dtype), row_shape)
         self.uses: list[tuple[Any, int]] = []  # (table, position)
 
     def bind(self, array: Array) -> None:

@@ -182,7 +182,7 @@ class Plan:
             self.control.replay = address_of(executor.replay_stages, Mode(), ())
             callable_kernel(executor.launch)
             self._cycles, self._memory = self.cycles, (calls, tasks, stages)
-            self.words, self.address_places = np.frombuffer(calls, np.int64), np.array(table.address_places, np.intp)
+            self.words, self.address_places = np.ctypeslib.as_array(calls), np.array(table.address_places, np.intp)
         return self.control
 
     def _write_job(self, job: Job, table: Table) -> list[int]:
