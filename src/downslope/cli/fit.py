@@ -31,6 +31,10 @@ def fit(
     json: shared.Json = False,
     seed: fitting.Seed = Settings.seed,
     threads: fitting.Threads = None,
+    loss: fitting.Loss = Settings.loss,
+    quantile: fitting.Quantile = None,
+    power: fitting.Power = None,
+    exposure: fitting.Exposure = None,
     drop: fitting.Drop = None,
     numeric: fitting.Numeric = None,
     categorical: fitting.Categorical = None,
@@ -60,10 +64,10 @@ def fit(
     from downslope.tables.fit.fitting import fit_dataset
 
     network = _widths(hidden), activation, _optimizer(optimizer, learning_rate), epochs, batch_size, dropout
-    settings = Settings(
-        effort, time_limit, holdout, fitting.parsed_threshold(threshold), positive, *network, seed, threads
-    )
-    roles = Roles.of(target, task, drop, numeric, categorical, date, weight=weight, group=group, time=time)
+    cutoff = fitting.parsed_threshold(threshold)
+    settings = Settings(effort, time_limit, holdout, cutoff, positive, *network, seed, threads, loss, quantile, power)
+    single = {"weight": weight, "group": group, "time": time, "exposure": exposure}
+    roles = Roles.of(target, task or settings.task, drop, numeric, categorical, date, **single)
     fitting.check_outputs(data, out, report, holdout)
     options = shared.read_options(separator, no_header, encoding, sheet, decimal, dates, missing)
     dataset, name = fitting.read(data, roles, options, quiet=json)

@@ -1,7 +1,7 @@
 """What `fit` and `sweep` share: their options, and the steps before and after training."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from typer import Option
 
@@ -9,7 +9,7 @@ from downslope.cli import table_options as shared
 from downslope.cli.frame import claim, given, notice, show
 from downslope.errors import InputError
 from downslope.file_kinds import JOURNAL, REPORT, TABLE_MODEL
-from downslope.tables.settings import Task
+from downslope.tables.settings import LossName, Task
 
 if TYPE_CHECKING:
     from downslope.tables.dataset import Dataset, Roles
@@ -25,6 +25,14 @@ def _testing(help: str, metavar: str) -> Any:
     return Option(metavar=metavar, help=help, rich_help_panel="Testing and deciding")
 
 
+def _loss(help: str, metavar: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel="The loss, for numbers")
+
+
+Loss = Annotated[LossName, _loss(f"One of {', '.join(get_args(LossName))}.", "NAME")]
+Quantile = Annotated[float | None, _loss("For the quantile loss: the share of rows below the prediction.", "SHARE")]
+Power = Annotated[float | None, _loss("For the Tweedie loss: from 1 to 2, by default 1.5.", "P")]
+Exposure = Annotated[str | None, _loss("For poisson and tweedie: predictions are proportional to it.", "COLUMN")]
 Target = Annotated[list[str], Option(metavar="COLUMN", help="What to predict. Repeat it for several numbers.")]
 Out = Annotated[Path, Option(metavar="FILE", help="Where to save the model.")]
 TaskName = Annotated[Task | None, Option(help="By default, what the target suggests.")]

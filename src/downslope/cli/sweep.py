@@ -1,5 +1,6 @@
 """`downslope sweep`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -43,6 +44,10 @@ def sweep(
     round_size: Annotated[int, _search("Trials that can run at once.", "N")] = SweepSettings.round_size,
     time_limit: Annotated[float | None, _search("Start no new round after this.", "SECONDS")] = None,
     journal: Annotated[Path | None, _search("Record trials here; by default beside the model.", "FILE")] = None,
+    loss: fitting.Loss = Settings.loss,
+    quantile: fitting.Quantile = None,
+    power: fitting.Power = None,
+    exposure: fitting.Exposure = None,
     drop: fitting.Drop = None,
     numeric: fitting.Numeric = None,
     categorical: fitting.Categorical = None,
@@ -68,7 +73,9 @@ def sweep(
     search = SweepSettings(trials, folds, ensemble, round_size, time_limit, _space(space or []))
     cutoff = fitting.parsed_threshold(threshold)
     settings = Settings(holdout=holdout, threshold=cutoff, positive=positive, seed=seed, threads=threads)
-    roles = Roles.of(target, task, drop, numeric, categorical, date, weight=weight, group=group, time=time)
+    settings = replace(settings, loss=loss, quantile=quantile, power=power)
+    single = {"weight": weight, "group": group, "time": time, "exposure": exposure}
+    roles = Roles.of(target, task or settings.task, drop, numeric, categorical, date, **single)
     journal = journal or beside(out, ".trials.jsonl")
     fitting.check_outputs(data, out, report, holdout, journal)
     options = shared.read_options(separator, no_header, encoding, sheet, decimal, dates, missing)

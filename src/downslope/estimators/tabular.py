@@ -29,7 +29,7 @@ from downslope.tables.reading.table import DateOrder, Decimal, ReadOptions, as_s
 from downslope.tables.report.explanations import effects
 from downslope.tables.report.summary import column_rows
 from downslope.tables.schema.columns import Floats
-from downslope.tables.settings import Effort, Settings, Task
+from downslope.tables.settings import Effort, LossName, Settings, Task
 from downslope.tables.sources import frame_dataset, is_one_column, warn_of
 
 _ARGUMENTS_OF_FIT = {"weight": "sample_weight", "group": "groups", "time": "times"}
@@ -42,6 +42,9 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         effort: "fast", "standard" or "best".
         time_limit: Seconds for training.
         holdout: A share of the rows on which to test a separate model, for `metrics_` and `baseline_`.
+        loss: For numbers: "squared_error", "absolute_error", "quantile", "poisson", "tweedie" or "log".
+        quantile, power: For the quantile loss, by default 0.5; for the Tweedie loss, from 1 to 2 and by default 1.5.
+        exposure: For the Poisson and Tweedie losses: the name of a column that predictions are proportional to.
         threshold: For two classes: predict `positive` from this probability on, or from the best by "f1".
         positive: For two classes: the one to find. By default the rarer.
         drop, numeric, categorical, date: Names of columns to leave out, or to read in this way.
@@ -61,6 +64,10 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         effort: Effort = Settings.effort,
         time_limit: float | None = None,
         holdout: float = 0.0,
+        loss: LossName = Settings.loss,
+        quantile: float | None = None,
+        power: float | None = None,
+        exposure: str | None = None,
         threshold: float | Literal["f1"] | None = None,
         positive: Any = None,
         drop: Sequence[str] = (),
@@ -80,6 +87,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         n_jobs: int | None = None,
     ) -> None:
         self.effort, self.time_limit, self.holdout = effort, time_limit, holdout
+        self.loss, self.quantile, self.power, self.exposure = loss, quantile, power, exposure
         self.threshold, self.positive = threshold, positive
         self.drop, self.numeric, self.categorical, self.date = drop, numeric, categorical, date
         self.missing, self.decimal, self.dates = missing, decimal, dates
@@ -94,7 +102,9 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         settings, y = self._settings(), self._checked(y)
         with spelling(only({name: name for name in self.get_params(deep=False)} | _ARGUMENTS_OF_FIT)):
-            roles = Roles.of((), self._task, self.drop, self.numeric, self.categorical, self.date)
+            roles = Roles.of(
+                (), self._task, self.drop, self.numeric, self.categorical, self.date, exposure=self.exposure
+            )
             options = ReadOptions(decimal=self.decimal, dates=self.dates, missing=as_strings(self.missing))
             dataset, names = frame_dataset(X, roles, options, y, weight=sample_weight, group=groups, time=times)
             warn_of(dataset.notices)
@@ -138,6 +148,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         return Settings(
             **{name: getattr(self, name) for name in ("effort", "time_limit", "holdout", "threshold")},
             **{name: getattr(self, name) for name in ("activation", "optimizer", "epochs", "batch_size", "dropout")},
+            **{name: getattr(self, name) for name in ("loss", "quantile", "power")},
             positive=None if self.positive is None else str(self.positive),
             hidden=None if self.hidden is None else tuple(np.atleast_1d(self.hidden).tolist()),
             seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)),

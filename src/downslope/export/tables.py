@@ -10,7 +10,17 @@ from downslope.export.graph import Graph, Value
 from downslope.export.labels import likeliest, write_labels
 from downslope.export.networks import through
 from downslope.tables.dataset import Schema
-from downslope.tables.fit.encoding import CALENDAR_DAYS, CLIP, Indicator, Lookup, Scaled, calendar
+from downslope.tables.fit.criteria import MOST_EXPONENT
+from downslope.tables.fit.encoding import (
+    CALENDAR_DAYS,
+    CLIP,
+    LEAST_EXPOSURE,
+    Indicator,
+    Lookup,
+    Offset,
+    Scaled,
+    calendar,
+)
 from downslope.tables.fit.heads import ClassHead
 from downslope.tables.fit.model import TabularModel
 from downslope.tables.schema.columns import LARGEST, Column
@@ -35,8 +45,10 @@ def write_table_model(graph: Graph, model: TabularModel) -> None:
         _write_classes(graph, head, outputs.apply("Softmax"))
     else:
         graph.metadata["targets"] = json.dumps([column.name for column in model.schema.targets])
-        numbers = (outputs * head.scales + head.means).apply("Max", head.floors).apply("Min", head.caps)
-        graph.output("prediction", numbers, len(head.means))
+        numbers = outputs * head.scales + head.means
+        if head.criterion.is_logarithmic:
+            numbers = numbers.apply("Min", MOST_EXPONENT).apply("Exp") - head.criterion.shift
+        graph.output("prediction", numbers.apply("Max", head.floors).apply("Min", head.caps), len(head.means))
 
 
 def _coded(column: Column, cells: Value, schema: Schema) -> Value:
@@ -61,10 +73,14 @@ def _centred(column: Column, cells: Value) -> Value:
     return is_missing.where(np.nan, centred.cast(np.float32))
 
 
-def _encoded(one: Scaled | Indicator | Lookup, values: Value) -> Value:
+def _encoded(one: Scaled | Indicator | Lookup | Offset, values: Value) -> Value:
     is_blank = values.apply("IsNaN", dtype=bool)
     if isinstance(one, Indicator):
         return is_blank if one.code is None else values.apply("Equal", one.code, dtype=bool)
+    if isinstance(one, Offset):
+        return (
+            (is_blank.where(one.usual, values).cast(np.float64) / one.usual).apply("Max", LEAST_EXPOSURE).apply("Log")
+        )
     if isinstance(one, Lookup):
         rows: dict[str, Any] = {
             "keys_int64s": [-1, *one.codes],

@@ -17,7 +17,7 @@ from downslope.search.results import Sweep
 from downslope.search.settings import SweepSettings
 from downslope.tables.dataset import Dataset, Roles
 from downslope.tables.reading.table import ReadOptions, as_strings
-from downslope.tables.settings import Settings, Task
+from downslope.tables.settings import LossName, Settings, Task
 from downslope.tables.sources import file_dataset, frame_dataset, warn_of
 from downslope.training.progress import live_bar
 from downslope.workers import Scheduler
@@ -42,6 +42,10 @@ def sweep(
     journal: PathLike | None = None,
     progress: bool = False,
     task: Task | None = None,
+    loss: LossName = Settings.loss,
+    quantile: float | None = None,
+    power: float | None = None,
+    exposure: str | None = None,
     holdout: float = Settings.holdout,
     weight: str | None = None,
     group: str | None = None,
@@ -77,14 +81,16 @@ def sweep(
     search = SweepSettings(trials, folds, ensemble, round_size, time_limit, {} if space is None else space)
     positive = None if positive is None else str(positive)
     settings = Settings(holdout=holdout, threshold=threshold, positive=positive, seed=seed, threads=threads)
+    settings = replace(settings, loss=loss, quantile=quantile, power=power)
     if task not in (None, *get_args(Task)):
         raise InputError(f'There is no task "{task}". {suggestion(str(task), get_args(Task))}')
     if journal:
         check_writable(journal, JOURNAL)
-    for role, name in (("weight", weight), ("group", group), ("time", time)):
+    single = {"weight": weight, "group": group, "time": time, "exposure": exposure}
+    for role, name in single.items():
         if not (name is None or (isinstance(name, str) and name)):
             raise InputError(f"{role} must be the name of a column of the data, not {_brief(name)}. {_UNNAMED}")
-    roles = Roles.of((), task, drop, numeric, categorical, date, weight=weight, group=group, time=time)
+    roles = Roles.of((), task or settings.task, drop, numeric, categorical, date, **single)
     dataset = _read(data, target, roles, _read_options(reading))
     warn_of(dataset.notices)
     with live_bar() if progress else nullcontext(_no_bar) as update:

@@ -50,7 +50,9 @@ class Journal:
 
 def _digest_of(material: Material) -> str:
     dataset, (_, folds) = material.holdout.dataset, material.stage(0)
-    digest = hashlib.sha256(repr((version("downslope"), material.settings.seed, dataset.schema)).encode())
+    settings = material.settings
+    loss = settings.loss, settings.quantile, settings.power, dataset.exposure
+    digest = hashlib.sha256(repr((version("downslope"), settings.seed, loss, dataset.schema)).encode())
     for array in (dataset.values, dataset.y, dataset.weights, *folds):
         if array is not None:
             digest.update(repr(array.shape).encode())

@@ -13,10 +13,9 @@ from downslope.tables.fit.evaluation import Evaluation
 from downslope.tables.fit.fitting import Fit
 from downslope.tables.fit.metrics import Scores
 from downslope.tables.fit.model import TabularModel
-from downslope.tables.report.summary import spelled
+from downslope.tables.report.summary import TITLES, spelled
 
 _HELD_OUT = "values", "y", "weights"
-_TITLES = {"r2": "R²", "rmse": "RMSE"}
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ def leaderboard_rows(sweep: Sweep, count: int) -> list[list[str]]:
     """A header and the best trials, as text."""
     names = list(sweep.trials[0].outcome.scores)
     settings = ["hidden", "activation", "bins", "dropout", "epochs", "batch", "optimizer", "rate"]
-    rows = [["trial", "loss", *(_TITLES.get(name, name) for name in names), "share", *settings]]
+    rows = [["trial", "loss", *(TITLES.get(name, name) for name in names), "share", *settings]]
     for row in sweep.leaderboard[:count]:
         loss = "diverged" if row["loss"] is None else f"{row['loss']:#.4g}"
         scores = [spelled(row, name) for name in names]

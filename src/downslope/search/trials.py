@@ -31,8 +31,11 @@ _building = Lock()
 @dataclass(frozen=True)
 class Outcome:
     loss: NotNegative | None
-    """Log loss, or the mean squared error of standardized targets. It is None if a network diverged."""
-    scores: dict[Annotated[str, Meta(pattern="^(accuracy|r2|rmse)$")], float | None]
+    """Log loss, or the chosen loss on standardized targets. It is None if a network diverged."""
+    scores: dict[
+        Annotated[str, Meta(pattern="^(accuracy|r2|rmse|mae|rmsle|pinball_loss|(poisson|tweedie)_deviance)$")],
+        float | None,
+    ]
     seconds: NotNegative
     """Of training, summed over the folds."""
 
@@ -127,6 +130,9 @@ def outcome_of(results: Sequence[Trained], bench: Workbench, folds: Sequence[Row
         codes = y[:, 0].astype(np.intp)
         accuracy = float(np.average(outputs.argmax(axis=1) == codes, weights=weights))
         return Outcome(best_sharpness(outputs, codes, weights)[1], {"accuracy": accuracy}, seconds)
-    loss = float(np.average(((outputs - bench.problem.targets[rows]) ** 2).mean(axis=1), weights=weights))
-    scores = regression_scores(y, bench.head.finish(outputs), [one.name for one in dataset.schema.targets], weights)
-    return Outcome(loss, {key: scores[key] for key in ("r2", "rmse") if key in scores}, seconds)
+    criterion, names = bench.head.criterion, [one.name for one in dataset.schema.targets]
+    losses = criterion.losses(outputs, bench.problem.targets[rows].astype(np.float64))
+    if not np.isfinite(loss := float(np.average(losses.mean(axis=1), weights=weights))):
+        return Outcome(None, {}, seconds)
+    scores = regression_scores(y, bench.head.finish(outputs), names, weights, criterion)
+    return Outcome(max(loss, 0), {key: scores[key] for key in ("r2", criterion.score_name) if key in scores}, seconds)

@@ -10,7 +10,7 @@ from downslope.errors import InputError, TooLargeError
 from downslope.options import advice, option
 from downslope.tables.reading.table import Cells, Chunk, Table, as_strings, as_text, counted, tidy
 from downslope.tables.schema.categories import Spellings
-from downslope.tables.schema.columns import Column, Floats, Kind, category_key
+from downslope.tables.schema.columns import LARGEST, Column, Floats, Kind, category_key
 from downslope.tables.schema.inference import Inference, LeftOut, is_id_name
 from downslope.tables.schema.kinds import MOST_LABELS
 from downslope.tables.schema.sample import sample_of
@@ -20,6 +20,7 @@ from downslope.tables.targets import Classes, blank_labels, choose_task, numeric
 
 LEAST_ROWS = 4
 MOST_SPELLINGS = 100_000
+_SINGLE_ROLES = "weight", "group", "time", "exposure"
 Integers = NDArray[np.int64]
 
 
@@ -36,6 +37,8 @@ class Roles:
     weight: str | None = None
     group: str | None = None
     time: str | None = None
+    exposure: str | None = None
+    """A feature that predictions are proportional to, such as the years for which a policy ran."""
     beside: tuple[str, ...] = ()
     """Columns that came beside the data, as an estimator's arguments do, and so will not come with new rows."""
     coded: tuple[str, ...] = ()
@@ -46,6 +49,8 @@ class Roles:
     def __post_init__(self) -> None:
         if self.task == "classification" and len(self.targets) > 1:
             raise InputError("Classification takes one target. Several targets must all be numbers.")
+        if not isinstance(self.exposure, str | None):
+            raise InputError("exposure must be the name of a column of the data, since new rows need one too.")
         if self.group and self.time:
             raise InputError("Split by group or by time, not by both.")
 
@@ -62,10 +67,13 @@ class Roles:
             return tuple(dict.fromkeys(table.columns[i] for i in table.positions(names)))
 
         lists = {key: many(getattr(self, key)) for key in ("targets", "drop", "numeric", "categorical", "dates")}
-        single = {key: many((name,))[0] for key in ("weight", "group", "time") if (name := getattr(self, key))}
+        single = {key: many((name,))[0] for key in _SINGLE_ROLES if (name := getattr(self, key))}
         for role, name in single.items():
             if name in lists["targets"]:
                 raise InputError(f'Column "{name}" cannot be both a target and the {role}.')
+        others = *lists["drop"], *lists["categorical"], *lists["dates"], single.get("weight"), single.get("group")
+        if (name := single.get("exposure")) and name in others:
+            raise InputError(f'Column "{name}" is the exposure, so it cannot have another part as well.')
         for name in lists["targets"]:
             if any(name in lists[key] for key in ("drop", "numeric", "categorical", "dates")):
                 raise InputError(
@@ -115,6 +123,8 @@ class Dataset:
     notices: list[str] = field(default_factory=list)
     labels: NDArray[Any] | None = None
     """Each class as it was given, for data that came from Python."""
+    exposure: int | None = None
+    """Its position among the features."""
 
     def weights_of(self, rows: NDArray[np.intp]) -> Floats | None:
         return None if self.weights is None else self.weights[rows]
@@ -191,13 +201,15 @@ class _Reader:
         columns = [
             LeftOut(name, reasons[name])
             if name in reasons
+            else replace(numeric_target(inference, name, column), origin=0.0)
+            if name == roles.exposure
             else inference.feature(name, column, roles.kind_of(name), name in roles.coded)
             for name, column in cells.items()
             if name not in roles.targets + roles.beside
         ]
         self.features = [column for column in columns if isinstance(column, Column)]
         self.left_out = [column for column in columns if isinstance(column, LeftOut)]
-        if not self.features:
+        if all(column.name == roles.exposure for column in self.features):
             why = "".join(f' "{out.name}" is {out.reason}.' for out in self.left_out[:5])
             remedy = advice("Give {} or {} to use an ID.", option("numeric"), option("categorical"))
             has_ids = any(out.is_id for out in self.left_out)
@@ -258,6 +270,9 @@ class _Reader:
         dataset.ids = {name: _numbered(whole["id", name]) for name in self.id_names}
         if self.weight:
             dataset.weights = checked_weights(whole["weight", self.weight.name], self.weight.name)
+        if name := self.roles.exposure:
+            dataset.exposure = [column.name for column in self.features].index(name)
+            _check_exposures(values[:, dataset.exposure], y, name)
         if self.time:
             dataset.times = whole["time", self.time.name]
             if n_blank := int(np.isnan(dataset.times).sum()):
@@ -281,6 +296,15 @@ def _numbered(hashes: Integers) -> Integers:
     """The first row of each ID, which unlike its hash is the same in every run. A blank ties no rows together."""
     _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     return np.where(hashes == 0, np.arange(len(hashes)), first[inverse])
+
+
+def _check_exposures(exposures: NDArray[np.float32], y: Floats, name: str) -> None:
+    is_sound = (exposures < LARGEST) & np.where(y.any(axis=1), exposures > 0, exposures >= 0)
+    if n_bad := int((~is_sound).sum()):
+        raise InputError(
+            f'An exposure must be a number above 0, or 0 where the target is 0, and "{name}" has none in '
+            f"{counted(n_bad, 'row')}. Mend or remove those rows."
+        )
 
 
 def checked_weights(weights: Floats, name: str) -> Floats:

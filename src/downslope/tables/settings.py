@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, get_args
 
 from downslope.errors import InputError, suggestion
+from downslope.options import advice, option
 
 if TYPE_CHECKING:
     from downslope.nn.activations import Activation
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 Task = Literal["classification", "regression"]
 Effort = Literal["fast", "standard", "best"]
+LossName = Literal["squared_error", "absolute_error", "quantile", "poisson", "tweedie", "log"]
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,23 @@ class Settings:
     dropout: float | None = None
     seed: int = 0
     threads: int | None = None
+    loss: LossName = "squared_error"
+    quantile: float | None = None
+    power: float | None = None
 
     def __post_init__(self) -> None:
         from downslope import checks
 
-        if self.effort not in get_args(Effort):
-            raise InputError(f'There is no effort "{self.effort}". {suggestion(str(self.effort), get_args(Effort))}')
+        for name, choices in (("effort", get_args(Effort)), ("loss", get_args(LossName))):
+            if (given := getattr(self, name)) not in choices:
+                raise InputError(f'There is no {name} "{given}". {suggestion(str(given), choices)}')
+        if self.quantile is not None:
+            checks.number("quantile", self.quantile, above=0, below=1)
+        if self.power is not None:
+            checks.number("power", self.power, least=1, most=2)
+        for name, loss in (("quantile", "quantile"), ("power", "tweedie")):
+            if getattr(self, name) is not None and self.loss == Settings.loss:
+                raise InputError(f"A {name} is for the {loss} loss." + advice("Give {}.", option("loss", loss)))
         checks.number("holdout", self.holdout, least=0, below=1)
         checks.whole("seed", self.seed, least=0)
         for name in ("epochs", "batch_size", "threads"):
@@ -49,6 +62,11 @@ class Settings:
             checks.number("dropout", self.dropout, least=0, below=1)
         if self.threshold not in (None, "f1"):
             checks.number('threshold, unless it is "f1",', self.threshold, above=0, below=1)
+
+    @property
+    def task(self) -> Task | None:
+        """The task that the loss implies."""
+        return None if self.loss == Settings.loss else "regression"
 
     @property
     def is_plain(self) -> bool:

@@ -3,6 +3,7 @@ import pytest
 from sklearn import metrics
 
 from downslope.tables.fit.calibration import Spread, best_f1_threshold, best_sharpness, softmax
+from downslope.tables.fit.criteria import Criterion
 from downslope.tables.fit.encoding import Encoder
 from downslope.tables.fit.metrics import classification_scores, regression_scores
 
@@ -32,7 +33,7 @@ def test_classification_scores_match_scikit_learn(weights):
 def test_regression_scores_match_scikit_learn(weights):
     y, noise = np.random.default_rng(0).normal(size=(2, 200, 2))
     predicted = y + noise * [0.1, 2]
-    scores = regression_scores(y, predicted, ["a", "b"], weights)
+    scores = regression_scores(y, predicted, ["a", "b"], weights, Criterion())
     assert scores["r2"] == pytest.approx(metrics.r2_score(y, predicted, sample_weight=weights))
     oracles = {"r2": metrics.r2_score, "rmse": metrics.root_mean_squared_error, "mae": metrics.mean_absolute_error}
     expected = {key: oracle(y[:, 1], predicted[:, 1], sample_weight=weights) for key, oracle in oracles.items()}

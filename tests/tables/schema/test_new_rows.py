@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from downslope.errors import InputError
 from downslope.tables.dataset import Roles, read_dataset
-from downslope.tables.fit.encoding import Seen
+from downslope.tables.fit.encoding import Encoder, Seen
 from downslope.tables.reading.frames import columns_of, table_of
 from downslope.tables.reading.table import ReadOptions
 from downslope.tables.schema.new_rows import NewRows
@@ -63,7 +63,9 @@ def meanings(dataset, values):
 def predict(dataset, data, **options):
     """What the network would be given, and the notices."""
     seen = [Seen(float(np.nanmin(v)), 0.0, float(np.nanmax(v)), False) for v in dataset.values.T]
-    rows = NewRows(table_of(*columns_of(data), ReadOptions(**options)), dataset.schema.features, seen)
+    rows = NewRows(
+        table_of(*columns_of(data), ReadOptions(**options)), dataset.schema.features, Encoder((), (), (), seen)
+    )
     return meanings(dataset, np.concatenate([values for _, values in rows])), rows.tally.notices()
 
 

@@ -1,11 +1,11 @@
 """Making probabilities and intervals mean what they say, from predictions for rows that a network did not fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.described import Count, Positive
+from downslope.described import Count, Positive, Share
 from downslope.errors import InputError
 from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.metrics import Codes, hits_by_threshold
@@ -63,9 +63,12 @@ class Spread:
     n_rows: Count
     steps: tuple[Step, ...] = ()
     """Factors on the size, for inputs with more or less noise."""
+    zeros: tuple[Share, ...] = ()
+    """For counts and amounts: the share of rows that are exactly 0, around each of those predictions."""
 
     def __post_init__(self) -> None:
-        if not (0 < len(self.predictions) == len(self.sizes) and len(self.quantiles) > 2 and self.n_rows):
+        sizes = {len(part) for part in (self.predictions, self.sizes, self.zeros or self.sizes)}
+        if not (len(sizes) == 1 and self.sizes and len(self.quantiles) > 2 and self.n_rows):
             raise InputError("the parts of an interval do not fit together")
 
     @classmethod
@@ -79,6 +82,13 @@ class Spread:
         scaled = errors / np.interp(predicted, centres, sizes)
         quantiles = np.quantile(scaled, _LEVELS, weights=weights, method="inverted_cdf")
         return cls(tuple(centres), tuple(sizes), tuple(quantiles.tolist()), len(y), steps)
+
+    def with_zeros(self, y: Floats, predicted: Floats) -> "Spread":
+        return replace(self, zeros=tuple(float(np.mean(y[rows] == 0)) for rows in _bins(predicted)))
+
+    def reaches_zero(self, predicted: Floats, coverage: float) -> NDArray[np.bool_]:
+        """Where more rows are 0 than an interval may leave below it."""
+        return np.interp(predicted, self.predictions, self.zeros or np.zeros(len(self.sizes))) > (1 - coverage) / 2
 
     def size(self, predicted: Floats, inputs: Matrix) -> Floats:
         return np.interp(predicted, self.predictions, self.sizes) * noise_factors(self.steps, inputs)
@@ -95,9 +105,13 @@ class Spread:
         return float(np.sqrt(np.mean(np.square(self.quantiles[1:-1]))))
 
 
+def _bins(predicted: Floats) -> list[NDArray[np.intp]]:
+    return np.array_split(np.argsort(predicted), np.clip(len(predicted) // 150, 1, 12))
+
+
 def _sizes_along(predicted: Floats, errors: Floats) -> tuple[list[float], list[float]]:
     """The mean prediction and the mean absolute error of up to twelve bins."""
-    bins = np.array_split(np.argsort(predicted), np.clip(len(errors) // 150, 1, 12))
+    bins = _bins(predicted)
     floor = max(float(np.abs(errors).mean()) / 100, 1e-300)
     sizes = [max(float(np.abs(errors[rows]).mean()), floor) for rows in bins]
     return [float(predicted[rows].mean()) for rows in bins], sizes

@@ -24,6 +24,7 @@ MOST_INDICATORS = 16
 LEAST_ROWS_PER_CATEGORY = 2
 CALENDAR_DAYS = 146_097
 """The calendar, weekdays included, repeats after 400 years."""
+LEAST_EXPOSURE = 1e-15
 _N_RANKS = 32
 _ROWS_AT_ONCE = 4096
 _ROWS_FOR_QUANTILES = 50_000
@@ -110,6 +111,17 @@ class Lookup:
 
 
 @dataclass(frozen=True)
+class Offset:
+    """The logarithm of an exposure over the usual one. Networks add it to their outputs, and do not learn from it."""
+
+    position: Count
+    usual: Annotated[float, Meta(ge=1e-50, le=LARGEST)]
+
+    def encode(self, values: Floats) -> Floats:
+        return np.where(np.isnan(values), 0, np.log(np.maximum(values / self.usual, LEAST_EXPOSURE)))
+
+
+@dataclass(frozen=True)
 class Seen:
     """What a column held in training, in centred values."""
 
@@ -121,17 +133,18 @@ class Seen:
 
 @dataclass(frozen=True)
 class Encoder:
-    """The inputs are the numbers, then the indicators, then the lookups."""
+    """The inputs are the numbers, then the indicators, then the lookups, then any offset."""
 
     numbers: tuple[Scaled, ...]
     indicators: tuple[Indicator, ...]
     lookups: tuple[Lookup, ...]
     seen: tuple[Seen, ...]
+    offset: Offset | None = None
 
     @classmethod
-    def fit(cls, columns: tuple[Column, ...], values: Matrix, rows: Rows) -> "Encoder":
+    def fit(cls, columns: tuple[Column, ...], values: Matrix, rows: Rows, exposure: int | None) -> "Encoder":
         inputs: list[Scaled | Indicator | Lookup] = []
-        seen = []
+        seen, offset = [], None
         for position, column in enumerate(columns):
             cells = values[rows, position].astype(np.float64)
             filled = cells[~np.isnan(cells)]
@@ -143,6 +156,9 @@ class Encoder:
                 counts = np.bincount(filled.astype(np.intp))
                 inputs += _category_inputs(position, counts)
                 typical = float(counts.argmax())
+            elif position == exposure:
+                typical = float(np.median(filled[filled > 0])) if filled.any() else 1.0
+                offset = Offset(position, typical)
             else:
                 sample = filled[:: -(-len(filled) // _ROWS_FOR_QUANTILES)]
                 inputs += _number_inputs(position, column, sample)
@@ -151,11 +167,18 @@ class Encoder:
         inputs.sort(key=lambda one: fold(columns[one.position].name))  # so that the columns' order changes nothing
         numbers = tuple(one for one in inputs if isinstance(one, Scaled))
         indicators = tuple(one for one in inputs if isinstance(one, Indicator))
-        return cls(numbers, indicators, tuple(one for one in inputs if isinstance(one, Lookup)), tuple(seen))
+        lookups = tuple(one for one in inputs if isinstance(one, Lookup))
+        return cls(numbers, indicators, lookups, tuple(seen), offset)
 
     @property
-    def inputs(self) -> tuple[Scaled | Indicator | Lookup, ...]:
-        return (*self.numbers, *self.indicators, *self.lookups)
+    def inputs(self) -> tuple[Scaled | Indicator | Lookup | Offset, ...]:
+        return (*self.numbers, *self.indicators, *self.lookups, *filter(None, [self.offset]))
+
+    def offsets(self, values: Matrix) -> Floats:
+        """The outputs of a network that has learned nothing, as (rows, 1)."""
+        if self.offset is None:
+            return np.zeros((len(values), 1))
+        return self.offset.encode(values[:, [self.offset.position]].astype(np.float64))
 
     @property
     def rising(self) -> dict[int, list[int]]:

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from downslope.errors import InputError, suggestion
+from downslope.options import advice, option
 from downslope.tables.dataset import Dataset
 from downslope.tables.fit.calibration import Spread, best_f1_threshold, best_sharpness
+from downslope.tables.fit.criteria import Criterion
 from downslope.tables.fit.designs import Design, blueprint_for
 from downslope.tables.fit.encoding import Encoder, Matrix, ramps_for
 from downslope.tables.fit.heads import ClassHead, NumberHead
@@ -39,8 +41,8 @@ class Workbench:
 
     def __init__(self, dataset: Dataset, rows: Rows, settings: Settings) -> None:
         self.dataset, self.rows, self.settings = dataset, rows, settings
-        self.encoder = Encoder.fit(dataset.schema.features, dataset.values, rows)
-        self.head = _first_head(dataset, rows, settings)
+        self.encoder = Encoder.fit(dataset.schema.features, dataset.values, rows, dataset.exposure)
+        self.head = _first_head(dataset, rows, settings, self.encoder)
         self.generator = np.random.default_rng(settings.seed)
         sample = self.generator.permutation(rows)[:_ROWS_FOR_KNOTS]
         self._numbers = self.encoder.encode(dataset.values[sample])[:, : len(self.encoder.numbers)]
@@ -69,14 +71,15 @@ class Workbench:
         designs = (fold_outputs[first : first + len(folds)] for first in range(0, len(trained), len(folds)))
         unseen, outputs = unseen[picks], np.array([np.concatenate(parts)[picks] for parts in designs], np.float64)
         y, weights = dataset.y[unseen], dataset.weights_of(unseen)
-        factors = _blend(outputs, self.problem.targets[unseen].astype(np.float64), weights, isinstance(head, ClassHead))
-        answers = head.finish(np.tensordot(factors, outputs, 1))
+        targets = self.problem.targets[unseen].astype(np.float64)
+        factors = _blend(outputs, targets, weights, head)
         members = [
             replace(member, coefficient=float(factor) / len(folds))
             for member, factor in zip(trained, np.repeat(factors, len(folds)), strict=True)
             if factor
         ]
         model = TabularModel(dataset.schema, self.encoder, members, head)
+        answers = head.finish(self._centre(model, np.tensordot(factors, outputs, 1), targets, weights))
         if isinstance(head, ClassHead):
             model.head = _with_threshold(head, answers, y, weights, self.settings)
         else:
@@ -84,7 +87,21 @@ class Workbench:
             few = slice(max(_CELLS_FOR_INTERVALS // (n_inputs * y.shape[1]), 2000 if n_inputs < 2000 else 500))
             inputs = self.problem.inputs[unseen[few]]
             model.head = _with_intervals(model, inputs, answers[few], y[few], dataset.weights_of(unseen[few]))
-        return Blend(model, _unlearned(model, answers, y, weights))
+        return Blend(model, _unlearned(model, answers, model.baselines(dataset.values)[unseen], y, weights))
+
+    def _centre(self, model: TabularModel, outputs: Floats, targets: Floats, weights: Floats | None) -> Floats:
+        """Move the networks' outputs, and these of validation with them, where the loss leaves them off centre."""
+        head, offset = model.head, np.zeros(1)
+        if isinstance(head, NumberHead) and head.criterion.is_pinball:
+            # Networks hug their own rows, so on others a quantile falls short.
+            offset = head.criterion.best_offset(outputs, targets, weights)
+        elif isinstance(head, NumberHead) and head.criterion.is_deviance:
+            # A mean of logarithms is too low. As in a Poisson GLM, predictions are to add up to the training total.
+            fitted, y = model.outputs(self.dataset.values)[self.rows], self.problem.targets[self.rows].astype(float)
+            offset = Criterion("poisson").best_offset(fitted, y, self.dataset.weights_of(self.rows))
+        for member in model.members:
+            member.last_layer[1][:] += offset.clip(-1, 1)
+        return np.asarray(outputs + offset.clip(-1, 1))
 
 
 def fit_ensemble(
@@ -103,13 +120,22 @@ def fit_ensemble(
     return bench.assemble([training.member for training in trainings], folds, fold_outputs)
 
 
-def _first_head(dataset: Dataset, rows: Rows, settings: Settings) -> ClassHead | NumberHead:
+def _first_head(dataset: Dataset, rows: Rows, settings: Settings, encoder: Encoder) -> ClassHead | NumberHead:
     y, weights = dataset.y[rows], dataset.weights_of(rows)
     labels = dataset.schema.targets[0].categories
     if len(labels) != 2 and (settings.threshold is not None or settings.positive is not None):
         raise InputError("A threshold and a positive class are for a target with two classes.")
+    if dataset.schema.task == "classification" and (settings.task or encoder.offset):
+        remedy = advice("If the target holds numbers, give {}.", option("task", "regression"))
+        raise InputError(f"A loss and an exposure are for regression, and this is classification.{remedy}")
     if dataset.schema.task == "regression":
-        return NumberHead.of(y, weights)
+        criterion = Criterion.of(settings, y)
+        if encoder.offset and not criterion.is_deviance:
+            remedy = advice("Give {} or {}.", option("loss", "poisson"), option("loss", "tweedie"))
+            raise InputError(f"An exposure is for the Poisson and Tweedie losses.{remedy}")
+        for target, column in zip(dataset.schema.targets, y.T, strict=True):
+            criterion.check(column, target.name)
+        return NumberHead.of(y, weights, criterion, encoder.offsets(dataset.values)[rows])
     counts = np.bincount(y[:, 0].astype(np.intp), weights, len(labels))
     positive = None
     if settings.positive is not None:
@@ -125,25 +151,25 @@ def _first_head(dataset: Dataset, rows: Rows, settings: Settings) -> ClassHead |
 
 
 def _problem(dataset: Dataset, encoder: Encoder, head: ClassHead | NumberHead) -> Problem:
-    targets = dataset.y if isinstance(head, ClassHead) else (dataset.y - head.means) / head.scales
+    targets = dataset.y if isinstance(head, ClassHead) else head.targets(dataset.y)
     weights = dataset.weights
     return Problem(
         encoder,
         encoder.encode(dataset.values),
         np.clip(targets, -1e15, 1e15).astype(np.float32),
         None if weights is None else np.maximum(weights / weights.max(), 1e-20).astype(np.float32)[:, None],
-        head.shares if isinstance(head, ClassHead) else (),
+        head,
     )
 
 
-def _blend(outputs: Floats, targets: Floats, weights: Floats | None, is_classes: bool) -> Floats:
+def _blend(outputs: Floats, targets: Floats, weights: Floats | None, head: ClassHead | NumberHead) -> Floats:
     """A factor for each design's outputs, by adding whichever design helps most, again and again (Caruana, 2004)."""
 
     def fitted(blend: Floats) -> tuple[float, float]:
         """The best factor on a blend, and its loss."""
-        if is_classes:
+        if isinstance(head, ClassHead):
             return best_sharpness(blend, targets[:, 0].astype(np.intp), weights)
-        return 1.0, float(np.average(((blend - targets) ** 2).sum(axis=1), weights=weights))
+        return 1.0, float(np.average(head.criterion.losses(blend, targets).sum(axis=1), weights=weights))
 
     steps = np.diag([fitted(one)[0] for one in outputs])
     if len(steps) == 1:
@@ -159,9 +185,14 @@ def _blend(outputs: Floats, targets: Floats, weights: Floats | None, is_classes:
 def _with_intervals(
     model: TabularModel, inputs: Matrix, answers: Floats, y: Floats, weights: Floats | None
 ) -> NumberHead:
-    spreads = tuple(Spread.of(*pair, weights, model.encoder, inputs) for pair in zip(y.T, answers.T, strict=True))
-    head, some = replace(model.number_head("Intervals"), spreads=spreads), slice(1000)
-    disagreement = model.votes(inputs[some])[1] * (head.scales / head.sizes(answers[some], inputs[some]))
+    head, some = model.number_head("Intervals"), slice(1000)
+    even = head.criterion.evened(answers)
+    pairs = list(zip(head.criterion.evened(y).T, even.T, strict=True))
+    spreads = tuple(Spread.of(*pair, weights, model.encoder, inputs) for pair in pairs)
+    if 0 < head.criterion.root < 1:
+        spreads = tuple(spread.with_zeros(*pair) for spread, pair in zip(spreads, pairs, strict=True))
+    head = replace(head, spreads=spreads)
+    disagreement = model.votes(inputs[some])[1] * (head.slopes(even[some]) / head.sizes(even[some], inputs[some]))
     return replace(head, usual_disagreement=tuple(np.quantile(disagreement, 0.95, axis=0).tolist()))
 
 
@@ -173,10 +204,12 @@ def _with_threshold(
     return replace(head, threshold=settings.threshold)
 
 
-def _unlearned(model: TabularModel, answers: Floats, y: Floats, weights: Floats | None) -> tuple[str, ...]:
+def _unlearned(
+    model: TabularModel, answers: Floats, baselines: Floats, y: Floats, weights: Floats | None
+) -> tuple[str, ...]:
     """A notice of the targets whose gain over the baseline is small and within three standard errors."""
     head = model.head
-    by_chance = head.losses(np.broadcast_to(head.baseline, answers.shape), y)
+    by_chance = head.losses(baselines, y)
     gains = by_chance - head.losses(answers, y)
     shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
     gain = shares @ gains

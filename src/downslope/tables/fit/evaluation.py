@@ -48,8 +48,8 @@ class Evaluation:
 
     @cached_property
     def baseline(self) -> Scores:
-        """Always the training rows' commonest class, with their class shares as probabilities; or their mean."""
-        return self._scores(np.broadcast_to(self.model.head.baseline, self.answers.shape), is_baseline=True)
+        """The training rows' commonest class, with their class shares as probabilities; or their best constant."""
+        return self._scores(self.model.baselines(self.values), is_baseline=True)
 
     @property
     def labels(self) -> list[str]:
@@ -59,7 +59,8 @@ class Evaluation:
     def _scores(self, answers: Floats, is_baseline: bool) -> Scores:
         head = self.model.head
         if not isinstance(head, ClassHead):
-            return regression_scores(self.y, answers, [c.name for c in self.model.schema.targets], self.weights)
+            names = [column.name for column in self.model.schema.targets]
+            return regression_scores(self.y, answers, names, self.weights, head.criterion)
         predicted = np.full(len(self.y), head.baseline.argmax()) if is_baseline else head.decide(answers)
         padded = np.pad(answers, ((0, 0), (0, 1))) if len(self.labels) > answers.shape[1] else answers
         codes = self.y[:, 0].astype(np.intp)

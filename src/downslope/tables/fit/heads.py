@@ -8,12 +8,13 @@ import numpy as np
 from downslope.described import NotNegative, Positive, Share
 from downslope.errors import InputError
 from downslope.tables.fit.calibration import Spread, softmax
+from downslope.tables.fit.criteria import Criterion
 from downslope.tables.fit.encoding import Matrix
 from downslope.tables.fit.metrics import Codes
 from downslope.tables.schema.columns import Floats
 from downslope.tables.targets import Label
 
-_UNBOUNDED = sys.float_info.max  # JSON has no infinity.
+UNBOUNDED = sys.float_info.max  # JSON has no infinity.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class ClassHead:
 
 @dataclass(frozen=True)
 class NumberHead:
+    """Outputs, times `scales` and plus `means`, are the z of the criterion."""
+
     means: tuple[float, ...]
     scales: tuple[Positive, ...]
     floors: tuple[float, ...]
@@ -56,6 +59,7 @@ class NumberHead:
     spreads: tuple[Spread, ...] = ()
     usual_disagreement: tuple[NotNegative, ...] = ()
     """Among the networks in training, in sizes of error. Without it, intervals are those of the spreads alone."""
+    criterion: Criterion = Criterion()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if any(
@@ -65,27 +69,55 @@ class NumberHead:
             raise InputError("the targets do not fit together")
 
     @classmethod
-    def of(cls, y: Floats, weights: Floats | None) -> "NumberHead":
+    def of(cls, y: Floats, weights: Floats | None, criterion: Criterion, offsets: Floats) -> "NumberHead":
         """A target has a floor or a cap where rows pile up at its extreme, and a floor of 0 if none is negative."""
-        size = np.maximum(np.abs(y).max(axis=0), 1e-300)  # so that squares neither overflow nor vanish
-        means = np.average(y / size, axis=0, weights=weights)
-        scales = np.maximum(np.sqrt(np.average((y / size - means) ** 2, axis=0, weights=weights)), 1e-12)
-        least, most, pile = y.min(axis=0), y.max(axis=0), max(10, len(y) / 50)
-        floors = np.where((y == least).sum(axis=0) >= pile, least, np.where(least >= 0, 0, -_UNBOUNDED))
-        caps = np.where((y == most).sum(axis=0) >= pile, most, _UNBOUNDED)
-        return cls(*(tuple(numbers.tolist()) for numbers in (means * size, scales * size, floors, caps)))
+        if criterion.is_deviance:
+            means, scales = criterion.best_offset(offsets, y, weights), np.ones(y.shape[1])
+        else:
+            means, scales = _centres_and_scales(criterion.link(y), weights, criterion)
+        least, most, pile = y.min(axis=0), y.max(axis=0), np.inf if offsets.any() else max(10, len(y) / 50)
+        is_piled = ((y == least).sum(axis=0) >= pile) & (not criterion.is_deviance)
+        floors = np.where(is_piled, least, np.where(least >= 0, 0, -UNBOUNDED))
+        caps = np.where(((y == most).sum(axis=0) >= pile) & (not criterion.is_deviance), most, UNBOUNDED)
+        parts = (tuple(numbers.tolist()) for numbers in (means, scales, floors, caps))
+        return cls(*parts, criterion=criterion)  # type: ignore[arg-type,misc]
 
     @property
     def baseline(self) -> Floats:
-        return np.array(self.means)
+        return self.finish(np.zeros(len(self.means)))
 
     def finish(self, outputs: Floats) -> Floats:
-        return np.asarray(np.clip(outputs * self.scales + self.baseline, self.floors, self.caps))
+        return self.bounded(self.criterion.unlink(outputs * self.scales + self.means))
+
+    def bounded(self, numbers: Floats) -> Floats:
+        return np.asarray(np.minimum(np.maximum(numbers, self.floors), self.caps))
+
+    def targets(self, y: Floats) -> Floats:
+        """What the criterion compares outputs with."""
+        return y / np.exp(self.means) if self.criterion.is_deviance else self._outputs(y)
 
     def losses(self, predictions: Floats, y: Floats) -> Floats:
-        """Squared errors over the variance, as (rows, targets)."""
-        return np.asarray(((predictions - y) / self.scales) ** 2)
+        """Without units, as (rows, targets). Squared errors are over the variance."""
+        return np.asarray(self.criterion.losses(self._outputs(predictions), self.targets(y)))
 
-    def sizes(self, predictions: Floats, inputs: Matrix) -> Floats:
-        """The usual size of each prediction's error."""
-        return np.stack([spread.size(one, inputs) for spread, one in zip(self.spreads, predictions.T, strict=True)], 1)
+    def _outputs(self, numbers: Floats) -> Floats:
+        return (self.criterion.link(numbers) - self.means) / self.scales
+
+    def sizes(self, even: Floats, inputs: Matrix) -> Floats:
+        """The usual size of each prediction's error. Both are on the criterion's even scale."""
+        return np.stack([spread.size(one, inputs) for spread, one in zip(self.spreads, even.T, strict=True)], 1)
+
+    def slopes(self, even: Floats) -> Floats:
+        """Of the even scale in the outputs."""
+        return np.maximum(np.multiply(self.criterion.even_slopes(even), self.scales), 1e-300)
+
+
+def _centres_and_scales(y: Floats, weights: Floats | None, criterion: Criterion) -> tuple[Floats, Floats]:
+    size = np.maximum(np.abs(y).max(axis=0), 1e-300)  # so that squares neither overflow nor vanish
+    y = y / size
+    centres = criterion.best_offset(np.zeros(1), y, weights)
+    scales = np.sqrt(np.average((y - centres) ** 2, axis=0, weights=weights))
+    if criterion.is_pinball:  # Outliers, which this loss is chosen to withstand, must not set the scale.
+        usual = np.quantile(np.abs(y - centres), 0.7, axis=0)
+        scales = np.where(usual > 0, usual, scales)
+    return centres * size, np.maximum(scales, 1e-12) * size

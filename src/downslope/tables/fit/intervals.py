@@ -23,7 +23,7 @@ _SLOPE_DOUBT = 0.25
 
 @dataclass(frozen=True)
 class Intervals:
-    """All are (rows, targets), in the targets' units."""
+    """All are (rows, targets), and all but the predictions are on the criterion's even scale."""
 
     head: NumberHead
     predictions: Floats
@@ -39,16 +39,29 @@ class Intervals:
         below, above = np.array([spread.reach(coverage) for spread in self.head.spreads]).T
         z, z_90 = NormalDist().inv_cdf(0.5 - coverage / 2), NormalDist().inv_cdf(0.05)
         # A 90% interval holds both futures: that in which trends level off, and that in which they go on.
+        even = self.head.criterion.evened(self.predictions)
         with np.errstate(over="ignore"):
-            low = self.predictions - np.hypot(below * self.sizes, z * self.doubts) + z / z_90 * self.shifts.clip(max=0)
-            high = self.predictions + np.hypot(above * self.sizes, z * self.doubts) + z / z_90 * self.shifts.clip(min=0)
-        return np.clip(low, self.head.floors, self.head.caps), np.clip(high, self.head.floors, self.head.caps)
+            low = even - np.hypot(below * self.sizes, z * self.doubts) + z / z_90 * self.shifts.clip(max=0)
+            high = even + np.hypot(above * self.sizes, z * self.doubts) + z / z_90 * self.shifts.clip(min=0)
+        for spread, lows, centres in zip(self.head.spreads, low.T, even.T, strict=True):
+            lows[spread.reaches_zero(centres, coverage)] = 0
+        return self._numbers(low), self._numbers(high)
 
     @property
     def std(self) -> Floats:
         """The root of the expected squared error."""
-        noise = self.sizes * [spread.deviation for spread in self.head.spreads]
-        return np.asarray(np.hypot(noise, np.hypot(self.doubts, self.shifts)))
+        criterion, further = self.head.criterion, np.hypot(self.doubts, self.shifts)
+        if not criterion.is_logarithmic:
+            return np.asarray(np.hypot(self.sizes * [spread.deviation for spread in self.head.spreads], further))
+        even, total = criterion.evened(self.predictions), np.zeros(self.sizes.shape)
+        levels = np.array([spread.quantiles[1:-1:2] for spread in self.head.spreads]).T
+        for errors in levels:
+            total = np.hypot(total, self._numbers(even + errors * self.sizes) - self.predictions)
+        return np.asarray(np.hypot(total / np.sqrt(len(levels)), self._numbers(even + further) - self.predictions))
+
+    def _numbers(self, even: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return self.head.bounded(self.head.criterion.unevened(even))
 
 
 def check_coverage(coverage: float) -> None:

@@ -43,19 +43,20 @@ class _FirstRampOnly(Initializer):
 
 @dataclass(frozen=True)
 class _Inputs:
-    """Numbers to embed, then numbers to pass on, then category codes."""
+    """Numbers to embed, then numbers to pass on, then category codes, then any offset."""
 
     ramp_shape: tuple[int, ...]
     ramp_bytes: bytes  # as bytes, so that members with equal ramps can share a graph
     n_passed: int
     category_sizes: tuple[int, ...]
+    has_offset: bool
     rate: float
 
     @classmethod
     def of(cls, encoder: Encoder, ramps: Matrix, rate: float = 1.0) -> "_Inputs":
         n_passed = len(encoder.numbers) - len(ramps) + len(encoder.indicators)
         sizes = tuple(len(lookup.codes) + 1 for lookup in encoder.lookups)
-        return cls(ramps.shape, ramps.astype(np.float32).tobytes(), n_passed, sizes, rate)
+        return cls(ramps.shape, ramps.astype(np.float32).tobytes(), n_passed, sizes, bool(encoder.offset), rate)
 
     @property
     def ramps(self) -> Matrix:
@@ -86,6 +87,8 @@ class _Embedding(Layer):
             # From zeros, a network of categories alone would get no gradient.
             table = self.parameter(f"table{i}", (size, PER_CATEGORY), SmallRandom(0.1), **factors)
             parts.append(lookup(x[:, first_code + i], table))
+        if inputs.has_offset:
+            parts.append(x[:, -1:])
         embedded = ops.concat(parts)
         return embedded, embedded
 
@@ -100,8 +103,11 @@ class _ScaledDense(Dense):
 
 @lru_cache(maxsize=32)
 def _graph(inputs: _Inputs, architecture: Architecture, is_tuned: bool) -> Graph:
-    x = Input(inputs.ramp_shape[0] + inputs.n_passed + len(inputs.category_sizes))
-    return Graph([x], [architecture.forward(_Embedding(inputs)(x), _ScaledDense if is_tuned else Dense)])
+    x = Input(inputs.ramp_shape[0] + inputs.n_passed + len(inputs.category_sizes) + inputs.has_offset)
+    embedded, dense = _Embedding(inputs)(x), _ScaledDense if is_tuned else Dense
+    if inputs.has_offset:
+        return Graph([x], [architecture.forward(embedded[:, :-1], dense) + embedded[:, -1:]])
+    return Graph([x], [architecture.forward(embedded, dense)])
 
 
 @dataclass
@@ -132,6 +138,12 @@ class Member:
         shape = Architecture.of(sizes, design.activation, design.dropout, False, "identity", "lecun")
         parameters = Tensors(_graph(inputs, shape, design.is_tuned).parameters, np.float32)
         return cls(design.name, inputs, shape, parameters, design.is_tuned)
+
+    @property
+    def last_layer(self) -> tuple[Array, Array]:
+        """Its weights and biases."""
+        name = f"dense{len(self.architecture.sizes) - 1}"
+        return self.parameters[f"{name}.weights"], self.parameters[f"{name}.biases"]
 
     def describe(self) -> dict[str, Any]:
         return {"design": self.design, "coefficient": self.coefficient, "architecture": self.architecture.describe()}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.tables.fit.criteria import Criterion
 from downslope.tables.schema.columns import Floats
 
 Codes = NDArray[np.intp]
@@ -71,14 +72,18 @@ def classification_scores(
     return scores | {"classes": classes}
 
 
-def regression_scores(y: Floats, predicted: Floats, names: Sequence[str], weights: Floats | None) -> Scores:
+def regression_scores(
+    y: Floats, predicted: Floats, names: Sequence[str], weights: Floats | None, criterion: Criterion
+) -> Scores:
     """The scores of each target. At the top are those of a single target, or the mean R² of several."""
     targets = {}
-    for name, truth, errors in zip(names, y.T, (predicted - y).T, strict=True):
+    for name, truth, guesses in zip(names, y.T, predicted.T, strict=True):
+        errors = guesses - truth
         size = max(np.abs(truth).max(), np.abs(errors).max()) or 1  # so that squares neither overflow nor vanish
         squared = np.average((errors / size) ** 2, weights=weights)
         variance = np.average(((truth - np.average(truth, weights=weights)) / size) ** 2, weights=weights)
         targets[name] = {
+            **criterion.scores(truth, guesses, weights),
             "r2": _ratio(variance - squared, variance if np.ptp(truth) else 0),
             "rmse": float(np.sqrt(squared) * size),
             "mae": float(np.average(np.abs(errors), weights=weights)),

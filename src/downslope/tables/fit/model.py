@@ -74,6 +74,7 @@ class TabularModel(PickledAsData):
         head, values = self.number_head("Jacobians"), self.values_of(data)
         inputs, answers = self.encoder.encode(values), self.answers(values)
         scales = np.where((answers > head.floors) & (answers < head.caps), head.scales, 0)
+        scales *= answers + head.criterion.shift if head.criterion.is_logarithmic else 1
         slopes = sum(member.coefficient * member.model.jacobian(inputs).astype(float) for member in self.members)
         out = np.zeros((*answers.shape, values.shape[1]))
         for index, number in enumerate(self.encoder.numbers):
@@ -81,6 +82,10 @@ class TabularModel(PickledAsData):
                 inner = number.slope(values[:, number.position].astype(float))
                 inner /= self.schema.features[number.position].magnitude
                 out[:, :, number.position] += np.asarray(slopes)[:, :, index] * scales * inner[:, None]
+        if offset := self.encoder.offset:
+            exposures = offset.usual * np.exp(self.encoder.offsets(values))
+            rates = scales / exposures / self.schema.features[offset.position].magnitude
+            out[:, :, offset.position] = np.where(np.isnan(values[:, [offset.position]]), 0, rates)
         return out
 
     @property
@@ -106,7 +111,7 @@ class TabularModel(PickledAsData):
     # For values that have been read
 
     def new_rows(self, table: Table) -> NewRows:
-        return NewRows(table, self.schema.features, self.encoder.seen)
+        return NewRows(table, self.schema.features, self.encoder)
 
     def outputs(self, values: Matrix) -> Floats:
         """The ensemble's sum: logits, or standardized targets."""
@@ -122,15 +127,16 @@ class TabularModel(PickledAsData):
             inputs = self.encoder.encode(values[block])
             outputs, disagreement = self.votes(inputs)
             predictions[block] = head.finish(outputs)
-            sizes[block] = head.sizes(predictions[block], inputs)
+            even = head.criterion.evened(predictions[block])
+            sizes[block], slopes = head.sizes(even, inputs), head.slopes(even)
             if head.usual_disagreement:
                 shift, variance = beyond_range(self.encoder, values[block], inputs, outputs, self._sum)
                 # Beyond the range, networks also differ in how they level off, which `shift` has accounted for.
                 is_beyond = variance.any(axis=1)
                 disagreement[is_beyond] = self.votes(self.encoder.within_range(inputs[is_beyond]))[1]
-                unusual = disagreement**2 - (sizes[block] / head.scales * head.usual_disagreement) ** 2
-                doubts[block] = np.sqrt(variance + _DISAGREEMENT**2 * unusual.clip(min=0)) * head.scales
-                shifts[block] = shift * head.scales
+                unusual = disagreement**2 - (sizes[block] / slopes * head.usual_disagreement) ** 2
+                doubts[block] = np.sqrt(variance + _DISAGREEMENT**2 * unusual.clip(min=0)) * slopes
+                shifts[block] = shift * slopes
         return Intervals(head, predictions, sizes, doubts, shifts)
 
     def votes(self, inputs: Matrix) -> tuple[Floats, Floats]:
@@ -157,6 +163,12 @@ class TabularModel(PickledAsData):
         for block in self._blocks(len(values)):
             out[block] = self.head.finish(self.outputs(values[block]))
         return out
+
+    def baselines(self, values: Matrix) -> Floats:
+        """The answers of a model that knows only the targets, and the exposure."""
+        shape = len(values), len(self.head.baseline)
+        found = self.head.finish(self.encoder.offsets(values)) if self.encoder.offset else self.head.baseline
+        return np.broadcast_to(found, shape)
 
     def decisions(self, values: Matrix) -> Codes:
         """The predicted classes, without holding every row's probabilities at once."""

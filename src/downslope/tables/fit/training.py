@@ -15,10 +15,11 @@ from downslope.engine.cpu import default_threads
 from downslope.engine.kernels.sources import ByRows
 from downslope.models.baseline import baseline_bias
 from downslope.nn.graph import Graph
-from downslope.nn.losses import CrossEntropy, Loss, SquaredError
+from downslope.nn.losses import CrossEntropy, Loss
 from downslope.nn.schedules import CosineDecay, Schedule
 from downslope.tables.fit.designs import Design
 from downslope.tables.fit.encoding import Encoder, Matrix
+from downslope.tables.fit.heads import ClassHead, NumberHead
 from downslope.tables.fit.members import Member
 from downslope.tables.fit.splits import Rows
 from downslope.training.examples import Examples
@@ -40,17 +41,22 @@ class Problem:
     inputs: Matrix
     targets: Matrix
     weights: Matrix | None
-    shares: tuple[float, ...] = ()
-    """Of each class. There are none in regression."""
+    head: ClassHead | NumberHead
+
+    @property
+    def shares(self) -> tuple[float, ...]:
+        """Of each class. There are none in regression."""
+        return self.head.shares if isinstance(self.head, ClassHead) else ()
 
     @property
     def n_classes(self) -> int:
         return len(self.shares)
 
-    @property
-    def label_smoothing(self) -> float:
-        """A little keeps overconfidence from ending a run early. It must stay far below the rarest class's share."""
-        return min(0.02, 0.04 * self.n_classes * min(self.shares))
+    def loss(self, is_tuned: bool) -> Loss:
+        if isinstance(self.head, NumberHead):
+            return self.head.criterion.for_training
+        # A little smoothing keeps overconfidence from ending a run early. It stays far below the rarest class's share.
+        return CrossEntropy(min(0.02, 0.04 * self.n_classes * min(self.shares)) if is_tuned else 0)
 
     def examples(self, rows: Rows) -> Examples:
         weights = None if self.weights is None else ByRows.of(self.weights)
@@ -85,7 +91,7 @@ class Training:
         is_fitted[self.fold] = False
         rows = self.rows[is_fitted[self.rows]]
         cosine = CosineDecay(design.epochs, warmup=design.epochs / 10)
-        loss = CrossEntropy(problem.label_smoothing if design.is_tuned else 0) if problem.n_classes else SquaredError()
+        loss = problem.loss(design.is_tuned)
         recipe = Recipe(
             Goal((loss,)),
             design.optimizer,
@@ -114,12 +120,13 @@ class Training:
 
     def _start_at_baseline(self, loss: Loss, rows: Rows) -> None:
         """Draw the member's weights, and set it to predict a constant."""
-        problem, parameters, sizes = self.problem, self.member.parameters, self.member.architecture.sizes
-        parameters.initialize(self.seed)
+        problem, (W, b) = self.problem, self.member.last_layer
+        self.member.parameters.initialize(self.seed)
         weights = None if problem.weights is None else problem.weights[rows, 0]
-        output, last = "softmax" if problem.n_classes else "identity", f"dense{len(sizes) - 1}"
-        parameters[f"{last}.weights"][:] = 0
-        parameters[f"{last}.biases"][:] = baseline_bias(output, sizes[-1], loss, problem.targets[rows], weights)
+        W[:] = 0
+        b[:] = baseline_bias(
+            "softmax" if problem.n_classes else "identity", len(b), loss, problem.targets[rows], weights
+        )
 
 
 @lru_cache(maxsize=32)

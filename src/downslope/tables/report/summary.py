@@ -7,7 +7,12 @@ from downslope.tables.fit.metrics import Scores
 
 TextRows = list[list[str]]
 
-_TITLES = {
+TITLES = {
+    "poisson_deviance": "Poisson deviance",
+    "tweedie_deviance": "Tweedie deviance",
+    "pinball_loss": "pinball loss",
+    "share_below": "at or below prediction",
+    "rmsle": "RMSE of logarithms",
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
     "log_loss": "log loss",
@@ -34,7 +39,7 @@ def score_rows(evaluation: Evaluation) -> TextRows:
     """A header, and a row for each score of the model beside the baseline's."""
     head, metrics, baseline = evaluation.model.head, evaluation.metrics, evaluation.baseline
     rows = [["", "model", "baseline"]]
-    for key, title in _TITLES.items():
+    for key, title in TITLES.items():
         if key in ("pr_auc", "precision", "recall") and isinstance(head, ClassHead) and head.positive is not None:
             title = f'{title} for "{evaluation.labels[head.positive]}"'
         if key in metrics:
@@ -48,15 +53,19 @@ def detail_rows(evaluation: Evaluation) -> TextRows:
     parts: dict[str, Scores] = evaluation.metrics["classes" if is_classes else "targets"]
     if len(parts) <= (2 if is_classes else 1):
         return []
-    keys = ["rows", "precision", "recall", "pr_auc"] if is_classes else ["r2", "rmse", "mae", "coverage_90"]
-    header = ["class" if is_classes else "target", *(_TITLES.get(key, key) for key in keys)]
+    keys = ["rows", "precision", "recall", "pr_auc"] if is_classes else [*next(iter(parts.values()))]
+    header = ["class" if is_classes else "target", *(TITLES.get(key, key) for key in keys)]
     return [header, *([name, *(spelled(scores, key) for key in keys)] for name, scores in parts.items())]
 
 
 def baseline_words(evaluation: Evaluation) -> str:
     head = evaluation.model.head
     if not isinstance(head, ClassHead):
-        return "The baseline always predicts the mean."
+        criterion, usual = head.criterion, {"absolute_error": "median", "log": "geometric mean"}
+        if offset := evaluation.model.encoder.offset:
+            return f'The baseline predicts one rate, times "{evaluation.model.features[offset.position]}".'
+        constant = f"{criterion.quantile:g} quantile" if criterion.name == "quantile" else usual.get(criterion.name)
+        return f"The baseline always predicts the {constant or 'mean'}."
     words = f'The baseline always predicts "{evaluation.labels[int(head.baseline.argmax())]}".'
     if head.positive is not None and head.threshold is not None:
         words += f' The model predicts "{evaluation.labels[head.positive]}" from a probability of {head.threshold:.3g}.'
@@ -70,4 +79,8 @@ def spelled(scores: Scores, key: str) -> str:
         return "-"
     if isinstance(score, int) or 1000 <= abs(score) < 1e15:
         return f"{score:,.0f}"
-    return f"{score:#.4g}" if key in ("rmse", "mae") or abs(score) >= 1000 else f"{score:z.3f}"
+    return (
+        f"{score:#.4g}"
+        if key.endswith(("rmse", "mae", "pinball_loss", "deviance")) or abs(score) >= 1000
+        else f"{score:z.3f}"
+    )

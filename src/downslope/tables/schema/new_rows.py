@@ -12,7 +12,7 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.options import advice, option
-from downslope.tables.fit.encoding import Matrix, Seen
+from downslope.tables.fit.encoding import Encoder, Matrix, Seen
 from downslope.tables.reading.numbers import MISSING_MARKS
 from downslope.tables.reading.table import Cells, Chunk, Table, as_text, fold
 from downslope.tables.schema.columns import Column, Floats, distinct_texts
@@ -28,8 +28,9 @@ _OTHER = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-fi
 class NewRows:
     """Yields each chunk with the values of its features. `tally` then has the notices."""
 
-    def __init__(self, table: Table, features: Sequence[Column], seen: Sequence[Seen]) -> None:
-        self.table, self.features, self.seen, self.tally = table, features, seen, Tally()
+    def __init__(self, table: Table, features: Sequence[Column], encoder: Encoder) -> None:
+        self.table, self.features, self.seen, self.tally = table, features, encoder.seen, Tally()
+        self._exposure = encoder.offset and features[encoder.offset.position].name
         self.positions = table.positions([column.name for column in features])
         self._columns: dict[str, Column] = {}
         self._evidence: defaultdict[str, Evidence[Any]] = defaultdict(Evidence)
@@ -60,7 +61,10 @@ class NewRows:
         if seen and not seen.has_blanks:
             blank = np.isnan(values) & ~unread
             self.tally.add(column, "A blank", "training had none, so these predictions are less sure", cells, blank)
-        if seen and is_ranged:
+        if column.name == self._exposure:
+            if (values < 0).any():
+                raise InputError(f'An exposure cannot be negative, and "{column.name}" has {np.nanmin(values):g}.')
+        elif seen and is_ranged:
             margin, centred = FAR * (seen.high - seen.low), column.centred(values)
             far = (centred < seen.low - margin) | (centred > seen.high + margin)
             self.tally.add(column, "A value far outside those in training", "treated as extreme", cells, far)
