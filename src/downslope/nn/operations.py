@@ -103,14 +103,11 @@ def gradients(J: Value, wanted: Sequence[Value], delta: Any = 1, until: Sequence
     deltas = {J: broadcast(delta, setting=J.shape)}
     for value in reversed(order):  # All that read a value come after it, so its δ is complete when we get to it.
         if value in deltas and value.op.derivative and not leads_to_wanted.isdisjoint(value.operands):
-            for operand, share in zip(
-                value.operands, value.op.derivative(deltas[value], value, *value.operands), strict=True
-            ):
+            shares = value.op.derivative(deltas[value], value, *value.operands)
+            for operand, share in zip(value.operands, shares, strict=True):
                 if share is not None and operand in leads_to_wanted:
-                    share = _summed_to(operand, share)
-                    deltas[operand] = (
-                        deltas[operand] + share if operand in deltas else share
-                    )  # a fork, or shared weights
+                    # Shares add up where a value is used twice: at a fork, or as shared weights.
+                    deltas[operand] = deltas.get(operand, 0) + _summed_to(operand, share)
     return {value: deltas[value] for value in wanted if value in deltas}
 
 
