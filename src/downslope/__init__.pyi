@@ -17,6 +17,7 @@ from .estimators.mlp.classifier import MLPClassifier as MLPClassifier
 from .estimators.mlp.regressor import MLPRegressor as MLPRegressor
 from .estimators.tabular import TabularClassifier as TabularClassifier
 from .estimators.tabular import TabularRegressor as TabularRegressor
+from .export import export_model as export_model
 from .export import export_onnx as export_onnx
 from .loading import load as load
 from .models.from_torch import from_torch as from_torch

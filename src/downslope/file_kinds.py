@@ -35,6 +35,7 @@ def csv_with_header(what: str, header: bytes) -> Kind:
 
 AGENT, NETWORK, TABLE_MODEL = map(model_kind, ("dqn", "network", "table"))
 ONNX = Kind("an ONNX model", rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]", (".onnx",), False)
+C_SOURCE = Kind("a model in C", rb"/\* \w+_predict, written by Downslope ", (".c",), False)
 JOURNAL = Kind("the journal of a sweep", rb'\{"downslope": "journal of trials"\}', (".jsonl", ".json"))
 _PREDICTED = rb'(prediction|"?prediction_[^\n]{,999},"?prediction_[^\n]*)'  # for one target, or for several
 PREDICTIONS = csv_with_header("a CSV file of predictions", rb"([^\n]*,)?%b(,[^\n]*)?" % _PREDICTED)
@@ -44,6 +45,6 @@ GIF = Kind("a GIF", b"GIF8", (".gif",), False)
 PLOT_METADATA = {"Creator": "Downslope"}
 PLOT = Kind("a plot", rb"\x89PNG|%PDF|(<\?xml.{,500})?<svg", (".png", ".svg", ".pdf"), False, b"Creator\0Downslope")
 
-KINDS = AGENT, NETWORK, TABLE_MODEL, ONNX, JOURNAL, PREDICTIONS, EPISODE_LOG, REPORT, GIF, PLOT
+KINDS = AGENT, NETWORK, TABLE_MODEL, ONNX, C_SOURCE, JOURNAL, PREDICTIONS, EPISODE_LOG, REPORT, GIF, PLOT
 _FORMATS = {ending for kind in KINDS for ending in kind.endings} - {".json"}
 _FORMATS |= {".xlsx", ".xls", ".ods", ".parquet", ".pq", ".gz", ".zip"}

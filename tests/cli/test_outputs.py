@@ -29,6 +29,7 @@ WRITERS = {
     "evaluate.report.html": "evaluate fit.table.safetensors data.csv --report {}",
     "predict.predictions.csv": "predict fit.table.safetensors data.csv --copy-all --out {}",
     "export.model.onnx": "export fit.table.safetensors {}",
+    "export.source.c": "export python.network.safetensors {}",
     "sweep.table.safetensors": f"sweep data.csv {SWEEP} --journal /dev/null --out {{}}",
     "sweep.journal.jsonl": f"sweep data.csv {SWEEP} --out /dev/null --journal {{}}",
     "dqn.agent.safetensors": f"dqn {DQN} --out {{}}",
@@ -37,7 +38,7 @@ WRITERS = {
     "dqn.plot.png": f"dqn {DQN} --out /dev/null --plot {{}}",
     "play.episode.gif": "play dqn.agent.safetensors --episodes 1 --gif {}",
 }
-OTHERS = "data.csv", "maze.txt", "python.network.safetensors", "notes.html", "photo.jpg"
+OTHERS = "data.csv", "maze.txt", "python.network.safetensors", "notes.html", "photo.jpg", "main.c"
 
 
 def run(words):
@@ -56,6 +57,7 @@ def made(tmp_path_factory):
         Path("data.csv").write_text("x,y\n" + "".join(f"{i % 7}.5,{i * i % 23}.5\n" for i in range(40)))
         Path("maze.txt").write_text("S.G")
         Path("notes.html").write_text("<!doctype html><title>Notes</title>")
+        Path("main.c").write_text("/* Calls net_predict, written by Downslope */")
         Image.new("L", (1, 1)).save("photo.jpg")
         ds.Network([2, 1]).save("python.network.safetensors")
         for name, words in WRITERS.items():
@@ -157,7 +159,7 @@ def test_a_plot_that_nobody_named_replaces_only_our_own(here):
 
 @pytest.mark.parametrize(
     ("writer", "name"),
-    [("export.model.onnx", "model.c"), ("predict.predictions.csv", "new.xlsx"), ("fit.table.safetensors", "new.onnx")],
+    [("export.model.onnx", "model.h"), ("predict.predictions.csv", "new.xlsx"), ("fit.table.safetensors", "new.onnx")],
 )
 def test_a_name_does_not_promise_another_format(writer, name, here, capsys):
     assert (run(WRITERS[writer].format(name)), os.path.exists(name)) == (1, False)

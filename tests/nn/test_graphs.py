@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from compilers import in_c
 from scipy import special
 
 import downslope as ds
@@ -183,6 +184,20 @@ def test_predictions_files_and_onnx_agree_with_numpy(seeds, tmp_path):
         if seed % 5 == 0:  # Each of these compiles kernels of its own.
             np.testing.assert_allclose(loaded.predict(X), expected, rtol=1e-9, atol=1e-12)
             np.testing.assert_array_equal(loaded.predict(X[:1]), loaded.predict(X)[:1])
+
+
+@pytest.mark.filterwarnings("ignore:invalid value", "ignore:divide by zero")
+@pytest.mark.parametrize("seed", range(len(STEPS)))
+def test_exported_c_agrees_with_numpy(seed, tmp_path):
+    dtype, tolerance = [("float64", 1e-11), ("float32", 1e-4)][seed // 2 % 2]
+    rng, x = np.random.default_rng(seed), ds.Input(5)
+    model = ds.Model(x, random_graph(Traced(), x, seed), dtype=dtype, seed=seed)
+    for array in model.parameters.values():
+        array += rng.uniform(-0.3, 0.3, array.shape)
+    X = np.hstack([rng.normal(size=(21, 3)), rng.integers(0, 4, (21, 2))])
+    found = in_c(model, tmp_path, ["gcc", "clang"][seed % 2])(input=X)["output"]
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, random_graph(InNumPy(model.parameters, False), X, seed), tolerance, tolerance)
 
 
 def test_nothing_flows_back_through_a_stopped_gradient_and_ties_share():

@@ -6,18 +6,17 @@ from typing import Annotated
 from typer import Argument
 
 from downslope.cli.frame import claim, show
-from downslope.file_kinds import ONNX
 from downslope.files import Output
 
 
 def export(
     model: Annotated[Path, Argument(metavar="MODEL", help="A saved model.")],
-    out: Annotated[Path, Argument(metavar="OUT", help="The ONNX file to write.")],
+    out: Annotated[Path, Argument(metavar="OUT", help="The file to write: NAME.onnx or NAME.c.")],
 ) -> None:
-    """Write a model as ONNX, to run it anywhere."""
-    from downslope.export import export_onnx
+    """Write a model as ONNX or as plain C, to run it anywhere."""
+    from downslope.export import export_model, kind_for
     from downslope.loading import load
 
-    claim([Output(out, ONNX)], [model])
-    export_onnx(load(model), out)
+    claim([Output(out, kind_for(out))], [model])
+    export_model(load(model), out)
     show(f"Saved {out}.")

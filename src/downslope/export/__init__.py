@@ -1,31 +1,57 @@
-"""Models as ONNX files."""
+"""Models as ONNX or C files. Each kind is stated once, as an `Export`, and each format is written from that."""
 
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from downslope.errors import InputError, require_extra
-from downslope.file_kinds import ONNX
+from downslope.errors import InputError, OutputError, require_extra
+from downslope.file_kinds import C_SOURCE, ONNX, Kind
 from downslope.files import PathLike, replacing
 
-# For each class of model, by name, the function that writes it into a `Graph`. Only the one that is needed is imported.
-WRITERS = {
-    "BaseMLP": "downslope.export.estimators:write_mlp",
-    "DQN": "downslope.export.agents:write_policy",
-    "Model": "downslope.export.networks:write_network",
-    "TabularModel": "downslope.export.tables:write_table_model",
-    "TabularEstimator": "downslope.export.tables:write_estimator",
+# For each class of model, by name, the function that states it. Only the one that is needed is imported.
+STATEMENTS = {
+    "BaseMLP": "downslope.export.estimators:state_mlp",
+    "DQN": "downslope.export.agents:state_dqn",
+    "Model": "downslope.export.networks:state_model",
+    "TabularModel": "downslope.export.tables:state_table_model",
+    "TabularEstimator": "downslope.export.tables:state_estimator",
 }
 
 
-def export_onnx(model: Any, path: PathLike) -> None:
-    """Write a network, an estimator, an agent or a model of a table as one ONNX file."""
-    require_extra("Export", "onnx")
-    from downslope.export.graph import Graph
+def export_model(model: Any, path: PathLike) -> None:
+    """Write a network, a model, an estimator or an agent as one file: C if its name ends in .c, and ONNX for .onnx."""
+    _write(model, path, kind_for(path))
 
-    writer = next((WRITERS[kind.__name__] for kind in type(model).__mro__ if kind.__name__ in WRITERS), None)
-    if writer is None:
-        raise InputError(f"A {type(model).__name__} cannot be exported to ONNX.")
-    graph = Graph()
-    resolve_name(writer)(graph, model)
-    with replacing(path, ONNX) as file:
-        file.write(graph.serialized())
+
+def export_onnx(model: Any, path: PathLike) -> None:
+    """`export_model`, for ONNX alone."""
+    _write(model, path, ONNX)
+
+
+def kind_for(path: PathLike) -> Kind:
+    """A name without an ending, such as /dev/stdout, gets ONNX."""
+    for kind in ONNX, C_SOURCE:
+        if kind.allows(Path(path).suffix.lower()):
+            return kind
+    raise OutputError(f"Cannot write {path}: the ending chooses the format, so end the name in .onnx or .c.")
+
+
+def _write(model: Any, path: PathLike, kind: Kind) -> None:
+    from downslope.export.statement import Export
+
+    name = next((STATEMENTS[one.__name__] for one in type(model).__mro__ if one.__name__ in STATEMENTS), None)
+    if name is None:
+        raise InputError(f"A {type(model).__name__} cannot be exported.")
+    export = Export(has_float64_networks=kind is C_SOURCE)
+    resolve_name(name)(export, model)
+    if kind is C_SOURCE:
+        from downslope.export.c.file import c_file
+
+        content = c_file(export, Path(path).stem)
+    else:
+        require_extra("Export to ONNX", "onnx")
+        from downslope.export.onnx.file import onnx_file
+
+        content = onnx_file(export)
+    with replacing(path, kind) as file:
+        file.write(content)

@@ -1,27 +1,34 @@
-"""A DQN agent's policy in ONNX."""
-
-import json
+"""An agent's policy."""
 
 import numpy as np
 
-from downslope.export.graph import Graph
+from downslope import ops
+from downslope.engine.tracing import Value
 from downslope.export.networks import through
+from downslope.export.operations import first_largest, units_of
+from downslope.export.statement import Export
 from downslope.rl.dqn.agent import DQN
+from downslope.rl.envs.statistics import Statistics
 
 
-def write_policy(graph: Graph, agent: DQN) -> None:
-    """From flattened observations to Q-values, and the number of the greedy action, counted from 0."""
+def state_dqn(export: Export, agent: DQN) -> None:
+    """From flattened observations to Q-values, and the greedy action."""
     with agent.paused():
         network, statistics = agent.network, agent.statistics
-    is_normalized = statistics.normalizes_observations and statistics.scaling is None
-    x = graph.input("normalized_observation" if is_normalized else "observation", np.float32, network.n_inputs)
-    if statistics.moments:
-        moments = {name: {"mean": m.mean.tolist(), "var": m.var.tolist()} for name, m in statistics.moments.items()}
-        graph.metadata["statistics"] = json.dumps(moments)
-    if statistics.scaling is not None:
-        x = (x - statistics.scaling[0]) / statistics.scaling[1]
+    x = observations(export, statistics, network.n_inputs)
     q = through(network, x)
-    graph.output("q_values", q, network.n_outputs)
+    export.output("q_values", q, np.float32)
     for columns in agent.mask_columns:
-        q = x.along("Gather", columns, axis=1).apply("Equal", 0, dtype=bool).where(-np.inf, q)
-    graph.output("action", q.apply("ArgMax", dtype=np.int64, axis=1, keepdims=0))
+        q = ops.where(units_of(x, columns) == 0, -np.inf, q)
+    export.choice("action", first_largest(q), note="the number of the best one, counted from 0")
+
+
+def observations(export: Export, statistics: Statistics, n_units: int) -> Value:
+    """Declare an agent's input, and return it as its network takes it."""
+    if statistics.moments:
+        moments = statistics.moments.items()
+        export.metadata["statistics"] = {name: {"mean": m.mean.tolist(), "var": m.var.tolist()} for name, m in moments}
+    if statistics.normalizes_observations and statistics.scaling is None:
+        return export.input("normalized_observation", n_units, np.float32, note="flattened, from all the wrappers")
+    x = export.input("observation", n_units, np.float32, note="flattened, and not normalized")
+    return x if statistics.scaling is None else (x - statistics.scaling[0]) / statistics.scaling[1]

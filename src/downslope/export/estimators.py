@@ -1,35 +1,34 @@
-"""An MLP estimator in ONNX, with its labels."""
-
-import json
+"""An MLP estimator, with its labels."""
 
 import numpy as np
 
+from downslope.engine.tracing import Value
 from downslope.estimators.mlp.base import BaseMLP
-from downslope.export.graph import Graph, Value
-from downslope.export.labels import likeliest, write_labels
 from downslope.export.networks import through
+from downslope.export.operations import first_largest
+from downslope.export.statement import Export
 from downslope.sharing import reads
 
 
-def write_mlp(graph: Graph, mlp: BaseMLP) -> None:
-    reads(_write)(mlp, graph)
+def state_mlp(export: Export, mlp: BaseMLP) -> None:
+    reads(_state)(mlp, export)
 
 
-def _write(mlp: BaseMLP, graph: Graph) -> None:
+def _state(mlp: BaseMLP, export: Export) -> None:
     network = mlp.to_network()
-    n_outputs = network.sizes[-1]
-    outputs = through(network, graph.input("input", np.float32, network.sizes[0]))
-    if hasattr(mlp, "feature_names_in_"):
-        graph.metadata["features"] = json.dumps(mlp.feature_names_in_.tolist())
+    dtype, features = export.precision(network.dtype), list(getattr(mlp, "feature_names_in_", ()))
+    outputs = through(network, export.input("input", network.n_inputs, dtype, units=features))
+    if features:
+        export.metadata["features"] = features
     if not hasattr(mlp, "classes_"):
-        graph.output("prediction", outputs, n_outputs)
-    elif n_outputs > 1 and mlp.out_activation_ == "logistic":  # several labels a row
-        graph.output("prediction", outputs.apply("Greater", 0.5, dtype=bool).cast(np.int64), n_outputs)
-        graph.output("probabilities", outputs, n_outputs)
+        export.output("prediction", outputs, dtype)
+    elif network.n_outputs > 1 and mlp.out_activation_ == "logistic":  # several labels a row
+        export.output("prediction", outputs > 0.5, np.int64, "labels", note="1 or 0 for each label")
+        export.output("probabilities", outputs, dtype)
     else:
         labels = mlp.classes_.tolist() if mlp.classes_.dtype.kind in "biuf" else list(map(str, mlp.classes_))
-        probabilities = outputs if n_outputs > 1 else _of_each_class(outputs, len(labels))
-        write_labels(graph, labels, likeliest(probabilities), probabilities)
+        probabilities = outputs if network.n_outputs > 1 else _of_each_class(outputs, len(labels))
+        export.classes(labels, first_largest(probabilities), probabilities, dtype)
 
 
 def _of_each_class(p: Value, n_classes: int) -> Value:

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from compilers import in_c
 from gymnasium import spaces
 from gymnasium import wrappers as w
 from hypothesis import HealthCheck, example, given, settings
@@ -175,6 +176,7 @@ def test_the_export_takes_observations_that_are_not_normalized(tmp_path, later):
     assert q == pytest.approx(agent.q_values(seen), abs=1e-4)
     stored = json.loads({one.key: one.value for one in onnx.load(tmp_path / "agent.onnx").metadata_props}["statistics"])
     assert stored["obs_rms.0"]["mean"] == statistics[0].mean.tolist()
+    assert in_c(agent, tmp_path)(input=next(iter(feed.values())))["output"][0] == pytest.approx(q, abs=1e-4)
 
 
 def test_a_normalizer_on_one_side_only_is_not_passed_over():

@@ -1,0 +1,1 @@
+"""An `Export` as one C99 file."""

@@ -1,0 +1,131 @@
+The parts of an exported C file. `definitions.py` fills them in, and only those that a model needs are written.
+
+$real, $f   float or double, and the suffix of libm's functions and of literals
+$self       the part's own name; $prefix is the file's
+$NAME       another part, or else the function of that name in libm
+$[a | b]    a for float, and b for double
+$NAME<x>    a polynomial of vector_math.COEFFICIENTS
+
+A part takes the place of libm's function of the same name. Those are the methods of engine/language/vector_math.py,
+since loops over libm's do not vectorize. Here they round by a cast, which no compiler's option can optimize away.
+
+//// start
+#include <math.h>
+#include <stdint.h>
+
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
+#define ${prefix}_INLINE static inline __attribute__((always_inline))
+#ifndef __clang__ /* Without this, gcc -O2 vectorizes no loop that has a choice or a remainder. */
+#define ${prefix}_OPTIONS
+#pragma GCC push_options
+#pragma GCC optimize("tree-vectorize", "vect-cost-model=dynamic", "no-trapping-math")
+#endif
+#else
+#define ${prefix}_INLINE static
+#endif
+
+//// needs_nan
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "This model needs NaN or infinity. Compile this file with -fno-finite-math-only."
+#endif
+
+//// end
+#ifdef ${prefix}_OPTIONS
+#pragma GCC pop_options
+#endif
+
+//// matmul
+/* y = x W, for W of n rows and m columns. */
+${prefix}_INLINE void $self($real *y, const $real *x, const $real *w, int n, int m)
+{
+    int i = 0;
+    for (int j = 0; j < m; j++) y[j] = 0;
+    for (; i < n - n % 4; i += 4, w += 4 * m) {
+        const $real a = x[i], b = x[i + 1], c = x[i + 2], d = x[i + 3];
+        for (int j = 0; j < m; j++) y[j] += (a * w[j] + b * w[m + j]) + (c * w[2 * m + j] + d * w[3 * m + j]);
+    }
+    for (; i < n; i++, w += m) {
+        const $real a = x[i];
+        for (int j = 0; j < m; j++) y[j] += a * w[j];
+    }
+}
+
+//// sum_units
+${prefix}_INLINE void $self($real *y, const $real *x, int n)
+{
+    $real sums[4] = {0, 0, 0, 0};
+    for (int i = 0; i < n - n % 4; i += 4)
+        for (int j = 0; j < 4; j++) sums[j] += x[i + j];
+    for (int j = 0; j < n % 4; j++) sums[j] += x[n - 1 - j];
+    *y = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+//// max_units
+static void $self($real *y, const $real *x, int n)
+{
+    $real top = x[0];
+    for (int i = 1; i < n; i++) top = x[i] > top || x[i] != x[i] ? x[i] : top;
+    *y = top;
+}
+
+//// first_largest
+static void $self($real *y, const $real *x, int n)
+{
+    int best = 0;
+    for (int i = 1; i < n; i++) best = x[i] > x[best] ? i : best;
+    *y = ($real)best;
+}
+
+//// lookup
+/* The sum of the rows of a table that n codes pick. A code that picks none gives NaN. */
+${prefix}_INLINE void $self($real *y, const $real *codes, const $real *table, int n, long n_rows, int m)
+{
+    for (int j = 0; j < m; j++) y[j] = 0;
+    for (int i = 0; i < n; i++) {
+        const long row = codes[i] >= 0 && codes[i] < ($real)n_rows ? (long)codes[i] : -1;
+        const int is_known = row >= 0 && row < n_rows && ($real)row == codes[i];
+        for (int j = 0; j < m; j++) y[j] += is_known ? table[row * m + j] : ($real)NAN;
+    }
+}
+
+//// ramps
+/* For each of n numbers, four weighted sums of its ramps. A ramp is a centre, a slope, a low and a high. */
+static void $self($real *y, const $real *x, const $real *w, const $real *ramp, int n, int n_ramps)
+{
+    for (int i = 0; i < n; i++, y += 4) {
+        $real sums[4] = {0, 0, 0, 0};
+        for (int k = 0; k < n_ramps; k++, ramp += 4, w += 4) {
+            $real height = (x[i] - ramp[0]) * ramp[1];
+            height = height < ramp[2] ? ramp[2] : height;
+            height = height > ramp[3] ? ramp[3] : height;
+            for (int j = 0; j < 4; j++) sums[j] += height * w[j];
+        }
+        for (int j = 0; j < 4; j++) y[j] = sums[j];
+    }
+}
+
+//// is_space
+static int $self(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+//// code_of
+/* The code of a text, without the spaces around it, among n sorted keys. The last code is that of any other text. */
+static void $self($real *y, const char *text, const char *const *keys, const $real *codes, long n)
+{
+    const char *start = text ? text : "", *stop;
+    long low = 0, high = n;
+    while ($is_space(*start)) start++;
+    for (stop = start; *stop;) stop++;
+    while (stop > start && $is_space(stop[-1])) stop--;
+    *y = codes[n];
+    while (low < high) {
+        const long middle = low + (high - low) / 2;
+        const char *a = start, *b = keys[middle];
+        for (; a < stop && *a == *b; a++) b++;
+        if (a == stop && !*b) *y = codes[middle];
+        if (a == stop || (unsigned char)*a < (unsigned char)*b) high = middle;
+        else low = middle + 1;
+    }
+}

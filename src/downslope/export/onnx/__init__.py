@@ -1,0 +1,1 @@
+"""An `Export` as an ONNX file."""
