@@ -14,6 +14,7 @@ PARTS = {
     "tables": True,
     "tables_speed": True,
     "tables_scale": False,
+    "export": False,
     "sweep": False,
     "dqn": False,
     "playground": False,

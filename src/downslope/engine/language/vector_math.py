@@ -32,6 +32,9 @@ _ERFC = (
     -0.02458598945389884, -0.014218027139619793,
 )
 # fmt: on
+COEFFICIENTS = {"exp": (_EXP_32, _EXP), "log": (_LOG_32, _LOG), "sin": (_SIN_32, _SIN)}
+COEFFICIENTS |= {"erf": (_ERF_32, _ERF), "erfc": (_ERFC_32, _ERFC)}
+"""For exported C."""
 
 
 def _clamp(x: Real, low: Real, high: Real) -> Real:

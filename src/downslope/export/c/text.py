@@ -19,7 +19,7 @@ TYPES: dict[DType, str] = {
 LONGEST_STRING = 4095
 """That C99 promises to compile."""
 _LONGEST_PREFIX = 48  # Fortran's names have at most 63 letters.
-_SIGNS = {
+_SIGNS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.BitOr: "|", ast.BitAnd: "&"},
     **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
 }

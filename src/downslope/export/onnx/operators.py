@@ -46,8 +46,8 @@ class Operators:
         name, setting, (x, *others) = value.op.name, value.setting, value.operands
         match name:
             case "code_of":
-                table = {"keys_strings": [*setting.known], "values_floats": [*map(float, setting.known.values())]}
-                options = {"domain": "ai.onnx.ml", "default_float": float(setting.unknown), **table}
+                keys = {"keys_strings": [*setting.known], "values_floats": [*map(float, setting.known.values())]}
+                options = {"domain": "ai.onnx.ml", "default_float": float(setting.unknown), **keys}
                 return self.written[x].apply("LabelEncoder", dtype=dtype, **options)
             case "cast":
                 return self._as(x, dtype)
