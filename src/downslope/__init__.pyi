@@ -27,6 +27,8 @@ from .models.train import train as train
 from .nn.activations import Activation as Activation
 from .nn.activations import LeakyReLU as LeakyReLU
 from .nn.activations import Sine as Sine
+from .nn.curvature import LBFGS as LBFGS
+from .nn.curvature import LevenbergMarquardt as LevenbergMarquardt
 from .nn.initializers import Constant as Constant
 from .nn.initializers import Initializer as Initializer
 from .nn.initializers import SmallRandom as SmallRandom

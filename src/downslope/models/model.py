@@ -33,7 +33,7 @@ from downslope.training.full_batch import FullBatch, mean_loss
 from downslope.training.history import History
 from downslope.training.objective import Goal
 from downslope.training.run import Run
-from downslope.training.windows import WindowedExamples, is_large_map, loss_in_windows, predict_in_windows
+from downslope.training.windows import WindowedExamples, is_large_map, predict_in_windows
 
 _ONE = Ports(None)
 _last_use: "weakref.WeakKeyDictionary[notes.Named, int]" = weakref.WeakKeyDictionary()
@@ -130,9 +130,7 @@ class Model(PickledAsData, Shared):
     def loss(self, X: Any, y: Any, loss: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean loss over the rows, without dropout or penalties."""
         goal = self.signature.goal(loss)
-        data = self.examples(X, y, goal, sample_weight)
-        mean: Any = loss_in_windows if isinstance(data, WindowedExamples) else mean_loss
-        return float(mean(self.graph, self.parameters, goal, data))
+        return mean_loss(self.graph, self.parameters, goal, self.examples(X, y, goal, sample_weight))
 
     def examples(self, X: Any, y: Any, goal: Goal, weights: Any, role: str = "", in_windows: bool = True) -> Examples:
         """Checked data. A large memory map is read a window at a time."""

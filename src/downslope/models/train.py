@@ -1,8 +1,9 @@
 """`train`: the way to fit a model to arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -12,17 +13,20 @@ from numpy.typing import ArrayLike
 from downslope import checks
 from downslope.errors import DivergedError, InputError
 from downslope.models.model import Model
+from downslope.nn.curvature import FullBatchOptimizer
 from downslope.nn.losses import Loss
 from downslope.nn.optimizers import Adam, Optimizer
 from downslope.nn.rules import Rule
 from downslope.nn.schedules import ScheduleFunction
 from downslope.sharing import changing
+from downslope.training.base import BaseTrainer, Callback
+from downslope.training.curvature.trainer import CurvatureTrainer, check_recipe
 from downslope.training.examples import Examples
 from downslope.training.history import History
 from downslope.training.progress import progress_bar
 from downslope.training.recipe import Recipe, RowOrder
 from downslope.training.run import Run
-from downslope.training.trainer import Callback, Trainer
+from downslope.training.trainer import Trainer
 from downslope.training.windows import WindowedExamples
 
 R = TypeVar("R", bound=Rule)
@@ -63,7 +67,7 @@ def train(
     threads: int | None = None,
     precision: str = "full",
 ) -> History:
-    """Train a network or any other model by minibatch gradient descent, in place, and return the history.
+    """Train a network or any other model, in place, and return the history.
 
     Args:
         X: Inputs of shape (rows, inputs). A C-contiguous array of the network's dtype is not copied.
@@ -73,7 +77,8 @@ def train(
             lists or dicts.
         loss: A name, a `Loss`, or a function of the traced outputs and targets; or one for each of several outputs.
             By default cross-entropy for a sigmoid or softmax output, Poisson for exp, and else squared error.
-        optimizer: By default `Adam()`.
+        optimizer: By default `Adam()`. `LevenbergMarquardt()` and `LBFGS()` take all the rows at each step, and an
+            epoch is then one step. They have no use for `batch_size`, `shuffle`, `schedule`, `l1` and `clip_norm`.
         batch_size: By default 32.
         epochs, updates, seconds: The first limit to be reached ends the call. With none of them: 100 epochs.
         shuffle: True, False, or a function from the epoch, counted from 0, to that epoch's row numbers.
@@ -137,10 +142,15 @@ def train(
         if callable(callbacks) or not all(map(callable, callbacks := list(callbacks))):
             raise InputError(f"callbacks must be a list of functions, not {callbacks!r}.")
         _require_finite(net)
-        data, held_out = _split(net, _examples(net, recipe, X, y, sample_weight), validation, recipe)
+        kind: Callable[..., BaseTrainer] = Trainer
+        reader = net
+        if isinstance(recipe.optimizer, FullBatchOptimizer):
+            check_recipe(recipe, net.graph, batch_size)
+            kind, reader = partial(CurvatureTrainer, seed=net.seed), net.copy("float64")
+        data, held_out = _split(reader, _examples(reader, recipe, X, y, sample_weight), validation, recipe)
         with (
             progress_bar(run, *limits) if progress else nullcontext() as watch,
-            Trainer(net.graph, net.parameters, recipe, data, held_out, run) as trainer,
+            kind(net.graph, net.parameters, recipe, data, held_out, run) as trainer,
         ):
             net.run = trainer.run
             _remember(net.run, recipe, held_out or data)

@@ -1,6 +1,7 @@
 """Rows to learn from, and the checks that they have passed."""
 
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -57,6 +58,13 @@ class Examples:
         `shuffle` is the seed and the epoch, or None to keep the order.
         """
         return 0, len(self)
+
+    def windows(self) -> Iterator[int]:
+        """Bring all the rows into the sources, a window at a time, and yield how many there are in each."""
+        stop = 0
+        while stop < len(self):
+            start, stop = self.window(stop, 1, None)
+            yield stop - start
 
     def digest(self) -> int:
         """A checksum of a few hundred of the rows in memory: enough to notice other data, in no time."""

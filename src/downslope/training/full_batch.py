@@ -3,32 +3,65 @@
 import numpy as np
 
 from downslope.engine.language.words import Part, View
+from downslope.engine.lowering.program import Feeds, Program
 from downslope.engine.runtime.passes import Pass, take_total
 from downslope.engine.runtime.plan import Plan
 from downslope.engine.runtime.tensors import Tensors
 from downslope.nn.graph import Graph
 from downslope.training.examples import Examples
-from downslope.training.objective import Goal, objective_of
+from downslope.training.objective import Goal, Objective, objective_of
 
 _ROWS = 1024
 
 
+class Means:
+    """`run` takes a program through all the rows at the present parameters, and returns the weighted mean loss.
+
+    It leaves the sums of the program's totals in `totals`, and those of its tensors in `gradients`.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        program: Program,
+        parameters: Tensors,
+        data: Examples,
+        threads: int | None = None,
+        others: Feeds | None = None,
+        capacity: int | None = None,
+    ) -> None:
+        plan = Plan(parameters.dtype, capacity or min(len(data), _ROWS, program.bulk_rows(parameters.dtype)), threads)
+        piece, self.totals = parameters.zeros(), np.zeros(max(1, program.n_totals))
+        recording, self._scale = objective.record(program, plan, parameters, data, data.rows, piece, others)
+        self._scale[:] = 1 / (len(data) * data.mean_weight())
+        plan.add(*recording.jobs.values())
+        self.gradients = parameters.zeros()
+        self._sums = self.gradients.flat[: None if recording.jobs else 0]
+        plan.once(_add_piece, recording.totals, piece.flat, self.totals, self._sums)
+        self._pass, self._data = Pass(plan), data
+
+    def run(self) -> float:
+        self.totals[:] = self._sums[:] = 0
+        for n_rows in self._data.windows():
+            self._pass.run(n_rows)
+        return float(self.totals[0] * self._scale[0, 0])
+
+
+def _add_piece(part: Part, totals: View, gradient: View, total_sums: View, gradient_sum: View) -> None:
+    for column in range(totals.shape[1]):
+        total_sums[column] += take_total(totals, column)
+    for i in range(gradient_sum.shape[0]):
+        gradient_sum[i] += gradient[i]
+
+
 def mean_loss(graph: Graph, parameters: Tensors, goal: Goal, data: Examples, threads: int | None = None) -> float:
     """The weighted mean, without dropout."""
-    objective, total = objective_of(graph, goal, data.form), np.zeros(1)
-    plan = Plan(parameters.dtype, min(len(data), objective.for_scoring.bulk_rows(parameters.dtype)), threads)
-    recording, _ = objective.record(objective.for_scoring, plan, parameters, data, data.rows)
-    plan.once(_add_total, recording.totals, total)
-    Pass(plan).run(len(data))
-    return float(total[0]) / (len(data) * data.mean_weight())
+    objective = objective_of(graph, goal, data.form)
+    return Means(objective, objective.for_scoring, parameters, data, threads).run()
 
 
-def _add_total(part: Part, totals: View, total: View) -> None:
-    total[0] += take_total(totals)
-
-
-class FullBatch:
-    """`run` returns the weighted mean loss at the present parameters, and leaves its gradient in `gradients`.
+class FullBatch(Means):
+    """For the loss and its gradient.
 
     With `is_training`, all the rows are one batch, and dropout is on, with the same mask each time.
     """
@@ -43,21 +76,5 @@ class FullBatch:
         is_training: bool = False,
     ) -> None:
         objective = objective_of(graph, goal, data.form, is_training)
-        plan = Plan(parameters.dtype, len(data) if is_training and graph.has_modes else min(len(data), _ROWS), threads)
-        piece, self.gradients, self._loss = parameters.zeros(), parameters.zeros(), np.zeros(1)
-        recording, self._scale = objective.record(objective.for_gradients, plan, parameters, data, data.rows, piece)
-        self._scale[:] = 1 / (len(data) * data.mean_weight())
-        plan.add(*recording.jobs.values())
-        plan.once(_add_piece, recording.totals, piece.flat, self._loss, self.gradients.flat)
-        self._pass, self._n_rows = Pass(plan), len(data)
-
-    def run(self) -> float:
-        self._loss[0] = self.gradients.flat[:] = 0
-        self._pass.run(self._n_rows)
-        return float(self._loss[0] * self._scale[0, 0])
-
-
-def _add_piece(part: Part, totals: View, gradient: View, loss_sum: View, gradient_sum: View) -> None:
-    loss_sum[0] += take_total(totals)
-    for i in range(gradient.shape[0]):
-        gradient_sum[i] += gradient[i]
+        capacity = len(data) if is_training and graph.has_modes else min(len(data), _ROWS)
+        super().__init__(objective, objective.for_gradients, parameters, data, threads, capacity=capacity)

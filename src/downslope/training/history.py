@@ -26,7 +26,11 @@ class History(PubliclyNamed):
     """The epoch, counted from 1, with the lowest validation loss or, without validation, training loss."""
     seconds: float
     stopped_by: str | None
-    """One of epochs, updates, seconds, patience, target_loss, callback, interrupt or error. None while running."""
+    """One of epochs, updates, seconds, patience, target_loss, callback, interrupt or error. None while running.
+
+    For Levenberg–Marquardt and L-BFGS also converged, when no step lowers the loss, and precision, when the fit is as
+    close as float32 weights can hold it.
+    """
     metrics: dict[str, Array] = field(default_factory=dict)
     """By name, a curve like `loss`."""
     validation_metrics: dict[str, Array] = field(default_factory=dict)

@@ -178,17 +178,22 @@ def _weigh(orders: Orders, step: Control, scale: View, rates: Rates, data: Array
 
 def _end_epoch(at: Progress, orders: Orders, data: Arrays) -> None:
     loss = data.epoch_log[at.epoch, 0] = at.loss_sum / orders.n_rows
-    watched = data.epoch_log[at.epoch, 1] = at.validation_sum / orders.validation_weight  # NaN without validation
-    if orders.n_validation == 0:
-        watched = loss
+    validation_loss = data.epoch_log[at.epoch, 1] = at.validation_sum / orders.validation_weight  # NaN without any
     for i in range(data.sums.shape[0]):
         data.sum_log[at.epoch, i], data.sums[i] = data.sums[i], 0.0
-    at.epoch += 1
     at.position, at.loss_sum, at.validation_sum, orders.n_ordered = 0, 0.0, 0.0, 0
-    if watched < at.best_loss:
-        at.best_loss, at.best_epoch = watched, at.epoch
+    judge_epoch(at, orders, loss, validation_loss)
+    if at.best_epoch == at.epoch:
         for i in range(data.best.shape[0]):
             data.best[i] = data.parameters[i]
+
+
+def judge_epoch(at: Progress, orders: Orders, loss: float, validation_loss: float) -> None:
+    """Count it, note whether it is the best, and apply the stopping rules. Python calls this too."""
+    at.epoch += 1
+    watched = validation_loss if orders.n_validation else loss
+    if watched < at.best_loss:
+        at.best_loss, at.best_epoch = watched, at.epoch
     at.n_stale += 1
     if watched < at.loss_to_beat - orders.tolerance:
         at.loss_to_beat, at.n_stale = watched, 0

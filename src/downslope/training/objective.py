@@ -59,6 +59,7 @@ class Objective:
         self.scale = notes.setting(setting=(1, 1))
         found = graph.on(self.x, [*graph.outputs, *also], is_training=is_training, frozen=goal.frozen)
         outputs, self.also = found[: len(graph.outputs)], found[len(graph.outputs) :]
+        self.outputs = outputs
         stops = np.cumsum(form.widths).tolist()
         self._heads = [
             _Head(a, self.y[:, stop - width : stop], self._weight_of(i, form), form.has_missing)
@@ -73,10 +74,17 @@ class Objective:
             return self.weights[:, output]
         return self.weights if form.n_weights else 1.0
 
-    def _loss_of(self, output: int) -> Value:
+    def _weighted(self, output: int) -> tuple[Value, Value]:
         head, factors = self._heads[output], self.goal.output_weights
         factor = 1.0 if not factors else factors[output] if len(self._heads) > 1 else np.array(factors)
-        return ops.sum(head.weighted(self.goal.losses[output], factor)[0])
+        return head.weighted(self.goal.losses[output], factor)
+
+    def _loss_of(self, output: int) -> Value:
+        return ops.sum(self._weighted(output)[0])
+
+    def residuals(self) -> Value:
+        """Under squared error, the r for which a row's loss is ½ ‖r‖²."""
+        return ops.concat([ops.sqrt(self._weighted(i)[1]) * (head.a - head.y) for i, head in enumerate(self._heads)])
 
     @cached_property
     def totals(self) -> list[Value]:
@@ -112,12 +120,15 @@ class Objective:
         data: Examples,
         order: Rows | None,
         out: Tensors | None = None,
+        others: Feeds | None = None,
     ) -> tuple[Recording, Array]:
         """Also returns the scale. The gradients go to `out`."""
         scale = np.ones((1, 1))
         sources = {self.x: data.inputs, self.y: data.targets, self.weights: data.weights}
         feeds: Feeds = {leaf: Feed(source, order) for leaf, source in sources.items() if source is not None}
-        return program.record(plan, {**self.graph.feeds(parameters), **feeds, self.scale: scale}, out), scale
+        return program.record(
+            plan, {**self.graph.feeds(parameters), **feeds, self.scale: scale, **(others or {})}, out
+        ), scale
 
 
 def objective_of(graph: Graph, goal: Goal, form: Form, is_training: bool = False) -> Objective:

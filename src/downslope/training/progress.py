@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import Any
 
 from downslope.engine.compiler.linker import on_compile
+from downslope.training.base import Callback
 from downslope.training.history import History
 from downslope.training.run import Run
-from downslope.training.trainer import Callback
 
 
 @contextmanager

@@ -30,6 +30,7 @@ class Run:
     measures: Measures = field(default_factory=Measures)
     best: Tensors | None = None
     latest: Tensors | None = None  # the weights that `best` has replaced in the model
+    point: tuple[Array, ...] = ()  # where an optimizer that sees curvature is, and then its memory: float64 vectors
     remembered: dict[str, Any] = field(default_factory=dict)  # what `train` needs of its last arguments, as JSON
     seconds: float = 0.0
     stopped_by: str | None = None
@@ -72,6 +73,7 @@ class Run:
         sets |= {name: tensors for name in ("best", "latest") if (tensors := getattr(self, name)) is not None}
         arrays = {f"run.{prefix}.{name}": array for prefix, tensors in sets.items() for name, array in tensors.items()}
         arrays |= {"run.epoch_log": self.epoch_log[: at.epoch], "run.update_log": self.update_log[: at.update]}
+        arrays |= {f"run.point.{i}": vector for i, vector in enumerate(self.point)}
         description = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         # Floats go as text, since JSON has no infinity.
         progress = {name: repr(getattr(at, name)) for name, _ in Progress._fields_}
@@ -97,6 +99,7 @@ class Run:
             measures=Measures.from_file(description, file, at.epoch),
             best=sets.get("best"),
             latest=sets.get("latest"),
+            point=_point_in(file),
             **{name: description[name] for name in _PLAIN_FIELDS},
         )
         for name in ("seed", "n_rows", "n_validation"):
@@ -104,6 +107,14 @@ class Run:
         checks.number("position", at.position, most=run.n_rows + run.n_validation)
         checks.number("seconds", run.seconds)
         return run
+
+
+def _point_in(file: ModelFile) -> tuple[Array, ...]:
+    """The memory is one number, or pairs of vectors as long as the point."""
+    n_vectors = sum(name.startswith("run.point.") for name in file.tensors)
+    shape = file.tensor("run.point.0", (None,), np.float64).shape if n_vectors else ()
+    shapes = [shape, (1,)] if n_vectors == 2 else [shape] * (n_vectors and n_vectors | 1)
+    return tuple(np.array(file.tensor(f"run.point.{i}", shape, np.float64)) for i, shape in enumerate(shapes))
 
 
 _PLAIN_FIELDS = ("optimizer", "seed", "n_rows", "n_validation", "remembered", "seconds", "stopped_by")

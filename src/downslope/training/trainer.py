@@ -1,9 +1,8 @@
 """Feeds the compiled loop a burst at a time."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from time import perf_counter
-from typing import Self
 
 import numpy as np
 
@@ -16,21 +15,16 @@ from downslope.memory import require_memory
 from downslope.nn import schedules
 from downslope.nn.graph import Graph
 from downslope.training import loop
+from downslope.training.base import BaseTrainer, Callback, with_room
 from downslope.training.examples import Examples
-from downslope.training.history import History
-from downslope.training.measures import Measures
 from downslope.training.recipe import Recipe, Shuffler
 from downslope.training.recorded import Recorded
 from downslope.training.run import Run
 
-Callback = Callable[[History], bool | None]
-
-_NO_LIMIT = 2**62
 _MOST_BATCHES = 1 << 15  # in a burst, which bounds the schedule's table
-_REASONS = {loop.EPOCHS: "epochs", loop.UPDATES: "updates", loop.PATIENCE: "patience", loop.TARGET: "target_loss"}
 
 
-class Trainer:
+class Trainer(BaseTrainer):
     """One run of training. `train` can be called again and again, and goes on where it stopped.
 
     Between calls the caller may bind other arrays to the data's sources, or change `updater.settings` and `.rates`.
@@ -62,8 +56,6 @@ class Trainer:
         rates.schedule = rates.penalty_scale = 1
         self._orders.clear()
         self._orders.ordering = loop.GIVEN if callable(shuffle) else loop.SHUFFLED if shuffle else loop.IN_ORDER
-        self._orders.patience, self._orders.tolerance = recipe.patience or _NO_LIMIT, recipe.tolerance
-        self._orders.target_loss = -math.inf if recipe.target_loss is None else recipe.target_loss
         self._orders.scale_penalty = recipe.weigh_by_batch
         if isinstance(shuffle, Shuffler):
             self._orders.ordering = loop.RECORDED
@@ -73,69 +65,29 @@ class Trainer:
         self.quiet_until = 0
         """An epoch before whose end the callbacks need not be called. One that can catch up later may raise it."""
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is None and self.run.stopped_by != "error":  # A step that was cut short may have left sums behind.
             self._recorded.put_away()
 
-    def train(
-        self,
-        epochs: int | None = None,
-        updates: int | None = None,
-        seconds: float | None = None,
-        callbacks: Sequence[Callback] = (),
-        watch: Callback | None = None,
-    ) -> History:
-        """Train until the first of these further limits, or a stopping rule.
-
-        `callbacks` are called after each epoch, and `watch` about every 50 ms. Either stops the run by returning True.
-        """
-        run, orders = self.run, self._orders
-        self._prepare()
-        orders.last_epoch = _NO_LIMIT if epochs is None else min(run.progress.epoch + epochs, _NO_LIMIT)
-        orders.last_update = _NO_LIMIT if updates is None else min(run.progress.update + updates, _NO_LIMIT)
-        before = self.parameters.flat.copy()
-        try:
-            run.stopped_by = self._bursts(seconds, callbacks, watch)
-        except BaseException as error:
-            run.stopped_by = "interrupt" if isinstance(error, KeyboardInterrupt) else "error"
-            if isinstance(error, DivergedError):
-                self.parameters.flat[:] = before
-            raise
-        finally:
-            self._restore_best()
-        return run.history()
-
-    def _bursts(self, seconds: float | None, callbacks: Sequence[Callback], watch: Callback | None) -> str:
-        run, orders, at = self.run, self._orders, self.run.progress
-        began, earlier = perf_counter(), run.seconds
-        deadline = math.inf if seconds is None else began + seconds
+    def _go(self, callbacks: Sequence[Callback], watch: Callback | None) -> str:
+        orders, at = self._orders, self.run.progress
         pacers, size = self._recorded.pacers, self.step.team_size(self._n_updates_left())
         pacer = pacers.get(size) or pacers.setdefault(size, Pacer(Team(size), self.step.cycles))
         with pacer.team:
             while True:
                 epoch = at.epoch
-                n_batches = self._prepare_burst(pacer.n_steps(deadline - perf_counter()), bool(callbacks))
+                n_batches = self._prepare_burst(pacer.n_steps(self._deadline - perf_counter()), bool(callbacks))
                 with pacer.burst() as burst:
                     self._recorded.driver.run(burst.team)
                     burst.n_steps = n_batches - orders.n_batches
-                run.seconds = earlier + perf_counter() - began
                 if orders.stop == loop.DIVERGED:
                     raise DivergedError(self._divergence())
-                listeners = [*(callbacks if at.epoch > epoch else ()), *([watch] if watch else ())]
-                answers = [listener(run.history()) for listener in listeners]
-                if orders.stop != loop.RUNNING:
-                    return _REASONS[orders.stop]
-                if any(answer is True or answer is np.True_ for answer in answers):
-                    return "callback"
-                if perf_counter() >= deadline:
-                    return "seconds"
+                if reason := self._reason_to_stop(callbacks if at.epoch > epoch else (), watch):
+                    return reason
 
     def _prepare(self) -> None:
         run, orders, at, arrays, data = self.run, self._orders, self.run.progress, self._arrays, self.data
-        sizes = len(data), 0 if self.validation is None else len(self.validation)
+        sizes = self._sizes
         if not math.isfinite(at.loss_sum + at.validation_sum):
             raise InputError("This run has diverged, so it cannot resume. Start a new one.")
         if at.position and sizes != (run.n_rows, run.n_validation):
@@ -145,43 +97,17 @@ class Trainer:
             )
         orders.mean_weight = data.mean_weight()
         orders.validation_weight = 0 if self.validation is None else self.validation.mean_weight() * sizes[1]
-        self._prepare_best(is_comparable=bool(sizes[1]) == bool(run.n_validation))
-        orders.n_rows, orders.n_validation = run.n_rows, run.n_validation = sizes
+        self._open_run(self._recorded.measures)
         if data.rows is not None:
             if data.rows.min() < 0 or data.rows.max() >= len(data.inputs):
                 raise IndexError("The rows to train on are not all in the data.")
             arrays.subset.bind(data.rows)
         if self.recipe.weigh_by_batch and data.weights is not None:
             arrays.batch_weights.bind(data.weights.array[:, 0].astype(np.float64))
-        if run.stopped_by == "patience":
-            at.n_stale = 0
-        if not self.recipe.record_updates:
-            run.update_log = run.update_log[:0]
-        if (run.measures.metrics, run.measures.gradients) != self._recorded.measures:
-            run.measures = Measures(*self._recorded.measures)
         if len(run.measures.sums):
             arrays.sums.bind(run.measures.sums)
-        orders.stop, run.stopped_by = loop.RUNNING, None
-
-    def _prepare_best(self, is_comparable: bool) -> None:
-        run, parameters = self.run, self.parameters
-        if run.latest is not None and run.best is not None:
-            if np.array_equal(parameters.flat, run.best.flat):  # The user has not changed them, so go on from the last.
-                parameters.flat[:] = run.latest.flat
-            run.latest = None
-        if not is_comparable or (self.recipe.restore_best and run.best is None):
-            run.forget_best()
-        if self.recipe.restore_best:
-            run.best = parameters.zeros() if run.best is None else run.best
-            self._arrays.best.bind(run.best.flat.view(np.int64))
-        else:
-            run.best = None
-
-    def _restore_best(self) -> None:
-        run, parameters = self.run, self.parameters
-        if run.best is not None and run.progress.best_epoch:
-            run.latest = parameters.copy()
-            parameters.flat[:] = run.best.flat
+        if run.best is not None:
+            arrays.best.bind(run.best.flat.view(np.int64))
 
     def _prepare_burst(self, n_batches: int, has_callbacks: bool) -> int:
         """Give the loop room to log, and the schedule and row order, for up to this many batches."""
@@ -247,8 +173,7 @@ class Trainer:
 
 
 def _with_room(slot: Slot, log: Array, length: int) -> Array:
-    if len(log) < length:
-        log = np.concatenate([log, np.full((2 * length - len(log), *log.shape[1:]), np.nan)])
+    log = with_room(log, length)
     if slot.array is not log:
         slot.bind(log)
     return log

@@ -11,12 +11,8 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from downslope.engine import Array
-from downslope.engine.runtime.tensors import Tensors
 from downslope.errors import InputError
-from downslope.nn.graph import Graph
 from downslope.training.examples import Examples, checked_mean_weight, checked_weights
-from downslope.training.full_batch import mean_loss
-from downslope.training.objective import Goal
 
 Check = Callable[[Array, list[Array], Array | None, str], Examples]
 """From some rows of X, of each output's y and of the weights, and where they begin, to checked examples."""
@@ -48,18 +44,6 @@ def predict_in_windows(
         outputs.append(predict(check(X[start : start + n_rows], f"X[{start}:]"), threads))
         release(X)
     return np.concatenate(outputs)
-
-
-def loss_in_windows(graph: Graph, parameters: Tensors, goal: Goal, data: "WindowedExamples") -> float:
-    total, stop = 0.0, 0
-    while stop < len(data):
-        start, stop = data.window(stop, 1, None)
-        piece = Examples(
-            data.inputs, data.targets, data.weights, np.arange(stop - start), data.widths, data.has_missing
-        )
-        if data.weights is None or data.weights.array[: stop - start].any():
-            total += mean_loss(graph, parameters, goal, piece) * piece.mean_weight() * len(piece)
-    return total / (data.mean_weight() * len(data))
 
 
 class WindowedExamples(Examples):

@@ -80,7 +80,7 @@ def product(part: Part, axes: Axes, width: int, depth: int, a: Scalars, b: Vecto
             length = min(depth, k_stop - k)
             steps = (CONTINUE if k > k_start else 0) | (finish.steps if k + length == k_stop else 0)
             starts = at_a, b.data.address + panel * b.panel_stride + k * b.stride, result + panel * c.panel_stride
-            _cover((m_start, m_stop), min(width, n_stop - n_start), length, steps, starts, a, b.stride, c, finish)
+            cover((m_start, m_stop), min(width, n_stop - n_start), length, steps, starts, a, b.stride, c, finish)
             k += depth
             if k < k_stop:
                 at_a += depth // a.run * a.run_stride
@@ -99,10 +99,10 @@ def small_product(part: Part, m: int, k: int, a: Scalars, b: Vectors, c: Vectors
         c.data.address + part.number * c.panel_stride,
     )
     in_one_run = Scalars(a.data, a.m_stride, a.k_stride, k, 0, 0, 0)
-    _cover((0, m), part.size, k, finish.steps & ~CONTINUE, starts, in_one_run, c.stride, c, finish)
+    cover((0, m), part.size, k, finish.steps & ~CONTINUE, starts, in_one_run, c.stride, c, finish)
 
 
-def _cover(
+def cover(
     rows: tuple[int, int],
     n: int,
     k: int,

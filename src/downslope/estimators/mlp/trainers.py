@@ -16,6 +16,7 @@ from downslope.estimators.mlp.shuffling import Reshuffle, TwisterShuffle
 from downslope.model_file import ModelFile
 from downslope.nn.losses import Loss
 from downslope.nn.optimizers import Optimizer
+from downslope.training.base import Callback as Callback
 from downslope.training.examples import Examples
 from downslope.training.full_batch import FullBatch
 from downslope.training.history import History as History
@@ -23,7 +24,6 @@ from downslope.training.objective import Goal
 from downslope.training.progress import progress_bar
 from downslope.training.recipe import Recipe
 from downslope.training.run import Run as Run
-from downslope.training.trainer import Callback as Callback
 from downslope.training.trainer import Trainer
 
 _COPY_BYTES = 8 * 2**20  # Shuffled rows are quicker to fetch by rows, which up to this size is worth a copy.
