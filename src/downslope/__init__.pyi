@@ -43,9 +43,11 @@ from .nn.losses import Huber as Huber
 from .nn.losses import Loss as Loss
 from .nn.losses import Quantile as Quantile
 from .nn.optimizers import SGD as SGD
+from .nn.optimizers import SOAP as SOAP
 from .nn.optimizers import AdaGrad as AdaGrad
 from .nn.optimizers import Adam as Adam
 from .nn.optimizers import AdamW as AdamW
+from .nn.optimizers import Muon as Muon
 from .nn.optimizers import Optimizer as Optimizer
 from .nn.optimizers import RMSProp as RMSProp
 from .nn.schedules import ConstantRate as ConstantRate

@@ -1,15 +1,17 @@
 """What models, losses and DQN's targets are written in, beside + - * / ** @, comparisons and slices.
 
 Each takes traced values of shape (rows, units), numbers, or arrays with a number for each unit. Rows never mix: sums
-and maxima go across the units of each row, and keep the shape (rows, 1).
+and maxima go across the units of each row, and keep the shape (rows, 1). In an optimizer's `matrix_rule` they go over
+the whole matrix, or along the `axis` given, and the result keeps two axes.
 """
 
 from collections.abc import Sequence
-from math import inf
+from math import inf, prod
 from typing import Any
 
+from downslope import checks
 from downslope.engine.tracing import Value, as_value, mistake
-from downslope.nn import notes, operations
+from downslope.nn import matrices, notes, operations
 from downslope.nn.operations import (
     absolute as abs,
 )
@@ -33,9 +35,10 @@ from downslope.nn.operations import (
 )
 
 __all__ = [
-    "Value", "abs", "argmax", "clip", "concat", "constant", "cos", "erf", "exp", "expm1", "log", "log1p", "log_softmax",
-    "logsumexp", "max", "maximum", "mean", "min", "minimum", "one_hot", "pick", "power", "random", "relu", "sigmoid",
-    "sin", "softmax", "softplus", "sqrt", "square", "stop_gradient", "sum", "tanh", "where",
+    "Value", "abs", "argmax", "clip", "concat", "constant", "cos", "eigenvectors", "erf", "exp", "expm1", "log",
+    "log1p", "log_softmax", "logsumexp", "max", "maximum", "mean", "min", "minimum", "norm", "one_hot", "pick", "power",
+    "random", "relu", "sigmoid", "sin", "softmax", "softplus", "sqrt", "square", "stop_gradient", "sum", "tanh",
+    "where",
 ]  # fmt: skip
 
 constant = stop_gradient
@@ -58,20 +61,30 @@ def random(like: Any) -> Value:
     return notes.random(like)
 
 
-def sum(x: Any, axis: int = 1, keepdims: bool = True) -> Value:
+def sum(x: Any, axis: int | None = None, keepdims: bool = True) -> Value:
+    if as_value(x).is_whole:
+        return matrices.reduced(matrices.column_sums, x, axis)
     return operations.sum_units(_across_units(x, axis))
 
 
-def mean(x: Any, axis: int = 1, keepdims: bool = True) -> Value:
-    return sum(x, axis) / as_value(x).n_units
+def mean(x: Any, axis: int | None = None, keepdims: bool = True) -> Value:
+    x, total = as_value(x), sum(x, axis)
+    return total / (prod(x.shape) // prod(total.shape) if x.is_whole else x.n_units)
 
 
-def max(x: Any, axis: int = 1, keepdims: bool = True) -> Value:
+def norm(x: Any, axis: int | None = None, keepdims: bool = True) -> Value:
+    """The root of the sum of squares."""
+    return sqrt(sum(square(x), axis))
+
+
+def max(x: Any, axis: int | None = None, keepdims: bool = True) -> Value:
     """Units that tie share δ equally."""
+    if as_value(x).is_whole:
+        return matrices.reduced(matrices.column_maxima, x, axis)
     return operations.max_units(_across_units(x, axis))
 
 
-def min(x: Any, axis: int = 1, keepdims: bool = True) -> Value:
+def min(x: Any, axis: int | None = None, keepdims: bool = True) -> Value:
     return -max(-as_value(x), axis)
 
 
@@ -116,12 +129,23 @@ def concat(parts: Sequence[Any], axis: int = 1) -> Value:
     return operations.concat(*[_across_units(part, axis) for part in parts])
 
 
+def eigenvectors(A: Value, Q: Value, every: int = 1) -> Value:
+    """In a `matrix_rule`: better eigenvectors of a symmetric A than the columns of Q, which may be 0 at first.
+
+    They are the orthogonal factor of A Q: one step of power iteration, which brings the largest eigenvalues first.
+    It is taken at each of the first `every` updates, and from then on that often. In between the result is Q.
+    """
+    if not as_value(A).is_whole:
+        raise mistake("Only the matrices in an optimizer's matrix_rule have eigenvectors.")
+    return matrices.power_iteration(A, Q, setting=checks.whole("every", every))
+
+
 def _positions(n_units: int) -> Value:
     return notes.position(setting=n_units)
 
 
-def _across_units(x: Any, axis: int) -> Value:
-    if axis not in (1, -1):
+def _across_units(x: Any, axis: int | None) -> Value:
+    if axis not in (None, 1, -1):
         raise mistake(f"Rows never mix, so the axis is 1, the units of each row, and not {axis!r}.")
     value = as_value(x)
     return value if value.shape[0] is None else operations.broadcast(value, setting=(None, 1))

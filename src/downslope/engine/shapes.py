@@ -45,6 +45,18 @@ def of_product(x: Shape, y: Shape, setting: None) -> Shape:
     return x[0], y[1]
 
 
+def of_matrix_product(x: Shape, y: Shape, setting: None) -> Shape:
+    if x[1] != y[0] or None in (*x, *y):
+        raise mistake(f"Cannot multiply {spelled(x)} by {spelled(y)}. Use (n, k) @ (k, m).")
+    return x[0], y[1]
+
+
+def of_power_iteration(a: Shape, q: Shape, setting: int) -> Shape:
+    if a != q or a[0] != a[1]:
+        raise mistake(f"Eigenvectors need two square matrices of one shape, not {spelled(a)} and {spelled(q)}.")
+    return a
+
+
 def of_columns(x: Shape, setting: tuple[int, int]) -> Shape:
     start, stop = setting
     if not (isinstance(start, int) and 0 <= start < stop <= _by_rows(x)[1]):

@@ -69,6 +69,11 @@ def _operator(name: str, is_swapped: bool = False) -> Callable[["Value", Any], "
     return lambda x, y: OPERATIONS[name](y, x) if is_swapped else OPERATIONS[name](x, y)
 
 
+def _product(x: Any, y: Any) -> "Value":
+    x, y = as_value(x), as_value(y)
+    return OPERATIONS["matrix_product" if x.is_whole or y.is_whole else "matmul"](x, y)
+
+
 class Value:
     """A (rows, units) array whose numbers are not there yet."""
 
@@ -81,11 +86,22 @@ class Value:
     def n_units(self) -> int:
         return int(self.shape[1])
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is a matrix in an optimizer's rule, whose rows may mix as those of data may not."""
+        return None not in self.shape and any(value.op.name == "whole" for value in walk([self]))
+
+    @property
+    def T(self) -> "Value":
+        if not self.is_whole:
+            raise mistake("Rows of data never mix, so only the matrices in an optimizer's matrix_rule have a .T.")
+        return OPERATIONS["transpose"](self)
+
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
-    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", True)
+    __matmul__, __rmatmul__ = _product, lambda y, x: _product(x, y)
     __rpow__ = _operator("power", True)
     # A comparison gives 1 or 0.
     __gt__, __lt__ = _operator("greater"), _operator("greater", True)
@@ -128,7 +144,7 @@ class Value:
         if method == "__call__" and not options and ufunc.__name__ in ("less", "less_equal"):
             return OPERATIONS[ufunc.__name__.replace("less", "greater")](*reversed(operands))
         if method == "__call__" and not options and ufunc.__name__ in OPERATIONS:
-            return OPERATIONS[ufunc.__name__](*operands)
+            return _product(*operands) if ufunc is np.matmul else OPERATIONS[ufunc.__name__](*operands)
         return self._refuse()
 
     def __bool__(self) -> bool:
@@ -182,6 +198,7 @@ class Parameter:
     decay: float = 1.0  # its factor on weight decay and on the L1 and L2 penalties
     is_learned: bool = True  # or else it is set by other means, as running statistics are
     by_rows: bool = False  # whether it is read a row at a time, as a table of categories is
+    is_hidden: bool = False  # whether it is the matrix of a dense layer that another one follows
 
 
 class _HasOperands(Protocol):

@@ -20,6 +20,10 @@ _NEVER_STORED = (
     "ramps",
     "ramp_slopes",
     "ramp_gradient",
+    "whole",
+    "matrix_product",
+    "column_maxima",
+    "power_iteration",
 )
 _HAS_A_LAYER = notes.layer_output, notes.in_training
 

@@ -36,8 +36,11 @@ class Graph:
                 if self.leaves.setdefault(name, value) is not value:
                     raise mistake(f'Two parameters are named "{name}".')
         tables = {value.operands[1] for value in self.values if value.op.name in _READ_BY_ROWS}
+        products = [value for value in self.values if value.op.name == "matmul"]
+        hidden = {value.operands[1] for value in walk(p.operands[0] for p in products) if value.op.name == "matmul"}
         self.parameters: list[Parameter] = [
-            replace(leaf.setting.parameter, name=name, by_rows=leaf in tables) for name, leaf in self.leaves.items()
+            replace(leaf.setting.parameter, name=name, by_rows=leaf in tables, is_hidden=leaf in hidden)
+            for name, leaf in self.leaves.items()
         ]
         self.has_modes = any(value.op is notes.in_training for value in self.values)
 

@@ -75,7 +75,7 @@ class Rule(_Frozen, PubliclyNamed):
             given = cls.of_function(given)
         if not isinstance(given, cls):
             raise InputError(f"The {family} must be a name or a subclass of downslope.{cls.__name__}, not {given!r}.")
-        methods = cls.needs.partition("(")[0], "forward"
+        methods = cls.needs.partition("(")[0], "forward", "matrix_rule"
         if cls in type(given).__bases__ and not is_ours(type(given)) and vars(type(given)).keys().isdisjoint(methods):
             raise InputError(f"The {family} {given.name} needs a method {cls.needs}.")
         for field in dataclasses.fields(given):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from downslope import checks
 from downslope.engine import Array
-from downslope.engine.kernels.update import Updater
+from downslope.engine.lowering.updater import Updater
 from downslope.engine.runtime.plan import Job, Plan
 from downslope.engine.runtime.tensors import Tensors
 from downslope.engine.tracing import Parameter
@@ -41,6 +41,7 @@ def minimize(
     """Go downhill on a function of a vector, in float64, with the same compiled rule that trains networks.
 
     Without a `gradient` function, central differences stand in. A `schedule` is a function of the steps done.
+    To a `matrix_rule`, the vector is a hidden layer's matrix of one row.
     """
     first = np.atleast_1d(checks.numbers("start", start, np.float64))
     if first.ndim != 1 or first.size == 0:
@@ -48,13 +49,13 @@ def minimize(
     require_memory(2 * checks.whole("steps", steps) * first.nbytes, "This path", "Take fewer steps.")
     if clip_norm is not None:
         checks.number("clip_norm", clip_norm, above=0)
-    tensors = Tensors([Parameter("x", (first.size,))], np.float64)
+    tensors = Tensors([Parameter("x", (1, first.size), is_hidden=True)], np.float64)
     chosen = Optimizer.resolve(optimizer)
     chosen.check_use(tensors.dtype, schedule is not None)
     updater, plan = Updater(chosen, tensors, clip_norm=clip_norm), Plan()
     updater.record(plan, {"x": Job(1, 1)})
     factors = schedules.factors(schedule or schedules.ConstantRate(), np.arange(float(steps)))
-    x = tensors["x"]
+    x = tensors["x"][0]
     x[:] = first
     points, values = [x.copy()], [checks.number("The function's value at the start", _value(function, x))]
     with np.errstate(over="ignore", invalid="ignore"):

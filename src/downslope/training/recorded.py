@@ -5,7 +5,7 @@ from threading import Lock
 import numpy as np
 
 from downslope.engine.kernels.sources import Source
-from downslope.engine.kernels.update import Updater
+from downslope.engine.lowering.updater import Updater
 from downslope.engine.runtime.arguments import Slot
 from downslope.engine.runtime.plan import Anchor, Plan
 from downslope.engine.runtime.team import Pacer
@@ -31,7 +31,7 @@ class Recorded:
         self, graph: Graph, parameters: Tensors, recipe: Recipe, data: Examples, validation: Examples | None, run: Run
     ) -> None:
         self.key: object = None
-        self.updater = Updater(recipe.optimizer, parameters, _memory(recipe, run), clip_norm=recipe.clip_norm)
+        self.updater = Updater(recipe.optimizer, parameters, _memory(run), clip_norm=recipe.clip_norm)
         self.orders, self.validation_rows, self.shuffler_state = loop.Orders(), Slot(np.int64), Slot(np.int64)
         self.pacers: dict[int, Pacer] = {}  # by the size of the team, with what they have measured
         self._sources = _sources(data, validation)
@@ -81,7 +81,7 @@ class Recorded:
         self.driver.once(loop.run_batches, *blocks, self.arrays)
         plans = list(dict.fromkeys((self.driver, self.step, self.check)))
         self._anchors = [Anchor(plans, memory) for memory in self._movable(run)]
-        self.n_bytes = sum(plan.n_bytes for plan in plans) + (1 + len(self._anchors)) * parameters.flat.nbytes
+        self.n_bytes = sum(plan.n_bytes for plan in plans) + self.updater.n_bytes
 
     @classmethod
     def for_run(
@@ -94,9 +94,9 @@ class Recorded:
             recorded = None if place is None else _idle.pop(place)
         if recorded is None or recorded.driver.is_stale:
             recorded = cls(graph, parameters, recipe, data, validation, run)
-            recorded.key = key if recipe.goal.is_built_in else None
+            recorded.key = key if recipe.goal.is_built_in and recipe.optimizer.rule_key() else None
         else:
-            recorded.updater.take(recipe.optimizer, parameters, _memory(recipe, run))
+            recorded.updater.take(recipe.optimizer, parameters, _memory(run))
             for anchor, memory in zip(recorded._anchors, recorded._movable(run), strict=True):
                 anchor.move_to(memory)
             earlier, recorded._sources = recorded._sources, _sources(data, validation)
@@ -125,15 +125,15 @@ def _sources(data: Examples, validation: Examples | None) -> list[Source]:
     return list(dict.fromkeys(data.sources + (validation.sources if validation else [])))
 
 
-def _memory(recipe: Recipe, run: Run) -> dict[str, Tensors]:
-    return {name: run.memory[name] for name in recipe.optimizer.memory_names()}
+def _memory(run: Run) -> dict[str, Tensors]:
+    return dict(sorted(run.memory.items()))
 
 
 def _key(graph: Graph, parameters: Tensors, recipe: Recipe, data: Examples, validation: Examples | None) -> object:
     """All that shapes the plans."""
     optimizer, shuffle = recipe.optimizer, recipe.shuffle
     of_step = type(data.inputs), data.form, min(recipe.batch_size, len(data)), recipe.threads, recipe.precision
-    of_update = type(optimizer), optimizer.chosen_rule(), recipe.clip_norm is None, recipe.record_gradients
+    of_update = optimizer.rule_key(), recipe.clip_norm is None, recipe.record_gradients
     of_check = None
     if validation is not None:
         is_held_out = validation.inputs is data.inputs, validation.rows is not None

@@ -9,7 +9,10 @@ import numpy as np
 
 from downslope import checks
 from downslope.engine import Array
+from downslope.engine.lowering.updater import memory_fits, new_memory
 from downslope.engine.runtime.tensors import Tensors
+from downslope.engine.tracing import Parameter
+from downslope.errors import InputError
 from downslope.model_file import ModelFile
 from downslope.nn.optimizers import Optimizer
 from downslope.training.history import History
@@ -37,7 +40,7 @@ class Run:
 
     @classmethod
     def start(cls, optimizer: Optimizer, parameters: Tensors, seed: int) -> "Run":
-        return cls(optimizer.describe(), {name: parameters.zeros() for name in optimizer.memory_names()}, seed)
+        return cls(optimizer.describe(), new_memory(optimizer, parameters), seed)
 
     def forget_best(self) -> None:
         """For when the losses to come cannot be compared with those so far."""
@@ -69,7 +72,7 @@ class Run:
     def to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """A description and tensors for a model file."""
         at = self.progress
-        sets = {f"memory.{name}": tensors for name, tensors in self.memory.items()}
+        sets = {f"{_kind_of(tensors)}.{name}": tensors for name, tensors in self.memory.items()}
         sets |= {name: tensors for name in ("best", "latest") if (tensors := getattr(self, name)) is not None}
         arrays = {f"run.{prefix}.{name}": array for prefix, tensors in sets.items() for name, array in tensors.items()}
         arrays |= {"run.epoch_log": self.epoch_log[: at.epoch], "run.update_log": self.update_log[: at.update]}
@@ -88,11 +91,11 @@ class Run:
         for name in ("epoch", "update", "position"):
             checks.whole(name, getattr(at, name), least=0)
         sets = {
-            prefix: Tensors.from_file(file, like.parameters.values(), like.dtype, f"run.{prefix}.")
+            prefix: Tensors.from_file(file, _layout(file, prefix, like), like.dtype, f"run.{prefix}.")
             for prefix in dict.fromkeys(description["sets"])
         }
         run = cls(
-            memory={name.removeprefix("memory."): sets[name] for name in sets if name.startswith("memory.")},
+            memory={name.partition(".")[2]: sets[name] for name in sets if name.startswith(("memory.", "matrices."))},
             progress=at,
             epoch_log=file.tensor("run.epoch_log", (at.epoch, 2), np.float64),
             update_log=file.tensor("run.update_log", (None,), np.float64),
@@ -106,6 +109,9 @@ class Run:
             checks.whole(name, getattr(run, name), least=0)
         checks.number("position", at.position, most=run.n_rows + run.n_validation)
         checks.number("seconds", run.seconds)
+        is_known = not run.optimizer["custom"]  # A user's own is checked when it is passed again.
+        if is_known and not memory_fits(run.memory, Optimizer.restore(run.optimizer), like):
+            raise InputError("the optimizer's memory does not fit the parameters")
         return run
 
 
@@ -115,6 +121,19 @@ def _point_in(file: ModelFile) -> tuple[Array, ...]:
     shape = file.tensor("run.point.0", (None,), np.float64).shape if n_vectors else ()
     shapes = [shape, (1,)] if n_vectors == 2 else [shape] * (n_vectors and n_vectors | 1)
     return tuple(np.array(file.tensor(f"run.point.{i}", shape, np.float64)) for i, shape in enumerate(shapes))
+
+
+def _kind_of(memory: Tensors) -> str:
+    """Whether it is shaped like the parameters, or has matrices of its own shapes."""
+    return "memory" if any(tensor.is_learned for tensor in memory.parameters.values()) else "matrices"
+
+
+def _layout(file: ModelFile, prefix: str, like: Tensors) -> list[Parameter]:
+    if not prefix.startswith("matrices."):
+        return list(like.parameters.values())
+    stored = {name: key for name in like if (key := f"run.{prefix}.{name}") in file.tensors}
+    shapes: dict[str, Any] = {name: file.tensor(key, (None, None), like.dtype).shape for name, key in stored.items()}
+    return [Parameter(name, shape, is_learned=False) for name, shape in shapes.items()]
 
 
 _PLAIN_FIELDS = ("optimizer", "seed", "n_rows", "n_validation", "remembered", "seconds", "stopped_by")

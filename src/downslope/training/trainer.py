@@ -7,6 +7,7 @@ from time import perf_counter
 import numpy as np
 
 from downslope.engine import Array
+from downslope.engine.lowering.updater import memory_fits
 from downslope.engine.runtime.arguments import Slot
 from downslope.engine.runtime.team import Pacer, Team
 from downslope.engine.runtime.tensors import Tensors
@@ -45,7 +46,7 @@ class Trainer(BaseTrainer):
         n_copies = 2 + len(optimizer.memory_names()) + 2 * recipe.restore_best
         require_memory(n_copies * parameters.flat.nbytes, "Training this network", "Use narrower layers.")
         self.run = run or Run.start(optimizer, parameters, recipe.seed)
-        if set(self.run.memory) != set(optimizer.memory_names()) or self.run.optimizer["name"] != optimizer.name:
+        if run and not (run.optimizer["name"] == optimizer.name and memory_fits(run.memory, optimizer, parameters)):
             raise InputError(f"This run began with another optimizer, so it cannot resume with {optimizer}.")
         self._recorded = recorded = Recorded.for_run(graph, parameters, recipe, data, validation, self.run)
         self.step, self._check, self.updater = recorded.step, recorded.check, recorded.updater

@@ -48,10 +48,13 @@ def over_rows(loops: Sequence[Loop], inline: Collection[Node]) -> Fused:
     return Fused(writer.kernel(), writer.arguments, loops, costs)
 
 
-def over_tensor(result: Node, inline: Collection[Node]) -> Fused:
-    """A kernel that fills a block of a tensor's stored rows. Its first arguments are the tensor and their length."""
+def over_tensor(result: Node, inline: Collection[Node], transposed: bool = False) -> Fused:
+    """A kernel that fills a block of a tensor's stored rows. Its first arguments are the tensor and their length.
+
+    All that it reads must be stored in the tensor's order, which `transposed` tells if a side of 1 is to be repeated.
+    """
     writer = _TensorWriter(inline)
-    cost = writer.fill(result)
+    cost = writer.fill(result, transposed)
     return Fused(writer.kernel("out", "length"), writer.arguments, (), [cost])
 
 
@@ -161,7 +164,8 @@ class _Writer:
 class _TensorWriter(_Writer):
     """Here `unit` counts a tensor's stored rows and `row` the numbers in one. The padding after them stays 0."""
 
-    def fill(self, result: Node) -> int:
+    def fill(self, result: Node, transposed: bool) -> int:
+        self._shape, self._order = result.shape, (1, 0) if transposed else (0, 1)
         store = f"out[unit, row] = where(row < length, {self._value(result)}, 0)"
         once, _, each_number = self._levels
         numbers = _block("for row in simd(length):", [*each_number, store])
@@ -172,7 +176,8 @@ class _TensorWriter(_Writer):
         return _ONCE if node.shape == (1, 1) else _EACH_NUMBER
 
     def _index(self, node: Node) -> str:
-        return "0, 0" if node.shape == (1, 1) else "unit, row"
+        runs = [node.shape[axis] == self._shape[axis] and node.shape != (1, 1) for axis in self._order]
+        return f"{'unit' if runs[0] else 0}, {'row' if runs[1] else 0}"
 
 
 _OPERAND = re.compile(r"\b[xyz]\b")

@@ -39,7 +39,7 @@ class _Builder:
     def translate(self, value: Value, operands: list[Node]) -> Node:
         name, shape, setting, formula = value.op.name, value.shape, value.setting, value.op.formula
         match name:
-            case "input" | "parameter" | "setting":
+            case "input" | "parameter" | "setting" | "whole":
                 return Node("fed", (), shape, None, value)
             case "constant":
                 return self.number(setting) if isinstance(setting, float) else Node("array", (), shape, None, setting)

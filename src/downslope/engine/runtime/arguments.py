@@ -39,6 +39,10 @@ class Settings:
         self.names = tuple(numbers)
         self.values = np.array([*numbers.values()], np.float64)
 
+    def view(self, name: str) -> Array:
+        """An array of one number, which follows the setting. It is 0 if there is none of that name."""
+        return self.values[self.names.index(name) :][:1] if name in self.names else np.zeros(1)
+
     def update(self, numbers: Mapping[str, float]) -> None:
         for name, number in numbers.items():
             self.values[self.names.index(name)] = number

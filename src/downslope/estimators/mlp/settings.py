@@ -10,7 +10,7 @@ import numpy as np
 from downslope.estimators.mlp.allowed import ARRAY, COUNT, FLAG, FUNCTION, LIST, NONE, Allowed, instance, number, one_of
 from downslope.estimators.mlp.conventions import EarlyEpsilonAdam
 from downslope.nn.activations import Activation
-from downslope.nn.optimizers import SGD, AdaGrad, AdamW, Optimizer, RMSProp
+from downslope.nn.optimizers import SGD, SOAP, AdaGrad, AdamW, Muon, Optimizer, RMSProp
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -55,6 +55,8 @@ _OPTIMIZERS: dict[str, Callable[[Settings], Optimizer]] = {
     "adamw": lambda given: AdamW(given.learning_rate_init, given.beta_1, given.beta_2, given.epsilon),
     "adagrad": lambda given: AdaGrad(given.learning_rate_init, given.epsilon),
     "rmsprop": lambda given: RMSProp(given.learning_rate_init, epsilon=given.epsilon),
+    "soap": lambda given: SOAP(given.learning_rate_init, epsilon=given.epsilon),
+    "muon": lambda given: Muon(given.learning_rate_init, given.beta_1, given.beta_2, given.epsilon),
 }
 
 SKLEARN_CHOICES = {

@@ -8,6 +8,7 @@ import numpy as np
 
 from downslope.engine import Array
 from downslope.engine.kernels.sources import ByColumns, ByRows, Source, in_place
+from downslope.engine.lowering.updater import memory_fits
 from downslope.estimators.mlp.data import Data
 from downslope.estimators.mlp.job import Job
 from downslope.estimators.mlp.perceptron import Perceptron
@@ -114,8 +115,7 @@ class Minibatches:
 
 
 def _can_resume(run: Run, optimizer: Optimizer, model: Perceptron) -> bool:
-    fits = all(m.parameters == model.parameters.parameters and m.dtype == model.dtype for m in run.memory.values())
-    return fits and run.optimizer["name"] == optimizer.name and set(run.memory) == set(optimizer.memory_names())
+    return run.optimizer["name"] == optimizer.name and memory_fits(run.memory, optimizer, model.parameters)
 
 
 def run_from_file(description: Mapping[str, Any], file: ModelFile, model: Perceptron) -> Run:

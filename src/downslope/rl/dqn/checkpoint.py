@@ -56,7 +56,7 @@ def unpack_learner(learner: Learner, description: Any, file: ModelFile) -> None:
     unpack_block(learner.progress, _PROGRESS, description["progress"])
     unpack_block(learner.memory.ring, _RING, description["ring"])
     for role, values in _networks(learner).items():
-        values.assign(Tensors.from_file(file, learner.network.parameters, np.float32, f"run.{role}."))
+        values.assign(Tensors.from_file(file, values.parameters.values(), np.float32, f"run.{role}."))
     for name, array in _arrays(learner).items():
         array[...] = file.tensor(name, array.shape, array.dtype)
     low, high = learner.ranges

@@ -6,9 +6,9 @@ import numpy as np
 
 from downslope.engine import Array
 from downslope.engine.kernels.sources import ByRows, Feed
-from downslope.engine.kernels.update import Updater
 from downslope.engine.lowering.function import Function
 from downslope.engine.lowering.program import Program
+from downslope.engine.lowering.updater import Updater
 from downslope.engine.runtime.plan import Plan
 from downslope.engine.runtime.tensors import Tensors
 from downslope.errors import InputError

@@ -4,8 +4,8 @@ from downslope import ops
 from downslope.engine import Array
 from downslope.engine.kernels.sources import ByRows, Feed
 from downslope.engine.kernels.transfer import scatter
-from downslope.engine.kernels.update import Updater
 from downslope.engine.lowering.program import Program
+from downslope.engine.lowering.updater import Updater
 from downslope.engine.runtime.plan import Plan
 from downslope.engine.runtime.tensors import Tensors
 from downslope.engine.tracing import Value
