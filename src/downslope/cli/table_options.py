@@ -74,14 +74,14 @@ def show_some(rows: list[list[str]], numeric: bool = False) -> None:
 
 
 def show_evaluation(evaluation: "Evaluation") -> None:
-    from downslope.tables.report.summary import baseline_words, detail_rows, score_rows
+    from downslope.tables.report.summary import detail_rows, score_rows, score_words
 
     show_rows(score_rows(evaluation), numeric=True)
     if details := detail_rows(evaluation):
         show()
         show_some(details, numeric=True)
     show()
-    show(baseline_words(evaluation))
+    show(score_words(evaluation))
 
 
 def lined_up(table: "Table", model: "TabularModel") -> "Table":

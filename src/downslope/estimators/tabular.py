@@ -26,7 +26,6 @@ from downslope.tables.fit.fitting import Fit, fit_dataset
 from downslope.tables.fit.model import TabularModel
 from downslope.tables.reading.frames import cells_of
 from downslope.tables.reading.table import DateOrder, Decimal, ReadOptions, as_strings
-from downslope.tables.report.explanations import effects
 from downslope.tables.report.summary import column_rows
 from downslope.tables.schema.columns import Floats
 from downslope.tables.settings import Effort, LossName, Settings, Task
@@ -132,8 +131,21 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
 
     @reads
     def explain(self, X: Any) -> Floats:
-        """How far each of `model_.features` moves each prediction, as (rows, targets, features)."""
-        return effects(self.fitted_model(), self.model_.values_of(X))
+        """The effect of each of `model_.features`, as (rows, targets, features). See `TabularModel.explain`."""
+        return self.fitted_model().explain(X)
+
+    @reads
+    def explanation(self, X: Any) -> dict[str, Any]:
+        """For shap's plots: `shap.Explanation(**estimator.explanation(X))`."""
+        return self.fitted_model().explanation(X)
+
+    @property
+    @reads
+    def feature_importances_(self) -> Floats:
+        """Each column of X's share of the absolute effects. One that was left out has 0."""
+        model = self.fitted_model()
+        shares = dict(zip(model.features, model.importances, strict=True))
+        return np.array([shares.get(name, 0.0) for name in model.schema.inputs])
 
     @reads
     def save(self, path: PathLike) -> None:

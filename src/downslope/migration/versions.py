@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 Content = tuple[dict[str, Any], dict[str, Any]]
 """A description, and tensors by name."""
 
@@ -30,9 +32,13 @@ def _agent_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:
 
 
 def _table_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:
-    """Version 2 stores the century of two-digit years. Version 1 took the nearest to the day, when released in 2027."""
+    """Version 2 stores the century of two-digit years, and the values that explanations start from.
+
+    Version 1 took the century nearest to the day, when released in 2027, and started from one typical row.
+    """
     features = [column | {"last_year": 2076} for column in description["schema"]["features"]]
-    return description | {"schema": description["schema"] | {"features": features}}, tensors
+    typical = np.array([[seen["typical"] for seen in description["encoder"]["seen"]]], np.float32)
+    return description | {"schema": description["schema"] | {"features": features}}, tensors | {"marginals": typical}
 
 
 UPGRADES: list[dict[str, Callable[[dict[str, Any], dict[str, Any]], Content]]] = [{"dqn": _agent_2, "table": _table_2}]

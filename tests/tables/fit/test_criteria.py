@@ -76,7 +76,9 @@ def test_quantiles_hold_where_noise_is_low_and_high_whatever_the_outliers():
     X, _, rng = policies(5000, 1)
     y = X["a"] + (1.2 + X["b"]) * rng.normal(size=5000) + 1e9 * (rng.random(5000) < 0.005)
     for share, settings in (0.9, {"loss": "quantile", "quantile": 0.9}), (0.5, {"loss": "absolute_error"}):
-        is_below = y[3000:] <= Regressor(**settings).fit(X[:3000], y[:3000]).predict(X[3000:])
+        model = Regressor(**settings).fit(X[:3000], y[:3000])
+        assert y[3000:].between(*model.predict_interval(X[3000:], 0.5)).mean() == pytest.approx(0.5, abs=0.06)
+        is_below = y[3000:] <= model.predict(X[3000:])
         for column in "ab":
             np.testing.assert_allclose(is_below.groupby(X[column][3000:] > 0).mean(), share, atol=0.05)
 

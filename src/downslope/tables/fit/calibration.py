@@ -93,11 +93,13 @@ class Spread:
     def size(self, predicted: Floats, inputs: Matrix) -> Floats:
         return np.interp(predicted, self.predictions, self.sizes) * noise_factors(self.steps, inputs)
 
-    def reach(self, coverage: float) -> tuple[float, float]:
-        """How many sizes an interval reaches below and above the prediction."""
+    def reach(self, coverage: float, holds_prediction: bool) -> tuple[float, float, float]:
+        """In sizes: how far an interval's centre is above the prediction, and its reach below and above that."""
         half = min(coverage * (1 + 1 / self.n_rows), 1) / 2
-        below, above = np.interp([0.5 - half, 0.5 + half], np.linspace(0, 1, len(self.quantiles)), self.quantiles)
-        return max(-below, 0), max(above, 0)
+        levels = np.linspace(0, 1, len(self.quantiles))
+        low, median, high = np.interp([0.5 - half, 0.5, 0.5 + half], levels, self.quantiles)
+        centre = 0 if holds_prediction else median
+        return centre, max(centre - low, 0), max(high - centre, 0)
 
     @property
     def deviation(self) -> float:

@@ -1,5 +1,6 @@
 """From the values of columns to the inputs of a network, with statistics from training rows only."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -27,6 +28,7 @@ CALENDAR_DAYS = 146_097
 LEAST_EXPOSURE = 1e-15
 _N_RANKS = 32
 _ROWS_AT_ONCE = 4096
+_CELLS_AT_ONCE = 1_000_000
 _ROWS_FOR_QUANTILES = 50_000
 
 
@@ -174,6 +176,11 @@ class Encoder:
     def inputs(self) -> tuple[Scaled | Indicator | Lookup | Offset, ...]:
         return (*self.numbers, *self.indicators, *self.lookups, *filter(None, [self.offset]))
 
+    @property
+    def owners(self) -> NDArray[np.intp]:
+        """For each input, the feature that it comes from."""
+        return np.array([one.position for one in self.inputs], np.intp)
+
     def offsets(self, values: Matrix) -> Floats:
         """The outputs of a network that has learned nothing, as (rows, 1)."""
         if self.offset is None:
@@ -206,6 +213,12 @@ class Encoder:
             columns = np.ascontiguousarray(values[block].T, np.float64)
             out[block] = np.array([one.encode(columns[one.position]) for one in inputs], np.float32).T
         return out
+
+
+def blocks(n_rows: int, n_columns: int, n_cells: int = _CELLS_AT_ONCE) -> Iterator[slice]:
+    """Rows to take at once, so that memory is bounded however many columns come in or go out."""
+    step = min(max(n_cells // n_columns, 16), 16_384)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 def _category_inputs(position: int, counts: NDArray[np.intp]) -> list[Indicator] | list[Lookup]:

@@ -24,6 +24,7 @@ from downslope.tables.settings import Settings
 from downslope.tables.targets import Label
 
 _ROWS_FOR_KNOTS = 20_000
+_N_MARGINALS = 128
 _OUTPUTS_FOR_BLENDING = 400_000
 _BLEND_STEPS = 10
 _CELLS_FOR_INTERVALS = 500_000
@@ -45,6 +46,8 @@ class Workbench:
         self.head = _first_head(dataset, rows, settings, self.encoder)
         self.generator = np.random.default_rng(settings.seed)
         sample = self.generator.permutation(rows)[:_ROWS_FOR_KNOTS]
+        ranks = ((np.arange(_N_MARGINALS) + 0.5) / _N_MARGINALS * len(sample)).astype(np.intp)
+        self._marginals = np.sort(dataset.values[sample], axis=0)[ranks]
         self._numbers = self.encoder.encode(dataset.values[sample])[:, : len(self.encoder.numbers)]
         self._ramps: dict[int, Matrix] = {}
 
@@ -78,7 +81,7 @@ class Workbench:
             for member, factor in zip(trained, np.repeat(factors, len(folds)), strict=True)
             if factor
         ]
-        model = TabularModel(dataset.schema, self.encoder, members, head)
+        model = TabularModel(dataset.schema, self.encoder, members, head, self._marginals)
         answers = head.finish(self._centre(model, np.tensordot(factors, outputs, 1), targets, weights))
         if isinstance(head, ClassHead):
             model.head = _with_threshold(head, answers, y, weights, self.settings)

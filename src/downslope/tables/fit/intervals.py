@@ -36,10 +36,11 @@ class Intervals:
 
     def bounds(self, coverage: float) -> tuple[Floats, Floats]:
         check_coverage(coverage)
-        below, above = np.array([spread.reach(coverage) for spread in self.head.spreads]).T
+        is_central = self.head.criterion.name != "quantile"
+        centre, below, above = np.array([spread.reach(coverage, is_central) for spread in self.head.spreads]).T
         z, z_90 = NormalDist().inv_cdf(0.5 - coverage / 2), NormalDist().inv_cdf(0.05)
         # A 90% interval holds both futures: that in which trends level off, and that in which they go on.
-        even = self.head.criterion.evened(self.predictions)
+        even = self.head.criterion.evened(self.predictions) + centre * self.sizes
         with np.errstate(over="ignore"):
             low = even - np.hypot(below * self.sizes, z * self.doubts) + z / z_90 * self.shifts.clip(max=0)
             high = even + np.hypot(above * self.sizes, z * self.doubts) + z / z_90 * self.shifts.clip(min=0)

@@ -63,8 +63,15 @@ class _Inputs:
         return np.frombuffer(self.ramp_bytes, np.float32).reshape(self.ramp_shape)
 
     @property
+    def widths(self) -> list[int]:
+        """The embedding's units for each input."""
+        learned = [PER_NUMBER] * self.ramp_shape[0] + [1] * self.n_passed + [PER_CATEGORY] * len(self.category_sizes)
+        return learned + [1] * self.has_offset
+
+    @property
     def n_embedded(self) -> int:
-        return PER_NUMBER * self.ramp_shape[0] + self.n_passed + PER_CATEGORY * len(self.category_sizes)
+        """The units that the dense layers get."""
+        return sum(self.widths) - self.has_offset
 
 
 class _Embedding(Layer):

@@ -16,16 +16,17 @@ from downslope.nn.rules import Rules
 from downslope.options import only, spelling
 from downslope.pickling import ModelData, PickledAsData
 from downslope.tables.dataset import Schema
-from downslope.tables.fit.encoding import Encoder, Matrix
+from downslope.tables.fit.effects import class_effects, number_effects
+from downslope.tables.fit.encoding import Encoder, Matrix, blocks
 from downslope.tables.fit.heads import ClassHead, NumberHead
 from downslope.tables.fit.intervals import Intervals, beyond_range
 from downslope.tables.fit.members import Member
 from downslope.tables.fit.metrics import Codes
+from downslope.tables.fit.shapley import Shapley, drawn_rows
 from downslope.tables.reading.table import Table
-from downslope.tables.schema.columns import Floats
+from downslope.tables.schema.columns import LARGEST, Floats
 from downslope.tables.schema.new_rows import NewRows
 
-_CELLS_AT_ONCE = 1_000_000
 _DISAGREEMENT = 3.0
 """The networks share most of their mistakes, so the error on unfamiliar rows is some times their scatter."""
 
@@ -38,6 +39,8 @@ class TabularModel(PickledAsData):
     encoder: Encoder
     members: list[Member]
     head: ClassHead | NumberHead
+    marginals: Matrix
+    """Evenly ranked values of each column in training, and so no row of it. Explanations start from them."""
 
     def __repr__(self) -> str:
         targets = ", ".join(column.name for column in self.schema.targets)
@@ -87,6 +90,43 @@ class TabularModel(PickledAsData):
             rates = scales / exposures / self.schema.features[offset.position].magnitude
             out[:, :, offset.position] = np.where(np.isnan(values[:, [offset.position]]), 0, rates)
         return out
+
+    def explain(self, data: Any) -> Floats:
+        """Each feature's effect, as (rows, targets, features). They add up to the prediction less `base_value`.
+
+        For classes there is one target: the log-odds of the row's predicted class.
+        """
+        return self.effects(self.values_of(data), self.shapley())
+
+    def explanation(self, data: Any) -> dict[str, Any]:
+        """The arguments of `shap.Explanation`. Several targets, or more than two classes, are on a last axis."""
+        values, shapley = self.values_of(data), self.shapley()
+        shares, base, head = shapley(values), self._base_value(shapley), self.head
+        if isinstance(head, ClassHead):
+            codes = range(len(base)) if head.positive is None else [head.positive]
+            effects = np.stack([class_effects(shares, shapley.base, np.full(len(values), c))[0] for c in codes], axis=2)
+            base, names = base[codes], [str(head.labels[code]) for code in codes]
+        else:
+            effects = number_effects(head, shares, shapley.base).transpose(0, 2, 1)
+            names = [target.name for target in self.schema.targets]
+        cells = np.stack([column.uncentred(values[:, i]) for i, column in enumerate(self.schema.features)], axis=1)
+        bases, found = np.tile(base, (len(values), 1)), {"data": cells, "feature_names": self.features}
+        if len(names) == 1:
+            return found | {"values": effects[..., 0], "base_values": bases[:, 0]}
+        return found | {"values": effects, "base_values": bases, "output_names": names}
+
+    @property
+    def base_value(self) -> Floats:
+        """Where effects start from: for each target a number, or for each class its log-odds."""
+        return self._base_value(self.shapley())
+
+    @property
+    def importances(self) -> Floats:
+        """Each feature's share of the absolute effects, on rows with values as in training."""
+        shares = self.shapley()(drawn_rows(self.marginals, np.ones(len(self.marginals)), np.random.default_rng(1)))
+        shares -= shares.mean(axis=1, keepdims=True) if isinstance(self.head, ClassHead) else 0
+        sizes = np.abs(shares).sum(axis=(0, 1))
+        return np.asarray(sizes / (sizes.sum() or 1))
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -138,6 +178,25 @@ class TabularModel(PickledAsData):
                 doubts[block] = np.sqrt(variance + _DISAGREEMENT**2 * unusual.clip(min=0)) * slopes
                 shifts[block] = shift * slopes
         return Intervals(head, predictions, sizes, doubts, shifts)
+
+    def shapley(self) -> Shapley:
+        return Shapley(self.encoder, self.members, self.marginals)
+
+    def effects(self, values: Matrix, shapley: Shapley) -> Floats:
+        out = np.zeros((len(values), len(self.schema.targets), len(self.schema.features)))
+        for block in blocks(len(values), len(shapley.base) * out.shape[2]):
+            shares = shapley(values[block])
+            if isinstance(self.head, ClassHead):
+                out[block, 0] = class_effects(shares, shapley.base, self.decisions(values[block]))[0]
+            else:
+                out[block] = number_effects(self.head, shares, shapley.base)
+        return out
+
+    def _base_value(self, shapley: Shapley) -> Floats:
+        base = shapley.base
+        if isinstance(self.head, ClassHead):
+            return class_effects(np.zeros((len(base), len(base), 0)), base, np.arange(len(base)))[1]
+        return self.head.finish(base)
 
     def votes(self, inputs: Matrix) -> tuple[Floats, Floats]:
         """For regression, where the members' factors add up to 1: the sum, and their standard deviation about it."""
@@ -196,7 +255,7 @@ class TabularModel(PickledAsData):
     def _to_data(self) -> ModelData:
         description: dict[str, Any] = {name: asdict(getattr(self, name)) for name in ("schema", "encoder", "head")}
         description["members"] = [member.describe() for member in self.members]
-        tensors: dict[str, Any] = {}
+        tensors: dict[str, Any] = {"marginals": self.marginals}
         for index, member in enumerate(self.members):
             tensors |= member.tensors(f"member{index}.")
         rules = [rule for member in self.members for rule in member.architecture.rules]
@@ -216,7 +275,7 @@ class TabularModel(PickledAsData):
             Member.from_file(file, rules, member, f"member{index}.", encoder)
             for index, member in enumerate(saved["members"])
         ]
-        model = cls(schema, encoder, members, head)
+        model = cls(schema, encoder, members, head, file.tensor("marginals", (None, len(encoder.seen)), np.float32))
         model._check_parts()
         return model
 
@@ -224,6 +283,8 @@ class TabularModel(PickledAsData):
         features, targets, encoder, head = self.schema.features, self.schema.targets, self.encoder, self.head
         if len(encoder.seen) != len(features) or any(one.position >= len(features) for one in encoder.inputs):
             raise InputError("its encoding does not fit its columns")
+        if not len(self.marginals) or (np.abs(self.marginals) > 2 * LARGEST).any():
+            raise InputError("its columns have values that no training gives")
         if isinstance(head, ClassHead):
             sizes = {len(target.categories) for target in targets}
         else:
@@ -234,12 +295,6 @@ class TabularModel(PickledAsData):
                 raise InputError("its intervals do not fit its columns")
         if sizes != {len(head.baseline)} or sizes != {member.model.n_outputs for member in self.members}:
             raise InputError("its networks do not fit its targets")
-
-
-def blocks(n_rows: int, n_columns: int, n_cells: int = _CELLS_AT_ONCE) -> Iterator[slice]:
-    """Rows to take at once, so that memory is bounded however many columns come in or go out."""
-    step = int(np.clip(n_cells // n_columns, 64, 16_384))
-    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 def _flat_if_single(numbers: Floats) -> Floats:

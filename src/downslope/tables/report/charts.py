@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from downslope.tables.fit.members import Member
@@ -12,6 +13,7 @@ from downslope.tables.fit.metrics import hits_by_threshold
 from downslope.tables.schema.columns import Floats
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#888888"
+COLOURS = BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#000000"
 _MOST_POINTS = 1500
 
 
@@ -66,8 +68,20 @@ def thresholds(is_positive: np.ndarray, chances: Floats, weights: Floats | None)
     return _svg(axes)
 
 
-def _axes(across: str, up: str) -> Axes:
-    axes = Figure(figsize=(4.6, 3.3), layout="constrained").add_subplot(xlabel=across, ylabel=up)
+def dependence(values: Floats, means: Floats, is_dates: bool, up: str, limits: tuple[float, float]) -> str:
+    """A line in each of `COLOURS`. Dates are in days since 1970, as Matplotlib counts them."""
+    axes = _axes("", up, height=2.6)
+    for line, colour in zip(means.T, COLOURS, strict=False):
+        axes.plot(values, line, "o-", color=colour, markersize=3)
+    axes.update_datalim([(values[0], limit) for limit in limits])
+    if is_dates:
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    return _svg(axes)
+
+
+def _axes(across: str, up: str, height: float = 3.1) -> Axes:
+    axes = Figure(figsize=(4.3, height), layout="constrained").add_subplot(xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 

@@ -4,19 +4,20 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
 
 from downslope import checks
 from downslope.options import option
-from downslope.tables.fit.encoding import Matrix
+from downslope.tables.fit.encoding import Matrix, blocks
 from downslope.tables.fit.heads import ClassHead
 from downslope.tables.fit.intervals import check_coverage
-from downslope.tables.fit.model import TabularModel, blocks
+from downslope.tables.fit.model import TabularModel
+from downslope.tables.fit.shapley import Shapley
 from downslope.tables.reading.numbers import parse_number
 from downslope.tables.reading.table import Table, as_text, unused_name
-from downslope.tables.report.explanations import effects
 from downslope.tables.schema.columns import Floats
 
 _CELLS_AT_ONCE = 200_000
@@ -41,13 +42,14 @@ def write_predictions(model: TabularModel, table: Table, extras: Extras, file: B
     ids = [table.find(out.name) for out in model.schema.left_out if out.is_id]
     copied = [position for position in ids if position is not None] + table.positions(extras.copy)
     copied = list(range(len(table.columns)) if extras.copy_all else dict.fromkeys(copied))
-    names = [name for name, _ in _results(model, np.zeros((0, len(model.features)), np.float32), extras)]
+    results_for = partial(_results, model, extras, model.shapley() if extras.explain else None)
+    names = [name for name, _ in results_for(model.marginals[:0])]
     header = [[*(unused_name(table.columns[position], names) for position in copied), *names]]
     width = len(header[0]) + len(model.head.baseline)
     width += len(model.features) * len(model.schema.targets) if extras.explain else 0
     for chunk, values in rows:
         for block in blocks(len(values), width, _CELLS_AT_ONCE):
-            results = [cells for _, cells in _results(model, values[block], extras)]
+            results = [cells for _, cells in results_for(values[block])]
             copies = [[inert(cell) for cell in as_text(chunk[position][block])] for position in copied]
             _write(file, header, zip(*copies, *results, strict=True))
             header = []
@@ -73,7 +75,7 @@ def _check(model: TabularModel, extras: Extras) -> None:
         check_coverage(extras.interval)
 
 
-def _results(model: TabularModel, values: Matrix, extras: Extras) -> Columns:
+def _results(model: TabularModel, extras: Extras, shapley: Shapley | None, values: Matrix) -> Columns:
     head, answers, targets = model.head, model.answers(values), model.schema.targets
     endings = [f"_{target.name}" for target in targets] if len(targets) > 1 else [""]
     if isinstance(head, ClassHead):
@@ -93,13 +95,13 @@ def _results(model: TabularModel, values: Matrix, extras: Extras) -> Columns:
             for i, ending in enumerate(endings)
             for name, part in parts.items()
         ]
-    return columns + (_reasons(model, values, extras.explain, endings) if extras.explain else [])
+    return columns + (_reasons(model, model.effects(values, shapley), extras.explain, endings) if shapley else [])
 
 
-def _reasons(model: TabularModel, values: Matrix, count: int, endings: list[str]) -> Columns:
+def _reasons(model: TabularModel, effects: Floats, count: int, endings: list[str]) -> Columns:
     names = [inert(name) for name in model.features]
     columns = []
-    for ending, moves in zip(endings, effects(model, values).transpose(1, 0, 2), strict=True):
+    for ending, moves in zip(endings, effects.transpose(1, 0, 2), strict=True):
         order = np.argsort(-np.abs(moves), axis=1, kind="stable")
         for rank, positions in enumerate(order.T[:count], 1):
             columns.append((f"reason_{rank}{ending}", [names[position] for position in positions]))

@@ -58,7 +58,12 @@ def detail_rows(evaluation: Evaluation) -> TextRows:
     return [header, *([name, *(spelled(scores, key) for key in keys)] for name, scores in parts.items())]
 
 
-def baseline_words(evaluation: Evaluation) -> str:
+def score_words(evaluation: Evaluation) -> str:
+    weighted = "" if evaluation.weights is None else "Scores are weighted: each row counts by its weight. "
+    return weighted + _baseline_words(evaluation)
+
+
+def _baseline_words(evaluation: Evaluation) -> str:
     head = evaluation.model.head
     if not isinstance(head, ClassHead):
         criterion, usual = head.criterion, {"absolute_error": "median", "log": "geometric mean"}
