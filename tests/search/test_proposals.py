@@ -25,7 +25,8 @@ def test_the_first_trials_are_the_designs_of_fit(shape):
 def test_every_optimizer_is_tried_with_its_own_settings():
     points = Proposer(Space(USUAL, {}), 0).propose(40)
     found = {(point["optimizer"], *list(point)[10:]) for point in points}
-    assert found == {("adam", "beta2", "weight_decay"), ("rmsprop", "rho"), ("sgd", "momentum"), ("adagrad",)}
+    decaying = {("adam", "beta2", "weight_decay"), ("soap", "weight_decay"), ("muon", "weight_decay")}
+    assert found == {*decaying, ("rmsprop", "rho"), ("sgd", "momentum"), ("adagrad",)}
 
 
 def test_proposals_stay_in_the_given_space():

@@ -46,7 +46,7 @@ def fit(
     threshold: fitting.Threshold = None,
     hidden: Annotated[str | None, _network("The widths of the hidden layers, such as 64,64.", "WIDTHS")] = None,
     activation: Annotated[str | None, _network("Such as relu, tanh or silu.", "NAME")] = None,
-    optimizer: Annotated[str | None, _network("Such as sgd, rmsprop or adam.", "NAME")] = None,
+    optimizer: Annotated[str | None, _network("Such as sgd, rmsprop, adam or soap.", "NAME")] = None,
     learning_rate: Annotated[float | None, _network("At the peak of the schedule.", "RATE")] = None,
     epochs: Annotated[int | None, _network("For each network.", "N")] = None,
     batch_size: Annotated[int | None, _network("Rows in each step.", "N")] = None,

@@ -29,6 +29,8 @@ OPTIMIZERS = {
     "rmsprop": Entrant("RMSProp", ds.RMSProp, network=0.01, canyon=0.1, saddle=0.03, rosenbrock=0.003),
     "adam": Entrant("Adam", ds.Adam, network=0.01, canyon=0.1, saddle=0.03, rosenbrock=0.1),
     "adamw": Entrant("AdamW", ds.AdamW, network=0.01, canyon=0.1, saddle=0.03, rosenbrock=0.1),
+    "soap": Entrant("SOAP", ds.SOAP, network=0.01, canyon=0.1, saddle=0.03, rosenbrock=0.1),
+    "muon": Entrant("Muon", ds.Muon, network=0.01, canyon=0.3, saddle=0.1, rosenbrock=0.03),
 }
 """An entry here joins the menus, the links and the tests. One with no rate for a course is not offered there."""
 

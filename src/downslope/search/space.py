@@ -34,6 +34,8 @@ _OF_OPTIMIZERS: dict[str, dict[str, Values]] = {
     "rmsprop": {"learning_rate": Range(0.0005, 0.02), "rho": [0.9, 0.99]},
     "sgd": {"learning_rate": Range(0.005, 0.5), "momentum": [0.0, 0.5, 0.9]},
     "adagrad": {"learning_rate": Range(0.01, 0.3)},
+    "soap": {"learning_rate": Range(0.001, 0.05), "weight_decay": Range(0.01, 2.0)},
+    "muon": {"learning_rate": Range(0.001, 0.05), "weight_decay": Range(0.01, 2.0)},
 }
 
 
