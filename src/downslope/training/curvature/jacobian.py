@@ -42,6 +42,8 @@ residuals_of = lru_cache(maxsize=32)(Residuals)
 def _outer_products(name: str, gradient: Value) -> list[tuple[Value, Value]]:
     """The a and δ of each sum over the rows that a gradient is made of. A layer that is called twice has two."""
     match gradient.op.name, gradient.operands:
+        case "constant", _:  # the 0 that the shares are added to
+            return []
         case "add", parts:
             return [pair for part in parts for pair in _outer_products(name, part)]
         case "matmul", (a, delta) if a.op.name == "transpose":
