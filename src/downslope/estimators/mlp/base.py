@@ -16,22 +16,24 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from downslope.engine import Array
 from downslope.errors import InputError, suggestion
-from downslope.estimators.mlp import allowed, conversion, lbfgs, stochastic
+from downslope.estimators.mlp import allowed, conversion, curvature, stochastic
 from downslope.estimators.mlp.conventions import draw_weights
 from downslope.estimators.mlp.data import Data, checked_weights
 from downslope.estimators.mlp.fitted import FLOATS, SPARSE_FORMATS, FittedWeights
 from downslope.estimators.mlp.job import Curves, Job, Judge, curves_after
 from downslope.estimators.mlp.perceptron import Perceptron, activation_for, sizes_of
 from downslope.estimators.mlp.plain import plain_targets, plain_training_rows
-from downslope.estimators.mlp.settings import Settings
+from downslope.estimators.mlp.settings import Settings, takes_all_rows
 from downslope.estimators.mlp.stopping import SolverState
+from downslope.nn.curvature import LBFGS
 from downslope.nn.losses import Loss
 from downslope.sharing import changing, reads, undone_on_failure
 
 
 def has_minibatches(settings: Settings) -> bool:
-    if settings.solver == "lbfgs":
-        raise AttributeError("partial_fit is only available for stochastic optimizers. lbfgs is not stochastic.")
+    if takes_all_rows(settings):
+        name = getattr(settings.solver, "name", settings.solver)
+        raise AttributeError(f"partial_fit is only available for stochastic optimizers. {name} is not stochastic.")
     return True
 
 
@@ -114,6 +116,10 @@ class BaseMLP(Settings, Curves, FittedWeights):
 
     # Checks
 
+    @property
+    def _is_lbfgs(self) -> bool:
+        return self.solver == "lbfgs" or isinstance(self.solver, LBFGS)
+
     def _check_settings(self) -> None:
         if not get_config()["skip_parameter_validation"]:
             allowed.check(self, self._allowed)
@@ -138,7 +144,7 @@ class BaseMLP(Settings, Curves, FittedWeights):
             return None
         if X is None or y is None:
             raise InputError("A validation set needs both X_val and y_val.")
-        if self.solver == "lbfgs":
+        if self._is_lbfgs:
             raise InputError('solver="lbfgs" has no use for X_val, since it does not stop early. Use solver="adam".')
         try:
             held_out = self._checked(X, y, sample_weight, is_new=False)
@@ -169,14 +175,14 @@ class BaseMLP(Settings, Curves, FittedWeights):
 
     def _solve(self, data: Data, held_out: Data | None, is_new: bool) -> Job:
         generator = self._generator()
-        if self.solver == "lbfgs":
-            lbfgs.fit(job := self._job(data, generator, is_new, FLOATS[0]))
-            return job
-        job, rows = self._job(data, generator, is_new), None
-        if self.early_stopping and held_out is None:
+        job, rows = self._job(data, generator, is_new, FLOATS[0] if takes_all_rows(self) else None), None
+        if self.early_stopping and held_out is None and not self._is_lbfgs:
             rows, held_out = self._split(data, generator)
         judge = self._judge(held_out, job) if held_out is not None and self.early_stopping else None
-        self._solver_state = stochastic.fit(job, generator, rows, held_out, judge)
+        if takes_all_rows(self):
+            curvature.fit(job, is_new, rows, held_out, judge)
+        else:
+            self._solver_state = stochastic.fit(job, generator, rows, held_out, judge)
         return job
 
     def _step(self, X: Any, y: Any, sample_weight: Any, is_new: bool) -> Job:

@@ -34,7 +34,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     Args:
         activation: Also any of Downslope's, by name or as an `Activation`, or a list with one for each hidden layer.
         solver: Also "adamw", "adagrad", "rmsprop", "soap", "muon", or an `Optimizer`, which brings its own settings.
-        learning_rate: Also a schedule such as `CosineDecay(200)`, which applies to every solver but "lbfgs".
+        learning_rate: Also a schedule such as `CosineDecay(200)`, which applies to every solver with minibatches.
         loss: "log_loss", another loss by name, or a `Loss` such as `CrossEntropy(label_smoothing=0.1)`.
         class_weight: A weight for each label, or "balanced". It multiplies `sample_weight`.
         dropout: The share of each hidden layer's outputs to drop in training, or a list with one for each.

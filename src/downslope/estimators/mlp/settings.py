@@ -10,6 +10,7 @@ import numpy as np
 from downslope.estimators.mlp.allowed import ARRAY, COUNT, FLAG, FUNCTION, LIST, NONE, Allowed, instance, number, one_of
 from downslope.estimators.mlp.conventions import EarlyEpsilonAdam
 from downslope.nn.activations import Activation
+from downslope.nn.curvature import LBFGS, FullBatchOptimizer, LevenbergMarquardt
 from downslope.nn.optimizers import SGD, SOAP, AdaGrad, AdamW, Muon, Optimizer, RMSProp
 
 
@@ -45,6 +46,10 @@ class Settings:
     threads: int | None = None
 
 
+def takes_all_rows(settings: Settings) -> bool:
+    return settings.solver in ("lbfgs", "lm") or isinstance(settings.solver, FullBatchOptimizer)
+
+
 def optimizer_for(settings: Settings) -> Optimizer:
     return _OPTIMIZERS[settings.solver](settings) if isinstance(settings.solver, str) else settings.solver
 
@@ -53,6 +58,8 @@ _OPTIMIZERS: dict[str, Callable[[Settings], Optimizer]] = {
     "sgd": lambda given: SGD(given.learning_rate_init, given.momentum, given.nesterovs_momentum),
     "adam": lambda given: EarlyEpsilonAdam(given.learning_rate_init, given.beta_1, given.beta_2, given.epsilon),
     "adamw": lambda given: AdamW(given.learning_rate_init, given.beta_1, given.beta_2, given.epsilon),
+    "lbfgs": lambda given: LBFGS(rescale=False),
+    "lm": lambda given: LevenbergMarquardt(),
     "adagrad": lambda given: AdaGrad(given.learning_rate_init, given.epsilon),
     "rmsprop": lambda given: RMSProp(given.learning_rate_init, epsilon=given.epsilon),
     "soap": lambda given: SOAP(given.learning_rate_init, epsilon=given.epsilon),
@@ -70,7 +77,7 @@ _ACTIVATIONS = one_of({"logistic", *Activation.built_in} - {"softmax"})
 ALLOWED = {
     "hidden_layer_sizes": ARRAY | COUNT,
     "activation": _ACTIVATIONS | instance("an Activation", Activation) | LIST,
-    "solver": one_of(["lbfgs", *_OPTIMIZERS]) | instance("an Optimizer", Optimizer),
+    "solver": one_of(_OPTIMIZERS) | instance("an Optimizer", Optimizer),
     "batch_size": one_of(["auto"]) | COUNT,
     "learning_rate": SKLEARN_CHOICES["learning_rate"] | FUNCTION,
     "random_state": number(f"[0, {2**32 - 1}]", is_whole=True)

@@ -13,7 +13,7 @@ from downslope.estimators.mlp.data import Data
 from downslope.estimators.mlp.job import NOT_FINITE, Job, Judge, open_for_epochs
 from downslope.estimators.mlp.settings import Settings
 from downslope.estimators.mlp.shuffling import Reshuffle, orders_from
-from downslope.estimators.mlp.stopping import Monitor, SolverState, follow_learning_rate
+from downslope.estimators.mlp.stopping import MinibatchMonitor, SolverState, follow_learning_rate
 from downslope.estimators.mlp.trainers import Callback, Minibatches, Rows, progress_of
 
 
@@ -99,7 +99,7 @@ def _train(
     watch: Callback | None = None,
 ) -> str | None:
     """Returns why training ended, in the words of `History.stopped_by`."""
-    monitor, curves = Monitor(job, batches, state, judge), job.curves
+    monitor, curves = MinibatchMonitor(job, batches, state, judge), job.curves
     try:
         history = batches.train(epochs, seconds, monitor, watch)
     except DivergedError as error:  # The trainer has gone back to the weights from before the fit.

@@ -29,42 +29,23 @@ def follow_learning_rate(settings: Settings, batches: Minibatches) -> None:
 
 
 class Monitor:
-    """A callback for the trainer. With a judge it watches the validation score, and else the training loss."""
+    """With a judge it watches the validation score, and else the training loss, of which `tol` may be a share."""
 
-    def __init__(self, job: Job, batches: Minibatches, state: SolverState, judge: Judge | None) -> None:
+    def __init__(self, job: Job, state: SolverState, judge: Judge | None, is_relative: bool = False) -> None:
         self._settings, self._curves, self._asks_to_stop = job.settings, job.curves, job.asks_to_stop
-        self._batches, self._state, self._judge = batches, state, judge
+        self._state, self._judge, self._is_relative = state, judge, is_relative
         self._policy = job.settings.learning_rate if job.settings.solver == "sgd" else "constant"
         if self._policy not in ("invscaling", "adaptive"):
             state.rate_factor = 1.0
         self._weights = job.model.parameters.flat
         self._best = None if judge is None else np.empty_like(self._weights)
-        self._n_epochs_seen, self.has_stopped = batches.n_epochs, False
-        self._instruct_trainer()
+        self.has_stopped = False
 
-    def __call__(self, history: History) -> bool:
-        for epoch in range(self._n_epochs_seen, history.n_epochs):
-            validation_loss = None if history.validation_loss is None else float(history.validation_loss[epoch])
-            self._end_epoch(float(history.loss[epoch]), validation_loss)
-        self._n_epochs_seen = history.n_epochs
-        self._instruct_trainer()
-        return self.has_stopped
-
-    def _instruct_trainer(self) -> None:
-        """Give it the learning rate and, if only the stopping rule is waiting, the first epoch that could end on it."""
-        settings, state, batches = self._settings, self._state, self._batches
-        batches.set_rate_factor(state.rate_factor)
-        if settings.callbacks:
-            follow_learning_rate(settings, batches)
-        if not (self._judge or settings.callbacks or settings.verbose or self._policy == "invscaling"):
-            n_safe = min(settings.n_iter_no_change - state.n_stale + 1, settings.max_iter)
-            batches.stay_quiet_until(self._n_epochs_seen + int(n_safe))
-
-    def _end_epoch(self, loss: float, validation_loss: float | None) -> None:
+    def end_epoch(self, loss: float, validation_loss: float | None, n_rows: int) -> None:
         settings, curves, state = self._settings, self._curves, self._state
-        self._log(loss, validation_loss)
+        self._log(loss, validation_loss, n_rows)
         if self._judge is None or validation_loss is None:
-            is_better = loss <= curves.best_loss_ - settings.tol
+            is_better = loss <= curves.best_loss_ - settings.tol * (loss if self._is_relative else 1)
             curves.best_loss_ = min(curves.best_loss_, loss)
         else:
             is_better = self._note_score(self._judge(validation_loss))
@@ -76,19 +57,14 @@ class Monitor:
         if settings.callbacks and self._asks_to_stop(curves):
             self.has_stopped = True
 
-    def note_divergence(self) -> None:
-        """End the curves with NaN, for the epoch that could not be finished."""
-        self._log(math.nan, math.nan)
-        self._note_score(math.nan)
-
     def restore_best(self) -> None:
         if self._best is not None and self._curves.best_validation_score_ > -math.inf:
             self._weights[:] = self._best
 
-    def _log(self, loss: float, validation_loss: float | None) -> None:
+    def _log(self, loss: float, validation_loss: float | None, n_rows: int) -> None:
         curves = self._curves
         curves.n_iter_ += 1
-        curves.t_ += self._batches.run.n_rows
+        curves.t_ += n_rows
         curves.loss_ = loss
         curves.loss_curve_.append(loss)
         if validation_loss is not None:
@@ -119,3 +95,35 @@ class Monitor:
             watched = "Training loss" if self._judge is None else "Validation score"
             span = f"{settings.n_iter_no_change} consecutive epochs"
             print(f"{watched} did not improve more than tol={settings.tol:f} for {span}. {outcome}")
+
+
+class MinibatchMonitor(Monitor):
+    """A callback for the trainer."""
+
+    def __init__(self, job: Job, batches: Minibatches, state: SolverState, judge: Judge | None) -> None:
+        super().__init__(job, state, judge)
+        self._batches, self._n_epochs_seen = batches, batches.n_epochs
+        self._instruct_trainer()
+
+    def __call__(self, history: History) -> bool:
+        for epoch in range(self._n_epochs_seen, history.n_epochs):
+            validation_loss = None if history.validation_loss is None else float(history.validation_loss[epoch])
+            self.end_epoch(float(history.loss[epoch]), validation_loss, self._batches.run.n_rows)
+        self._n_epochs_seen = history.n_epochs
+        self._instruct_trainer()
+        return self.has_stopped
+
+    def _instruct_trainer(self) -> None:
+        """Give it the learning rate and, if only the stopping rule is waiting, the first epoch that could end on it."""
+        settings, state, batches = self._settings, self._state, self._batches
+        batches.set_rate_factor(state.rate_factor)
+        if settings.callbacks:
+            follow_learning_rate(settings, batches)
+        if not (self._judge or settings.callbacks or settings.verbose or self._policy == "invscaling"):
+            n_safe = min(settings.n_iter_no_change - state.n_stale + 1, settings.max_iter)
+            batches.stay_quiet_until(self._n_epochs_seen + int(n_safe))
+
+    def note_divergence(self) -> None:
+        """End the curves with NaN, for the epoch that could not be finished."""
+        self._log(math.nan, math.nan, self._batches.run.n_rows)
+        self._note_score(math.nan)

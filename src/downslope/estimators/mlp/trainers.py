@@ -1,6 +1,6 @@
 """The engine's training, in the terms that the solvers need."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -15,11 +15,9 @@ from downslope.estimators.mlp.perceptron import Perceptron
 from downslope.estimators.mlp.settings import Settings, optimizer_for
 from downslope.estimators.mlp.shuffling import Reshuffle, TwisterShuffle
 from downslope.model_file import ModelFile
-from downslope.nn.losses import Loss
 from downslope.nn.optimizers import Optimizer
 from downslope.training.base import Callback as Callback
 from downslope.training.examples import Examples
-from downslope.training.full_batch import FullBatch
 from downslope.training.history import History as History
 from downslope.training.objective import Goal
 from downslope.training.progress import progress_bar
@@ -139,26 +137,6 @@ def remember(model: Perceptron | None, run: Run | None) -> Callable[[], None]:
             vars(run).update(fields)
 
     return put_back
-
-
-class WholeBatch:
-    """Called, it gives the weighted mean loss over all rows, and its gradient as `vector` orders it."""
-
-    def __init__(self, job: Job, loss: Loss) -> None:
-        rows, parameters = Rows(job.data, job.model.dtype), job.model.parameters
-        examples = rows.examples()
-        self._batch = FullBatch(job.model.graph, parameters, Goal((loss,)), examples, job.settings.threads)
-        names = sorted(parameters, key=lambda name: parameters[name].ndim, reverse=True)
-        self._gradients = [self._batch.gradients[name] for name in names]
-        self.total_weight = len(examples) * examples.mean_weight()
-
-    def __call__(self) -> tuple[float, Array]:
-        return self._batch.run(), vector(self._gradients)
-
-
-def vector(arrays: Iterable[Array]) -> Array:
-    """Of all the weights, and then all the biases."""
-    return np.concatenate([array.ravel() for array in arrays])
 
 
 def progress_of(settings: Settings) -> AbstractContextManager[Callback | None]:

@@ -39,6 +39,8 @@ class Problem:
     optimizer: FullBatchOptimizer
     l2: float = 0.0
     threads: int | None = None
+    n_gradients: int = 0
+    """How many it has computed."""
 
     def __post_init__(self) -> None:
         given, self.parameters = self.parameters, Tensors(self.graph.parameters, np.float64)
@@ -63,6 +65,7 @@ class Problem:
 
     def loss_and_gradient(self, w: Array) -> tuple[float, Array]:
         self.coordinates.write(w, self.parameters)
+        self.n_gradients += 1
         loss = self.batch.run() + self.penalty(w)
         return loss, self.coordinates.gradient(self.batch.gradients) + self._stiffness * w
 
