@@ -5,7 +5,6 @@ import { LINE } from "./colours.js";
 import { tick } from "./format.js";
 
 const MARGIN = { left: 40, right: 12, top: 8, bottom: 32 };
-const GRAIN = 7; // pixels
 
 /** About `most` round numbers from low to high. */
 export function roundTicks(low, high, most = 5) {
@@ -33,11 +32,11 @@ function axis(values, { covers, within, knee }, start, end) {
   };
 }
 
-/** Points that crowd into a few pixels give way to their mean, as more would be a scribble. The ends stay. */
-function smoothed(places) {
-  const columns = Map.groupBy(places.slice(1, -1), ([x]) => Math.floor(x / GRAIN));
+/** Points that crowd into `grain` pixels give way to their mean, as more would be a scribble. */
+function smoothed(places, grain, keepsEnd) {
+  const columns = Map.groupBy(places.slice(1, keepsEnd ? -1 : undefined), ([x]) => Math.floor(x / grain));
   const mean = (group) => [0, 1].map((i) => group.reduce((sum, place) => sum + place[i], 0) / group.length);
-  return [...places.slice(0, 1), ...Array.from(columns.values(), mean), ...places.slice(1).slice(-1)];
+  return [...places.slice(0, 1), ...Array.from(columns.values(), mean), ...(keepsEnd ? places.slice(-1) : [])];
 }
 
 /** Each series has `points`, a `colour`, and a `width` and `dashes` or else `isDots`. One that failed `isCrossed`. */
@@ -62,7 +61,7 @@ export function drawChart(canvas, series, across, up) {
   series.forEach(({ colour, width: lineWidth, dashes, isDots, isCrossed }, i) => {
     const places = shown[i].map((point) => [x.place(point[0]), y.place(point[1])]);
     if (isDots) for (const place of places) disc(context, ...place, 1.5, colour);
-    else polyline(context, across.knee ? smoothed(places) : places, colour, lineWidth, dashes);
+    else polyline(context, across.grain ? smoothed(places, across.grain, isCrossed) : places, colour, lineWidth, dashes);
     if (isCrossed && places.length) cross(context, ...places.at(-1), 4, colour, 2);
   });
 }

@@ -40,7 +40,8 @@ def drawn(settings: NetworkSettings) -> Points:
     return Points(table[:, :2] / 100, table[:, 2], _numbered(n_classes))
 
 
-NO_FILE = Points(np.zeros((0, 2)), np.zeros(0), ())
+_ASK_FOR_FILE = "A link holds the settings, but not your file. Open the file again, and the run will follow."
+NO_FILE = Points(np.zeros((0, 2)), np.zeros(0), (), notes=(_ASK_FOR_FILE,))
 
 
 def _numbered(n_classes: int) -> tuple[str, ...]:

@@ -1,28 +1,22 @@
 """A network learning points in the plane."""
 
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 import downslope as ds
-from downslope.errors import InputError
 from downslope.playground import wire
 from downslope.playground.controls import Choice
 from downslope.playground.line_up import leader, usual_rates
 from downslope.playground.links import EDITS, Route
 from downslope.playground.supervised import pictures, points, remedies
+from downslope.playground.supervised.files import Files
 from downslope.playground.supervised.race import Race, Racer
 from downslope.playground.supervised.script import script
 from downslope.playground.supervised.settings import CLASS_SETS, FILES, HEIGHT_SETS, READING, NetworkSettings
 from downslope.playground.views.view import Stop, View
 from downslope.playground.wire import MAX_UPLOAD_BYTES, Message
 
-if TYPE_CHECKING:
-    from downslope.playground.supervised.upload import Upload
-
-_MOST_FILES = 3
-_NO_FILE = "A link holds the settings, but not your file. Open the file again, and the run will follow."
 _DOWNLOADS = Choice({"model": "Model", "code": "Python code"})
 
 
@@ -31,11 +25,8 @@ class NetworkView(View[NetworkSettings]):
     step_noun = "update"
 
     def __init__(self) -> None:
-        self._files: dict[int, tuple[str, bytes]] = {}
-        """By number, the names and bytes of the latest files. It changes in place: a question must not undo that."""
-        self._upload: Upload | None = None
-        self._reading: object = None  # what the upload was made from
-        self._points = points.NO_FILE
+        self._files = Files()  # It changes in place, so a file stays while a question about it is open.
+        self._points: points.Points | None = None
         self._waiting: Route[NetworkSettings] = ()
         """A link that can be followed once its file has come."""
         super().__init__(NetworkSettings())
@@ -49,46 +40,31 @@ class NetworkView(View[NetworkSettings]):
 
     def adopt(self, settings: NetworkSettings) -> None:
         """A racer that has stopped cannot go on at another rate. It runs again as if it had had that rate."""
-        earlier, legs = self.settings, self.legs()
-        if settings.can_follow(earlier):
-            rates = {
-                racer: rate for racer in self.run.stopped() if (rate := settings.rates[racer]) != earlier.rates[racer]
-            }
-            if rates and settings == earlier.with_rates(rates):
-                self.follow(remedies.with_rates(legs, rates))
-                return
-            if len(self.run.stopped()) == len(self.run.racers) and settings.of("live") != earlier.of("live"):
-                self.follow(remedies.amended(legs, settings.of("live")))
-                return
-        super().adopt(settings)
+        earlier, stopped = self.settings, self.run.stopped()
+        if stopped and settings.can_follow(earlier) and settings.of("live") != earlier.of("live"):
+            rates = {racer: settings.rates[racer] for racer in stopped if settings.rates[racer] != earlier.rates[racer]}
+            if settings == earlier.with_rates(rates):
+                return self.follow(remedies.with_rates(self.legs(), rates))
+            if self.run.is_over:
+                return self.follow(remedies.amended(self.legs(), settings.of("live")))
+        return super().adopt(settings)
 
     def begin(self) -> None:
         settings = self.settings
-        if settings.data == "file":
-            found = self._file_points()
+        if upload := self._files.upload(settings):
+            found = upload.points(settings.columns)
+        elif self._lacks_file:
+            found = points.NO_FILE
         else:
             found = points.drawn(settings) if settings.data == "drawn" else points.built_in(settings)
-        if found is not self._points or self._lacks_file:
-            self.remarks = (*self.remarks, *((_NO_FILE,) if self._lacks_file else found.notes))
+        if found is not self._points:
+            self.remarks += found.notes
         self.run = Race(points.Task(found, settings), len(settings.optimizers))
         self._points, self._waiting = found, ()
 
-    def _file(self) -> tuple[str, bytes] | None:
-        return self._files.get(self.settings.file or next(reversed(self._files), 0))
-
     @property
     def _lacks_file(self) -> bool:
-        return self.settings.data == "file" and not self._file()
-
-    def _file_points(self) -> points.Points:
-        from downslope.playground.supervised.upload import Upload  # The table reader is slow to import.
-
-        if not (file := self._file()):
-            return points.NO_FILE
-        reading = file, [getattr(self.settings, name) for name in READING]
-        if self._upload is None or reading != self._reading:
-            self._upload, self._reading = Upload(*file, self.settings), reading
-        return self._upload.points(self.settings.columns)
+        return self._files.lack(self.settings)
 
     def advance(self, most: int) -> None:
         self.has_stopped |= self.run.advance(most, self.settings) or self.run.is_over
@@ -98,7 +74,7 @@ class NetworkView(View[NetworkSettings]):
 
     def explain(self) -> Stop[NetworkSettings]:
         if self._lacks_file:
-            return Stop(_NO_FILE)
+            return Stop(points.NO_FILE.notes[0])
         return Stop(obstacle) if (obstacle := self.run.obstacle()) else remedies.explain(self.run, self.legs())
 
     @property
@@ -121,14 +97,9 @@ class NetworkView(View[NetworkSettings]):
         return super().act(message)
 
     def _receive(self, message: Message) -> None:
-        if len(message["content"]) > MAX_UPLOAD_BYTES:
-            raise InputError(f"The file is over the limit of {MAX_UPLOAD_BYTES // 10**6} MB.")
         number = int(FILES.checked("The file", message.get("file")))
         is_awaited = self._lacks_file and self.settings.file in (0, number)
-        self._files.pop(number, None)
-        self._files[number] = str(message.get("name", ""))[-80:] or "The file", message["content"]
-        for old in self._files.keys() - {*list(self._files)[-_MOST_FILES:], self.settings.file}:
-            del self._files[old]
+        self._files.add(number, str(message.get("name", "")), message["content"], in_use=self.settings.file)
         if is_awaited:
             self.open(self.route())
         else:
@@ -145,15 +116,15 @@ class NetworkView(View[NetworkSettings]):
     def _download(self, what: str) -> Message:
         if what == "code":
             return wire.download("playground_run.py", script(self.racer, self.settings).encode())
-        if self.settings.data != "file" or self._lacks_file or not self._upload:
+        if not (upload := self._files.upload(self.settings)):
             return wire.saved("model.safetensors", self.racer.net.save)
-        model = ds.PlaygroundModel(self._upload.meaning(self.settings), self.settings.activation, self.racer.net)
+        model = ds.PlaygroundModel(upload.meaning(self.settings), self.settings.activation, self.racer.net)
         return wire.saved("model.safetensors", model.save)
 
     # What the page draws
 
     def scene(self) -> Message:
-        task, upload = self.run.task, None if self._lacks_file else self._upload
+        task, upload = self.run.task, self._files.upload(self.settings)
         file = upload and {
             "name": upload.table.name,
             "columns": upload.table.columns,

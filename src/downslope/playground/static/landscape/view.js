@@ -51,7 +51,7 @@ export function draw({ racers, steps, leader }) {
   showLeader(byId("landscape-racers"), leader);
   const standings = byId("landscape-racers").querySelectorAll(".standing");
   racers.forEach(({ values, diverged }, i) => {
-    const text = diverged ? "Diverged: lower the rate" : `Height ${short(values.at(-1))}`;
+    const text = diverged ? "Diverged" : `Height ${short(values.at(-1))}`;
     if (standings[i]) setText(standings[i], text);
   });
   const series = racers.map(({ values, diverged }, i) => ({
@@ -86,7 +86,7 @@ function drawMap(racers) {
   namePlaces(heads).forEach(([x, y], i) => {
     label(context, controls.optimizers.item.labels[settings.optimizers[i]], x, y, "left", RACERS[i].colour);
   });
-  label(context, "start", paths[0][0][0] - 12, paths[0][0][1], "right", INK);
+  label(context, "start", paths[0][0][0], paths[0][0][1] - 11, "center", INK);
 }
 
 /** Beside each head, and further down where that would run into an earlier name. */

@@ -35,11 +35,12 @@ export function drawRace(frame) {
   const series = frame.racers.flatMap(({ curve, failure }, i) =>
     [2, 1].map((column) => ({
       ...RACERS[i],
-      ...(column === 1 ? { width: 2.2, isCrossed: Boolean(failure) } : { width: 0.9, dashes: [] }),
+      ...(column === 1 ? { width: 2.2 } : { width: 0.9, dashes: [] }),
+      isCrossed: Boolean(failure),
       points: rows(curve, 3).map((point) => [point[0], point[column]]),
     })),
   );
-  const across = { title: "updates", covers: [0, 100], knee: Math.max(1, frame.steps / 100) };
+  const across = { title: "updates", covers: [0, 100], knee: Math.max(1, frame.steps / 100), grain: 7 };
   drawChart(byId("losses"), series, across, { covers: [0.1, 1], within: [1e-6, 100] });
 }
 

@@ -79,7 +79,7 @@ function drawReturns(frame, kind, dots) {
   const background = { points: rows(dots, 2), colour: "#0072b255", isDots: true };
   const runs = [frame, ...session.scene.earlier];
   const lines = runs.map((run, i) => ({ ...RACERS[i], width: 1.8, points: rows(run[kind], 2) }));
-  const across = { title: "steps", covers: [0, 10_000], knee: 1000 };
+  const across = { title: "steps", covers: [0, 10_000], knee: 1000, grain: 18 };
   drawChart(byId(`${kind}-returns`), [background, ...lines.reverse()], across, { covers: [0, session.scene.most] });
 }
 
