@@ -1,8 +1,12 @@
 """The same training job in scikit-learn, PyTorch and JAX, each written the fastest way that we know."""
 
+import math
 import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,23 +33,37 @@ _SKLEARN_SOLVERS = {
 }
 
 
-def measure(job: Workload, n_rounds: int, turn: float) -> dict[str, float]:
-    """Seconds a step for each library that can do the job, and for Downslope on one thread.
+class Entry(NamedTuple):
+    library: str
+    is_mixed: bool = False
+    threads: int | None = None
 
-    scikit-learn and PyTorch get the better of one thread and all. JAX chooses for itself.
+
+def measure(job: Workload, n_rounds: int, turn: float = 0.2) -> dict[Entry, float]:
+    """Seconds a step, for each way in which each library can do the job.
+
+    A peer's call lasts `turn` seconds, and ours 20 ms, so that ours bears more of its cost for each call.
     """
-    fits = {("Downslope", 0): downslope_fit(job), ("one thread", 1): downslope_fit(job, 1), ("JAX", 0): jax_fit(job)}
-    for threads in {1, default_threads()}:
-        fits["PyTorch", threads] = torch_fit(job, threads)
-        if job.activation in _SKLEARN_ACTIVATIONS and job.optimizer in _SKLEARN_SOLVERS:
-            fits["scikit-learn", threads] = sklearn_fit(job, threads)
-    times = interleaved({key: per_step(job, fit, turn) for key, fit in fits.items()}, n_rounds)
-    return {name: min(time for (other, _), time in times.items() if other == name) for name, _ in times}
+    fits = {}
+    for is_mixed in {False, job.dtype == "float32"}:
+        fits[Entry("Downslope", is_mixed)] = downslope_fit(job, None, "mixed" if is_mixed else "full")
+        fits[Entry("JAX", is_mixed)] = jax_fit(job, is_mixed)
+        for threads in {1, default_threads()}:
+            fits[Entry("PyTorch", is_mixed, threads)] = torch_fit(job, threads, is_mixed)
+            if job.activation in _SKLEARN_ACTIVATIONS and job.optimizer in _SKLEARN_SOLVERS and not is_mixed:
+                fits[Entry("scikit-learn", False, threads)] = sklearn_fit(job, threads)
+    turns = {key: 0.02 if key.library == "Downslope" else turn for key in fits}
+    return interleaved({key: per_step(job.n_steps, fit, turns[key]) for key, fit in fits.items()}, n_rounds)
 
 
-def lead(times: dict[str, float]) -> float:
+def best(times: dict[Entry, float], library: str, may_mix: bool = True) -> float:
+    own = [time for key, time in times.items() if key.library == library and (may_mix or not key.is_mixed)]
+    return min(own, default=math.inf)
+
+
+def lead(times: dict[Entry, float], may_mix: bool = True) -> float:
     """How many times faster Downslope is than the fastest peer."""
-    return min(times[peer] for peer in PEERS if peer in times) / times["Downslope"]
+    return min(best(times, peer, may_mix) for peer in PEERS) / best(times, "Downslope", may_mix)
 
 
 def sklearn_fit(job: Workload, threads: int) -> Fit:
@@ -72,7 +90,7 @@ _TORCH_OPTIMIZERS = {
 }
 
 
-def torch_fit(job: Workload, threads: int) -> Fit:
+def torch_fit(job: Workload, threads: int, is_mixed: bool) -> Fit:
     """With fused optimizers, no modules or data loader, and subnormals flushed."""
     activation = _TORCH_ACTIVATIONS.get(job.activation) or getattr(torch.nn.functional, job.activation)
     X, y = map(torch.from_numpy, job.data())
@@ -80,7 +98,7 @@ def torch_fit(job: Workload, threads: int) -> Fit:
     y = y[:, None].to(X.dtype) if is_binary else y
     loss = torch.nn.BCEWithLogitsLoss() if is_binary else torch.nn.CrossEntropyLoss()
 
-    def fit(epochs: int) -> float:
+    def run(epochs: int) -> None:
         *hidden, last = layers = [tuple(torch.nn.Linear(*n, dtype=X.dtype).parameters()) for n in pairwise(job.sizes)]
         optimizer = _TORCH_OPTIMIZERS[job.optimizer]([tensor for layer in layers for tensor in layer])
 
@@ -89,18 +107,32 @@ def torch_fit(job: Workload, threads: int) -> Fit:
                 a = activation(torch.nn.functional.linear(a, *layer))
             return torch.nn.functional.linear(a, *last)
 
-        def loop() -> None:
-            for _ in range(epochs):
-                order = torch.randperm(len(X))
-                for inputs, labels in zip(X[order].split(job.batch_size), y[order].split(job.batch_size), strict=True):
-                    optimizer.zero_grad()
-                    loss(model(inputs), labels).backward()
-                    optimizer.step()
+        torch_epochs(
+            optimizer, lambda inputs, labels: loss(model(inputs), labels), (X, y), job.batch_size, epochs, is_mixed
+        )
 
+    return timed_in_torch(run, threads)
+
+
+def torch_epochs(
+    optimizer: torch.optim.Optimizer, loss: Callable, data: tuple, batch_size: int, epochs: int, is_mixed: bool = False
+) -> None:
+    for _ in range(epochs):
+        order = torch.randperm(len(data[0]))
+        for batch in zip(*(array[order].split(batch_size) for array in data), strict=True):
+            optimizer.zero_grad()
+            with torch.autocast("cpu", torch.bfloat16) if is_mixed else nullcontext():
+                value = loss(*batch)
+            value.backward()
+            optimizer.step()
+
+
+def timed_in_torch(run: Callable[[int], None], threads: int) -> Fit:
+    def fit(epochs: int) -> float:
         torch.set_num_threads(threads)
         torch.set_flush_denormal(True)
         try:
-            return seconds(loop)
+            return seconds(lambda: run(epochs))
         finally:
             torch.set_flush_denormal(False)
 
@@ -125,46 +157,58 @@ def _jax_update(name: str, w: jax.Array, g: jax.Array, m: jax.Array, v: jax.Arra
     return w - rate * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t) * m / (jnp.sqrt(v) + 1e-7), m, v
 
 
-def jax_fit(job: Workload) -> Fit:
-    """The whole fit is one `scan` under one `jit`, and compiling is not timed.
-
-    JAX shuffles by sorting, which would be most of a small step, so NumPy draws the row orders, within the timing.
-    """
-    X, y = (jnp.asarray(array) for array in job.data())
+def jax_fit(job: Workload, is_mixed: bool) -> Fit:
+    X, y = job.data()
     activation = _JAX_ACTIVATIONS.get(job.activation) or getattr(jax.nn, job.activation)
-    generator = np.random.default_rng(0)
-    start = [
-        jnp.asarray(array, job.dtype)
-        for n, m in pairwise(job.sizes)
-        for array in (generator.uniform(-1, 1, (n, m)) * np.sqrt(6 / (n + m)), np.zeros(m))
-    ]
+
+    def start(generator: np.random.Generator) -> list[np.ndarray]:
+        return [array for shape in pairwise(job.sizes) for array in dense_start(generator, *shape, job.dtype)]
+
+    def product(a: jax.Array, W: jax.Array) -> jax.Array:
+        if not is_mixed:
+            return a @ W
+        return jnp.matmul(a.astype(jnp.bfloat16), W.astype(jnp.bfloat16), preferred_element_type=jnp.float32)
 
     def loss(parameters: list[jax.Array], a: jax.Array, labels: jax.Array) -> jax.Array:
         for i in range(0, len(parameters), 2):
-            z = a @ parameters[i] + parameters[i + 1]
+            z = product(a, parameters[i]) + parameters[i + 1]
             a = activation(z)
         if job.sizes[-1] == 1:
             return jnp.mean(jax.nn.softplus(z[:, 0]) - labels * z[:, 0])
         return -jnp.mean(jnp.sum(jax.nn.one_hot(labels, job.sizes[-1], dtype=z.dtype) * jax.nn.log_softmax(z), axis=1))
 
+    data = X, y.astype(job.dtype if job.sizes[-1] == 1 else "int32")
+    return scanned_in_jax(start, loss, data, job.batch_size, job.optimizer)
+
+
+def dense_start(generator: np.random.Generator, n_inputs: int, n_outputs: int, dtype: str) -> list[np.ndarray]:
+    weights = (generator.random((n_inputs, n_outputs), dtype) - 0.5) * (24 / (n_inputs + n_outputs)) ** 0.5
+    return [weights, np.zeros(n_outputs, dtype)]
+
+
+def scanned_in_jax(start: Callable, loss: Callable, data: tuple, batch_size: int, optimizer: str) -> Fit:
+    """The whole fit is one `scan` under one `jit`, and compiling is not timed.
+
+    JAX shuffles by sorting, which would be most of a small step, so NumPy draws the row orders, within the timing.
+    """
+    data, generator, compiled = [jnp.asarray(array) for array in data], np.random.default_rng(0), set()
+
     @jax.jit
-    def whole_fit(parameters: list[jax.Array], X: jax.Array, y: jax.Array, batches: jax.Array) -> tuple:
+    def whole_fit(parameters: list[jax.Array], data: list[jax.Array], batches: jax.Array) -> tuple:
         def step(state: tuple, rows: jax.Array) -> tuple:
             parameters, m, v, t = state
-            batch = [array.at[rows].get(mode="promise_in_bounds") for array in (X, y)]
+            batch = [array.at[rows].get(mode="promise_in_bounds") for array in data]
             value, gradients = jax.value_and_grad(loss)(parameters, *batch)
-            moved = [_jax_update(job.optimizer, *each, t) for each in zip(parameters, gradients, m, v, strict=True)]
+            moved = [_jax_update(optimizer, *each, t) for each in zip(parameters, gradients, m, v, strict=True)]
             return (*map(list, zip(*moved, strict=True)), t + 1), value
 
         zeros = [jnp.zeros_like(array) for array in parameters]
-        return jax.lax.scan(step, (parameters, zeros, zeros, jnp.ones((), job.dtype)), batches)
-
-    labels, compiled = y.astype(job.dtype if job.sizes[-1] == 1 else "int32"), set()
+        return jax.lax.scan(step, (parameters, zeros, zeros, jnp.ones((), data[0].dtype)), batches)
 
     def fit(epochs: int) -> float:
         def run() -> None:
-            orders = generator.permuted(np.tile(np.arange(len(X), dtype=np.int32), (epochs, 1)), axis=1)
-            jax.block_until_ready(whole_fit(start, X, labels, orders.reshape(-1, job.batch_size)))
+            orders = generator.permuted(np.tile(np.arange(len(data[0]), dtype=np.int32), (epochs, 1)), axis=1)
+            jax.block_until_ready(whole_fit(start(generator), data, orders.reshape(-1, batch_size)))
 
         if epochs not in compiled:
             compiled.add(epochs)

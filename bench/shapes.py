@@ -3,10 +3,11 @@
 import argparse
 import secrets
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from bench.peers import PEERS, lead, measure
+from bench.peers import PEERS, best, lead, measure
 from bench.timing import machine, print_mean, print_table
 from bench.workload import OPTIMIZERS, Workload
 
@@ -41,9 +42,9 @@ def main() -> None:
         for job in draw(arguments.seed, arguments.jobs):
             times = measure(job, arguments.rounds, turn=0.06)
             ratios.append(lead(times))
-            fastest = min((peer for peer in PEERS if peer in times), key=times.__getitem__)
+            fastest = min(PEERS, key=partial(best, times))
             about = ["-".join(map(str, job.sizes)), str(job.batch_size), job.activation, job.optimizer, job.dtype]
-            figures = [f"{1e6 * times[who]:,.1f}" for who in (fastest, "Downslope")]
+            figures = [f"{1e6 * best(times, who):,.2f}" for who in (fastest, "Downslope")]
             yield [*about, fastest, *figures, f"{ratios[-1]:.2f}x"]
 
     about = ["layers".ljust(28), "batch", "activation", "optimizer", "precision"]

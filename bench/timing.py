@@ -25,7 +25,10 @@ def interleaved(contestants: Mapping[K, Callable[[], float]], n_rounds: int = 5)
 
 
 def settle() -> None:
-    """Wait until the last contestant's threads have stopped spinning, so that they do not slow the next."""
+    """Wait until the last contestant's threads have stopped spinning, so that they do not slow the next.
+
+    So each call also comes after a pause, as a user's does.
+    """
     for _ in range(50):
         before = time.process_time()
         time.sleep(0.01)

@@ -10,7 +10,7 @@ import downslope as ds
 from bench.timing import seconds
 
 Fit = Callable[[int], float]
-"""Trains for that many epochs, and returns the seconds that it took."""
+"""Makes a new network, trains it for that many epochs in one call, and returns the seconds that all this took."""
 
 
 @dataclass(frozen=True)
@@ -54,22 +54,24 @@ OPTIMIZERS = {
 }
 
 
-def downslope_fit(job: Workload, threads: int | None = None) -> Fit:
-    """The whole call of `train` is timed, with its checks and its recording."""
+def downslope_fit(job: Workload, threads: int | None = None, precision: str = "full") -> Fit:
     X, y = job.data()
-    net = ds.Network(job.sizes, job.activation, "sigmoid" if job.sizes[-1] == 1 else "softmax", dtype=job.dtype)
+    output = "sigmoid" if job.sizes[-1] == 1 else "softmax"
     options = {"optimizer": OPTIMIZERS[job.optimizer], "batch_size": job.batch_size, "threads": threads}
 
-    def fit(epochs: int) -> float:
-        net.reset()
-        return seconds(lambda: ds.train(net, X, y, epochs=epochs, **options))
+    def run(epochs: int) -> None:
+        net = ds.Network(job.sizes, job.activation, output, dtype=job.dtype)
+        ds.train(net, X, y, epochs=epochs, precision=precision, **options)
 
-    return fit
+    return lambda epochs: seconds(lambda: run(epochs))
 
 
-def per_step(job: Workload, fit: Fit, turn: float = 0.25) -> Callable[[], float]:
-    """A contestant that reports seconds a step, from fits that last about `turn` seconds."""
+def per_step(n_steps: int, fit: Fit, turn: float) -> Callable[[], float]:
+    """A contestant that reports seconds a step, from fits that last about `turn` seconds, or else one epoch."""
     epochs = 1
-    for share in (0.1, 1):  # The better of two, since the first fit of a length may compile something.
-        epochs = max(1, round(epochs * share * turn / min(fit(epochs), fit(epochs))))
-    return lambda: fit(epochs) / (epochs * job.n_steps)
+    for share in (0.2, 1):  # The better of two, since the first fit of a length may compile something.
+        took = min(fit(epochs), fit(epochs))
+        epochs = max(1, int(epochs * share * turn / took))
+        if took > turn / 2:
+            break
+    return lambda: fit(epochs) / (epochs * n_steps)
