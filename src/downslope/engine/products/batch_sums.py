@@ -75,7 +75,7 @@ def _outer_sum(plan: Plan, x: Batch, y: Batch, out: Matrix) -> Job:
         x, y = pairs.pack_rows(plan, x, job), pairs.pack_rows(plan, y)
     width, run = even_block(n, SLAB_BYTES // size, line_length(plan.dtype)), plan.width // per_word
     slab_bytes, unit_bytes = x.padded.strides[:2]
-    a = Scalars(flat(x.padded), unit_bytes, size, run, slab_bytes, TILE_ROWS * unit_bytes, TILE_ROWS * size * per_word)
+    a = Scalars(flat(x.padded), unit_bytes, size, run, slab_bytes, TILE_ROWS * unit_bytes, TILE_ROWS * size)
     depth = max(1, BLOCK_BYTES // (width * size * run)) * run
     b = _transposed(plan, y, width, run, mode)
 

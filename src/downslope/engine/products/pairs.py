@@ -56,8 +56,8 @@ def pack_units(plan: Plan, x: Batch, column_block: int = 0) -> Batch:
 
 
 def pack_rows(plan: Plan, x: Batch, job: Job | None = None) -> Batch:
-    """Record a copy of x with pairs of rows, in the first half of each slab. A job over x's units can make it."""
-    out, cycles = plan.batch(x.n_units), plan.n_vectors(x.n_units)
+    """Record a copy of x with pairs of rows, whose slabs are half as wide. A job over x's units can make it."""
+    out, cycles = Batch(x.n_units, plan.n_slabs, plan.width // 2, plan.dtype), plan.n_vectors(x.n_units)
     if job is None:
         plan.call(_pair_rows, x.n_units, PART, x.padded, out.padded, cycles=cycles)
     else:
@@ -95,7 +95,6 @@ def _pair_rows(part: Part, units: int, rows: int, x: View, out: View) -> None:
     (first, stop), (row, end), width = span(part, units), span(part, rows), x.shape[2]
     slab = part.number if rows == PART else 0
     while row < end:
-        for unit in range(first, stop):
-            at = 4 * (slab * x.strides[0] + unit * width)
-            pair_neighbours(x, x.address + at, out.address + at, min(width, end - row))
+        at = slab * x.strides[0] + first * width
+        pair_neighbours(x, x.address + 4 * at, out.address + 2 * at, (stop - first) * width)
         row, slab = row + width, slab + 1

@@ -96,6 +96,7 @@ class Pacer:
         self._pace: dict[bool, float] = {}  # seconds a step, by `together`
         self._between_trials = self._until_trial = 2 * _TRIAL_SECONDS if team.size > 1 else math.inf
         self._on_trial = False
+        self._is_warming = False  # A helper's core takes a while to wake and to fill its cache, which is not counted.
         self._seconds, self._n_steps = 0.0, 0  # since the last reckoning
 
     def n_steps(self, seconds: float = BURST_SECONDS) -> int:
@@ -118,6 +119,9 @@ class Pacer:
 
     def _reckon(self) -> None:
         pace = self._pace
+        if self._is_warming:
+            self._is_warming, self._seconds, self._n_steps = False, 0.0, 0
+            return
         pace[self._together] = self._guess
         self._until_trial -= self._seconds
         self._seconds, self._n_steps = 0.0, 0
@@ -127,6 +131,7 @@ class Pacer:
             self._on_trial, self._until_trial = False, self._between_trials
         if self._until_trial < _TRIAL_SECONDS / 2 and self._guess < _TRIAL_SECONDS:
             self._on_trial, self._together = True, not self._together
+            self._is_warming = self._together
         elif self._until_trial < _TRIAL_SECONDS / 2:  # Steps this long outlast any wait for another thread.
             self._until_trial = BURST_SECONDS
         elif len(pace) == 2:
