@@ -60,8 +60,8 @@ def load(folder: Path, table: dict[str, Any]) -> tuple[Any, Any]:
     return np.ascontiguousarray(X), y if table["task"] == "classification" else scale(y.astype(np.float64))
 
 
-def fits(folder: Path, names: list[str]) -> None:
-    """Default arguments, and the whole call of `fit` with its checks of the input."""
+def fits(folder: Path, names: list[str], max_iter: int) -> None:
+    """Default arguments but for `max_iter`, and the whole call of `fit` with its checks of the input."""
     ratios = []
 
     def rows() -> Iterator[list[str]]:
@@ -70,7 +70,7 @@ def fits(folder: Path, names: list[str]) -> None:
                 continue
             X, y = load(folder, table)
             kind = "MLPClassifier" if table["task"] == "classification" else "MLPRegressor"
-            ours, theirs = time_fits(models := pair(kind), X, y)
+            ours, theirs = time_fits(models := pair(kind, max_iter=max_iter), X, y)
             ratios.append(theirs / ours)
             curves = [np.array(model.loss_curve_[:10]) for model in models]
             yield [
@@ -217,6 +217,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=Path, help="a folder of gzipped CSV files with an index.json, for the fits")
     parser.add_argument("--only", nargs="+", default=[], metavar="TABLE", help="fit only these tables")
+    parser.add_argument("--max-iter", type=int, default=200, help="the most epochs of a fit")
     parser.add_argument("--sections", nargs="+", default=sections, choices=sections)
     arguments = parser.parse_args()
     if "fits" in arguments.sections and arguments.tables is None:
@@ -225,7 +226,7 @@ def main() -> None:
     print(machine())
     if "fits" in arguments.sections:
         print()
-        fits(arguments.tables, arguments.only)
+        fits(arguments.tables, arguments.only, arguments.max_iter)
     for section, header, rows in (
         ("calls", ["call", "Downslope µs", "scikit-learn µs", "speed-up"], calls),
         ("onnx", ["network", "Downslope ms", "ONNX Runtime ms", "speed-up"], against_onnx_runtime),

@@ -60,9 +60,7 @@ def main() -> None:
 
     print(f"{machine()}. Means over {N_SEEDS} seeds.\n")
     print_table(["data".ljust(24), "float32", "mixed", "spread", "shift, in spreads"], rows())
-    print(
-        f"\nShifts from {min(shifts):+.2f} to {max(shifts):+.2f} spreads; mean {np.mean(shifts):+.2f}"
-    )
+    print(f"\nShifts from {min(shifts):+.2f} to {max(shifts):+.2f} spreads; mean {np.mean(shifts):+.2f}")
 
 
 if __name__ == "__main__":

@@ -30,9 +30,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     peak, leads = peak_flops(), []
-    print(
-        f"{machine()}. Measured peak: {peak / 1e9:.0f} GFLOP/s. µs a step, in float32 / bfloat16 if quicker.\n"
-    )
+    print(f"{machine()}. Measured peak: {peak / 1e9:.0f} GFLOP/s. µs a step, in float32 / bfloat16 if quicker.\n")
 
     def rows() -> Iterator[list[str]]:
         for name in arguments.names or WORKLOADS:

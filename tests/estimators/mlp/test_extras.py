@@ -14,6 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.class_weight import compute_sample_weight
 
 import downslope as ds
+from downslope.engine.cpu import HAS_QUICK_BFLOAT16
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -267,6 +268,16 @@ def test_the_progress_bar_goes_to_stderr(solver, capsys):
 def test_threads_change_no_bit(form, solver):
     one, two = (regressor(hidden_layer_sizes=(200, 200), max_iter=3, solver=solver, threads=n) for n in (1, 2))
     assert_array_equal(one.fit(form(X), Y).predict(form(X)), two.fit(form(X), Y).predict(form(X)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_mixed_precision_moves_only_a_float32_fit_and_only_a_little(dtype):
+    full, mixed = (
+        regressor(hidden_layer_sizes=(200, 200), max_iter=3, precision=precision).fit(X.astype(dtype), Y).loss_curve_
+        for precision in ("full", "mixed")
+    )
+    assert mixed == pytest.approx(full, rel=0.01)
+    assert (mixed != full) == (dtype == "float32" and HAS_QUICK_BFLOAT16)
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         max_time: Stop `fit` after this many seconds of training, with a `ConvergenceWarning`.
         progress: Show a progress bar on stderr during `fit`.
         threads: The most threads to use; by default all that are allowed. It changes no bit of the result.
+        precision: "mixed" lets a minibatch solver take the larger products of float32 data in bfloat16.
     """
 
     hidden_layer_sizes: Any = (100,)

@@ -27,7 +27,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     """A dense network for one or several numeric targets, in place of scikit-learn's class of this name.
 
     It has all of that one's arguments, defaults and fitted attributes. As in `MLPClassifier`, there are more values
-    for `activation`, `solver` and `learning_rate`, and `dropout`, `callbacks`, `max_time`, `progress` and `threads`.
+    for `activation`, `solver` and `learning_rate`, and the arguments from `dropout` to `precision`.
 
     Args:
         loss: "squared_error", "poisson", "absolute_error", "huber", "quantile", or a `Loss` such as `Huber(2.0)`.

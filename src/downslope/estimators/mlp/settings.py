@@ -44,6 +44,7 @@ class Settings:
     max_time: float | None = None
     progress: bool = False
     threads: int | None = None
+    precision: str = "full"
 
 
 def takes_all_rows(settings: Settings) -> bool:
@@ -97,4 +98,5 @@ ALLOWED = {
     | NONE,
     "max_time": number("(0, inf)") | NONE,
     "threads": COUNT | NONE,
+    "precision": one_of(["full", "mixed"]),
 }

@@ -68,6 +68,7 @@ class Minibatches:
             schedule=settings.learning_rate if callable(settings.learning_rate) else None,
             l2=settings.alpha,
             threads=settings.threads,
+            precision=settings.precision,
             weigh_by_batch=True,
         )
         run = run if run is not None and _can_resume(run, recipe.optimizer, model) else None
