@@ -14,6 +14,7 @@ from downslope.engine.runtime.tensors import Tensors
 from downslope.engine.tracing import Parameter
 from downslope.errors import InputError
 from downslope.model_file import ModelFile
+from downslope.nn.losses import Loss
 from downslope.nn.optimizers import Optimizer
 from downslope.training.history import History
 from downslope.training.loop import Progress
@@ -112,7 +113,19 @@ class Run:
         is_known = not run.optimizer["custom"]  # A user's own is checked when it is passed again.
         if is_known and not memory_fits(run.memory, Optimizer.restore(run.optimizer), like):
             raise InputError("the optimizer's memory does not fit the parameters")
+        if 0 < len(run.update_log) < at.update:
+            raise InputError("its count of updates does not match their log")
+        _check_remembered(run.remembered)
         return run
+
+
+def _check_remembered(remembered: Mapping[str, Any]) -> None:
+    """Resuming makes a built-in loss again, and asks for the user's own."""
+    checks.whole("batch_size", remembered.get("batch_size", 1))
+    losses: Any = remembered.get("loss")
+    for loss in losses if isinstance(losses, list) and losses else [losses]:
+        if losses is not None and not loss["custom"]:
+            Loss.restore(loss)
 
 
 def _point_in(file: ModelFile) -> tuple[Array, ...]:
