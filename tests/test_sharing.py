@@ -2,8 +2,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
+import numpy as np
 import pytest
 
+import downslope as ds
 from downslope import BusyError, sharing
 
 
@@ -48,3 +50,19 @@ def test_threads_that_wait_for_each_other_get_an_error(outer, inner, monkeypatch
         getattr(pair, outer)(lambda: pool.submit(getattr(pair, inner)).result())
     pair.add(pair.gap)
     assert (pair.left, pair.right) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda net, path: setattr(net, "weights", [np.ones((2, 1))]),
+        lambda net, path: net.biases.__setitem__(0, [1]),
+        ds.export_onnx,
+    ],
+    ids=["weights", "one bias", "export"],
+)
+def test_a_network_that_another_thread_changes_is_neither_assigned_to_nor_exported(call, monkeypatch, tmp_path):
+    monkeypatch.setattr(sharing, "PATIENCE", 0.01)
+    net = ds.Network([2, 1])
+    with ThreadPoolExecutor(1) as pool, sharing.changing(net), pytest.raises(BusyError):
+        pool.submit(call, net, tmp_path / "net.onnx").result()

@@ -7,6 +7,7 @@ from typing import Any
 from downslope.errors import InputError, OutputError, require_extra
 from downslope.file_kinds import C_SOURCE, ONNX, Kind
 from downslope.files import PathLike, replacing
+from downslope.sharing import Shared, reads
 
 # For each class of model, by name, the function that states it. Only the one that is needed is imported.
 STATEMENTS = {
@@ -37,6 +38,12 @@ def kind_for(path: PathLike) -> Kind:
 
 
 def _write(model: Any, path: PathLike, kind: Kind) -> None:
+    content = reads(_content)(model, path, kind) if isinstance(model, Shared) else _content(model, path, kind)
+    with replacing(path, kind) as file:
+        file.write(content)
+
+
+def _content(model: Any, path: PathLike, kind: Kind) -> bytes:
     from downslope.export.statement import Export
 
     name = next((STATEMENTS[one.__name__] for one in type(model).__mro__ if one.__name__ in STATEMENTS), None)
@@ -47,11 +54,8 @@ def _write(model: Any, path: PathLike, kind: Kind) -> None:
     if kind is C_SOURCE:
         from downslope.export.c.file import c_file
 
-        content = c_file(export, Path(path).stem)
-    else:
-        require_extra("Export to ONNX", "onnx")
-        from downslope.export.onnx.file import onnx_file
+        return c_file(export, Path(path).stem)
+    require_extra("Export to ONNX", "onnx")
+    from downslope.export.onnx.file import onnx_file
 
-        content = onnx_file(export)
-    with replacing(path, kind) as file:
-        file.write(content)
+    return onnx_file(export)

@@ -7,14 +7,9 @@ from downslope.estimators.mlp.base import BaseMLP
 from downslope.export.networks import through
 from downslope.export.operations import first_largest
 from downslope.export.statement import Export
-from downslope.sharing import reads
 
 
 def state_mlp(export: Export, mlp: BaseMLP) -> None:
-    reads(_state)(mlp, export)
-
-
-def _state(mlp: BaseMLP, export: Export) -> None:
     network = mlp.to_network()
     dtype, features = export.precision(network.dtype), list(getattr(mlp, "feature_names_in_", ()))
     outputs = through(network, export.input("input", network.n_inputs, dtype, units=features))

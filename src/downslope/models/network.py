@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from downslope import checks
 from downslope.engine import Array
-from downslope.engine.runtime.tensors import Tensors
 from downslope.errors import InputError
 from downslope.models.baseline import baseline_bias
 from downslope.models.model import Model
@@ -20,17 +19,17 @@ from downslope.nn.graph import Graph
 from downslope.nn.initializers import Initializer
 from downslope.nn.losses import Loss
 from downslope.nn.rules import Rule, Rules
-from downslope.sharing import changes
+from downslope.sharing import changes, changing
 from downslope.training.examples import checked_targets, checked_weights
 
 
 class LayerArrays(Sequence[Array]):
     """The live arrays of a network, one for each layer. Writing into one and assigning to it both take effect."""
 
-    def __init__(self, name: str, parameters: Tensors, n_layers: int) -> None:
-        self._name, self._parameters = name, parameters
-        self._keys = [f"dense{layer + 1}.{name}" for layer in range(n_layers)]
-        self._arrays = [parameters[key] for key in self._keys]
+    def __init__(self, name: str, network: "Network") -> None:
+        self._name, self._network = name, network
+        self._keys = [f"dense{layer + 1}.{name}" for layer in range(len(network.sizes) - 1)]
+        self._arrays = [network.parameters[key] for key in self._keys]
 
     def __len__(self) -> int:
         return len(self._arrays)
@@ -43,17 +42,19 @@ class LayerArrays(Sequence[Array]):
         return self._arrays[layer]
 
     def __setitem__(self, layer: int, values: ArrayLike) -> None:
-        self._arrays[layer][...] = self._checked(layer, values)
+        with changing(self._network):
+            self._arrays[layer][...] = self._checked(layer, values)
 
     def assign(self, arrays: Sequence[ArrayLike]) -> None:
         """Replace all of them or, on an error, none."""
         if len(arrays) != len(self):
             raise InputError(f"{self._name} needs one array for each of the {len(self)} layers, not {len(arrays)}.")
-        for array, values in zip(self, [self._checked(*pair).copy() for pair in enumerate(arrays)], strict=True):
-            array[...] = values
+        with changing(self._network):
+            for array, values in zip(self, [self._checked(*pair).copy() for pair in enumerate(arrays)], strict=True):
+                array[...] = values
 
     def _checked(self, layer: int, values: ArrayLike) -> Array:
-        return self._parameters.checked(self._keys[layer], values, f"{self._name}[{layer}]")
+        return self._network.parameters.checked(self._keys[layer], values, f"{self._name}[{layer}]")
 
     def __add__(self, other: Sequence[Array]) -> list[Array]:
         return [*self, *other]
@@ -106,7 +107,7 @@ class Network(Model):
     @property
     def weights(self) -> LayerArrays:
         """For each layer, a writable array of shape (inputs, outputs)."""
-        return LayerArrays("weights", self.parameters, len(self.sizes) - 1)
+        return LayerArrays("weights", self)
 
     @weights.setter
     def weights(self, arrays: Sequence[ArrayLike]) -> None:
@@ -115,7 +116,7 @@ class Network(Model):
     @property
     def biases(self) -> LayerArrays:
         """For each layer, a writable array of shape (outputs,)."""
-        return LayerArrays("biases", self.parameters, len(self.sizes) - 1)
+        return LayerArrays("biases", self)
 
     @biases.setter
     def biases(self, arrays: Sequence[ArrayLike]) -> None:
