@@ -207,3 +207,18 @@ def test_a_wrapper_that_changes_the_actions_must_give_the_mask(small):
     env.action_masks = lambda: env.unwrapped.mask[np.add(digits_left, 1)]
     small(env).learn(100)
     assert len(env.unwrapped.taken) == math.prod(env.unwrapped.sizes)
+
+
+@pytest.mark.parametrize("is_mirrored", [True, False])
+def test_a_mask_is_not_applied_to_actions_that_a_wrapper_reorders(small, is_mirrored):
+    class Mirror(gymnasium.ActionWrapper):
+        def action(self, action):
+            space = self.action_space
+            return 2 * space.start + space.n - 1 - action if is_mirrored else int(action)
+
+    env = Mirror(Game("one", "joint", "info", bool))
+    if is_mirrored:
+        with pytest.raises(ds.InputError, match="Mirror changes the actions"):
+            small(env).learn(50)
+    else:
+        assert small(env).learn(50).steps == 50

@@ -1,6 +1,7 @@
 """Finds which actions an environment allows, by whichever convention it follows and behind whatever wrappers."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any
@@ -79,10 +80,15 @@ class _Place:
         self._maps = [layer.action for layer in stack[:-1] if isinstance(layer, wrappers.TransformAction)]
         self.is_translated = bool(self._maps) and not isinstance(stack[-1].action_space, spaces.Box)
         """Whether the mask is for other actions than the agent's."""
-        self._others = [
+
+    @cached_property
+    def _others(self) -> list[Env]:
+        """The wrappers that change the actions in a way that the mask cannot follow."""
+        return [
             layer
-            for layer, inner in pairwise(stack)
-            if layer.action_space != inner.action_space and not isinstance(layer, wrappers.TransformAction)
+            for layer, inner in pairwise(self.stack)
+            if not isinstance(layer, wrappers.TransformAction)
+            and (layer.action_space != inner.action_space or _reorders_actions(layer))
         ]
 
     def flags(self, mask: Any) -> Array:
@@ -106,6 +112,17 @@ class _Place:
         )
         is_noise = numbers != again and inner.description == outer.description  # such as a slip of the hand
         return inner, np.arange(outer.n) if is_noise else np.array(numbers)
+
+
+def _reorders_actions(layer: Env) -> bool:
+    """Whether a user's wrapper always turns some action into the same other one. One that slips by chance does not."""
+    if not isinstance(layer, gymnasium.ActionWrapper) or type(layer).__module__.startswith("gymnasium."):
+        return False
+    actions, twin = Actions.of(layer.action_space), copy(layer)
+    chance = layer.np_random.bit_generator.state
+    outcomes = [{actions.number_of(twin.action(actions[i])) for _ in range(20)} for i in range(min(actions.n, 64))]
+    layer.np_random.bit_generator.state = chance
+    return any(len(numbers) == 1 and i not in numbers for i, numbers in enumerate(outcomes))
 
 
 def _in_info(observation: Any, info: Any) -> Any:
