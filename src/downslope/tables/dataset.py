@@ -11,10 +11,11 @@ from downslope.options import advice, option
 from downslope.tables.reading.table import Cells, Chunk, Table, as_strings, as_text, counted, tidy
 from downslope.tables.schema.categories import Spellings
 from downslope.tables.schema.columns import LARGEST, Column, Floats, Kind, category_key
-from downslope.tables.schema.inference import Inference, LeftOut, is_id_name
+from downslope.tables.schema.inference import Inference
 from downslope.tables.schema.kinds import MOST_LABELS
 from downslope.tables.schema.sample import sample_of
 from downslope.tables.schema.tally import Tally, centred_matrix
+from downslope.tables.schema.usefulness import LeftOut, feature, is_id_name
 from downslope.tables.settings import Task
 from downslope.tables.targets import Classes, blank_labels, choose_task, numeric_target
 
@@ -43,8 +44,6 @@ class Roles:
     """Columns that came beside the data, as an estimator's arguments do, and so will not come with new rows."""
     coded: tuple[str, ...] = ()
     """Columns that a data frame stores as categories. Unlike `categorical` ones, they may prove to be IDs."""
-    has_nulls: bool = False
-    """Whether the data can hold a blank as such, as Python's can. A label such as "NA" is then a class."""
 
     def __post_init__(self) -> None:
         if self.task == "classification" and len(self.targets) > 1:
@@ -190,7 +189,7 @@ class _Reader:
         self.task, self.reason = (task, "as asked") if task else choose_task(inference, names, samples)
         self.classes, self.targets = None, []
         if self.task == "classification":
-            marks = () if self.roles.has_nulls else blank_labels(samples[0])
+            marks = () if self.table.has_nulls else blank_labels(samples[0])
             self.classes = Classes(names[0], frozenset(("", *marks, *self.table.options.missing)))
         else:
             self.targets = [numeric_target(inference, *pair) for pair in zip(names, samples, strict=True)]
@@ -203,7 +202,7 @@ class _Reader:
             if name in reasons
             else replace(numeric_target(inference, name, column), origin=0.0)
             if name == roles.exposure
-            else inference.feature(name, column, roles.kind_of(name), name in roles.coded)
+            else feature(inference, name, column, roles.kind_of(name), name in roles.coded)
             for name, column in cells.items()
             if name not in roles.targets + roles.beside
         ]

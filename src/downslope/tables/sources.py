@@ -56,7 +56,7 @@ def frame_dataset(
         _refuse_a_copy(dict(zip(names, columns, strict=True)), targets, roles, is_named=_is_named(y))
     joined: dict[str, Any] = {"targets": tuple(join(*target) for target in targets.items()) or roles.targets}
     joined |= {role: join(role, cells_of(column)) for role, column in beside.items() if column is not None}
-    roles = replace(roles, **joined, beside=tuple(names[n_given:]), coded=categorical_names(data), has_nulls=True)
+    roles = replace(roles, **joined, beside=tuple(names[n_given:]), coded=categorical_names(data))
     dataset = _screened(table_of(names, columns, options), roles)
     if dataset.schema.task == "classification":
         position = names.index(dataset.schema.targets[0].name)

@@ -208,3 +208,23 @@ def test_equal_columns_of_one_name_are_one(load, tmp_path):
     assert load(tmp_path / "a.parquet").schema.inputs == ("x",)
     for frame in table, table.to_pandas():
         assert read_dataset(table_of(*columns_of(frame)), Roles(("y",))).schema.inputs == ("x",)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [pd.period_range("2024-01", periods=4, freq="M"), pd.period_range("2021", periods=4, freq="Y"), [[1, 2]] * 4],
+    ids=["months", "years", "lists"],
+)
+def test_periods_and_lists_are_the_same_in_arrow_and_in_records(column):
+    frame = pd.DataFrame({"x": column})
+    for other in pa.table(frame), frame.to_dict("records"):
+        assert columns_of(other)[1][0].tolist() == list(map(str, column))
+
+
+def test_bins_in_arrow_are_categories():
+    assert len(set(columns_of(pa.table(pd.DataFrame({"x": pd.cut(range(8), 2)})))[1][0])) == 2
+
+
+def test_the_label_na_is_a_class_in_parquet_as_in_the_frame_that_was_saved(load, tmp_path):
+    pd.DataFrame({"x": np.arange(8) / 3, "y": ["NA", "Other", "?", None] * 2}).to_parquet(tmp_path / "a.parquet")
+    assert load(tmp_path / "a.parquet").schema.targets[0].categories == ("?", "NA", "Other")

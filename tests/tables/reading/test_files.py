@@ -226,3 +226,34 @@ def test_stored_numbers_keep_their_value_beside_decimal_commas(load, tmp_path):
         dataset = load(tmp_path / name, options={"decimal": ","})
         first = dataset.values[0] + [column.origin for column in dataset.schema.features]
         np.testing.assert_allclose(first, expected, rtol=1e-6)
+
+
+SALES = ["East,ink,1,1.5", "East,pen,2,2.5", "West,ink,3,3.5", "West,pen,4,4.25"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [*SALES[:2], "East Total,,3,4", *SALES[2:], "West Total,,7,7.75", "Grand Total,,10,11.75"],
+        [*SALES[:2], "Subtotal,,3,4", *SALES[2:], "Subtotal,,7,7.75"],
+        [*SALES, "Mean (n=4),,2.5,2.9", "SD,,1.3,1.2", "Min,,1,1.5", "Max,,4,4.25"],
+    ],
+    ids=["Excel's subtotals", "subtotals", "statistics"],
+)
+def test_summaries_are_no_rows_of_data(load, lines):
+    dataset = load("\n".join(["region,item,x,y", *lines]))
+    assert dataset.y[:, 0].tolist() == [1.5, 2.5, 3.5, 4.25]
+    assert any("totals" in notice for notice in dataset.notices)
+
+
+def test_names_that_resemble_summaries_are_data(load):
+    assert len(load("name,x,y\nFresh,1,1.5\nFresh Total,2,2.5\nSD,3,0.5\nMax,5,3.25\n").y) == 4
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [("# columns are x, y, z\nx,y\n1,1.5\n2,0.5\n", {}), ("# x y\n1 1.5\n2 0.5\n", {"separator": "space"})],
+    ids=["a comment that names the target", "savetxt"],
+)
+def test_the_header_among_comments(load, content, options):
+    assert load(content, options=options).schema.inputs == ("x",)

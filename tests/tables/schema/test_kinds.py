@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from downslope.tables.dataset import Roles, read_dataset
 from downslope.tables.reading.frames import columns_of, table_of
+from downslope.tables.report.predictions import inert
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
@@ -41,6 +42,14 @@ QUANTITIES = {
     "hours and minutes": lambda n: (f"{n // 60}h {n % 60}m", n / 60) if n % 9 else (f"{n}m", n / 60),
     "feet and inches": lambda n: (f"{n // 12}'{n % 12}\"", n / 12),
     "areas": lambda n: (f"{n} m²" if n % 2 else f"{n} m2", n),
+    "a power in the unit": lambda n: (f"{n} µg/m3", n),
+    "full stops": lambda n: (f"{n} sq. ft." if n % 2 else f"{n} sqft", n),
+    "several words": lambda n: (["{} years old", "{} year old", "{} years old or more"][n % 3].format(n), n),
+    "a rate": lambda n: (f"${n} / hr", n),
+    "out of": lambda n: (f"{n} out of 1000", n),
+    "millions of euros": lambda n: (f"{n} Mio. €", n * 1e6),
+    "metric prefixes": lambda n: (f"{n} MHz", n) if n % 4 else (f"{n / 10} Ghz", n * 100),
+    "whole feet": lambda n: (f"{n}' 6\"", n + 0.5) if n % 3 else (f"{n}'", n),
     "a word for no value": lambda n: (f"{n}", n) if n % 3 else ("not measured", np.nan),
 }
 
@@ -63,7 +72,8 @@ def test_a_quantity_keeps_its_value_as_a_feature_and_as_a_target(form, start, st
     ["%Y-%m-%d-%H:%M:%S", "%Y-%m-%d_%H-%M-%S", "%Y%m%dT%H%M%SZ", "%Y%m%d_%H%M%S", "%Y-%m-%d-%H.%M.%S.%f",
      "%d/%b/%Y:%H:%M:%S +0200", "%d%b%Y:%H:%M:%S", "%a %b %d %H:%M:%S UTC %Y", "%a %b %d %H:%M:%S %Y",
      "%Y:%m:%d %H:%M:%S", "%Y/%m/%d %I:%M:%S %p GMT+1", "%B %d, %Y at %I:%M:%S%p", "%d.%m.%Y %H.%M.%S",
-     "%Y-%m-%d %H:%M:%S,%f", "%Y-%m-%dT%H:%M:%S-05:00", "%Y年%m月%d日 %H:%M:%S", "%A, %d %B %Y %H:%M:%S"],
+     "%Y-%m-%d %H:%M:%S,%f", "%Y-%m-%dT%H:%M:%S-05:00", "%Y年%m月%d日 %H:%M:%S", "%A, %d %B %Y %H:%M:%S",
+     "%d. %m. %Y %H:%M:%S", "%Y. %m. %d. %H:%M:%S", "%a %b %d %Y %H:%M:%S GMT+0100 (Central European Standard Time)"],
 )  # fmt: skip
 @settings(SEEDED, max_examples=4)
 @given(st.lists(st.integers(0, 2 * 10**9), min_size=3, max_size=9, unique=True))
@@ -76,6 +86,7 @@ def test_a_stamp_is_a_date(form, seconds):
     ("cells", "days"),
     [
         (["1970Q1", "1970-Q2", "Q1 1971"], [0, 90, 365]),
+        (["01-1970", "2-1970", "1970-01-05/1970-01-11"], [0, 31, 4]),
         (["1970-W02", "1970M02", "Mar 1970", "Apr-70"], [4, 31, 59, 90]),
     ],
 )
@@ -97,6 +108,8 @@ def test_a_period_is_its_first_day(cells, days):
         ["45:10", "59:30", "1:02:00"],
         ["1.2.3", "1.2.10", "2.0.11"],
         ["4A", "4B", "5C"],
+        ["3.1", "3.9", "3.10", "3.11"],
+        [*["0 No"] * 30, "1 Yes", "2 Not sure"],
     ],
     ids=lambda labels: labels[-1],
 )
@@ -126,6 +139,12 @@ def test_every_level_that_repeats_is_kept_however_small_the_sample(monkeypatch, 
         ("size", np.random.default_rng(0).permutation(20_000), True),
         ("ticket_no", np.random.default_rng(0).permutation(20_000), False),
         ("line", np.arange(20_000), False),
+        ("X", np.arange(1, 99), False),
+        ("image", np.arange(1, 99), False),
+        ("patientAge", np.arange(1, 99), True),
+        ("Jahr", np.arange(1950, 2020), True),
+        ("bearing", [f"{i * 7 % 360:03}" for i in range(99)], True),
+        ("ticket", [f"{i:04}" for i in range(99)], False),
         ("customer_id", np.arange(20_000) // 4, False),
         ("note", [f"note {i}" for i in range(20_000)], False),
         ("note", [f"note {i}" if i % 9 else "refund" for i in range(20_000)], True),
@@ -148,3 +167,16 @@ def test_the_advice_for_a_mix_of_numbers_and_words_works():
     assert read(cells, numeric=("x",))[0].kind == "number"
     assert 'task="regression"' in read(np.arange(60) / 7, cells)[1].notices[0]
     assert len(read(np.arange(60) / 7, cells, task="regression")[1].y) == 40
+
+
+def test_prices_with_and_without_their_last_zero_are_numbers():
+    assert read(["3.1", "3.10", "2.5", "2.50"] * 4)[0].kind == "number"
+
+
+def test_lap_times_and_zoned_times_are_times():
+    for cells, hours in (["1:30.000", "2:07.500"], [1.5, 2.125]), (["14:30:00+01:00", "08:15:00Z"], [14.5, 8.25]):
+        assert read(cells * 4)[0].read(np.array(cells, dtype=object)).values.tolist() == pytest.approx(hours)
+
+
+def test_a_phrase_that_starts_like_a_number_is_written_as_text():
+    assert [inert(text) for text in ("+1 for this", "-2/s2", "-4 kg")] == ["'+1 for this", "'-2/s2", "-4 kg"]

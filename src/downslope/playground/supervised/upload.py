@@ -24,6 +24,7 @@ from downslope.tables.reading.table import ReadOptions, Table, counted
 from downslope.tables.reading.workbooks import sheet_titles
 from downslope.tables.schema.columns import Column
 from downslope.tables.schema.inference import Inference
+from downslope.tables.schema.usefulness import feature
 
 MAX_COLUMNS = 200
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -50,7 +51,7 @@ class Upload:
             self.table = self._read(name, content)
             cells = next(self.table.chunks())
             inference = Inference(replace(self.table, notices=[]), cells, len(cells[0]))
-            found = [inference.feature(*pair) for pair in zip(self.table.columns, cells, strict=True)]
+            found = [feature(inference, *pair) for pair in zip(self.table.columns, cells, strict=True)]
         usable = {position: column for position, column in enumerate(found) if isinstance(column, Column)}
         self.numeric = [position for position, column in usable.items() if column.kind == "number"]
         if settings.header == "ask" and any(parse_number(self.table.columns[position]) for position in self.numeric):

@@ -9,7 +9,7 @@ from downslope.errors import InputError
 from downslope.options import advice, option
 from downslope.tables.dataset import Dataset, Integers
 from downslope.tables.reading.table import counted, quoted
-from downslope.tables.schema.inference import is_id_name
+from downslope.tables.schema.usefulness import is_id_name
 
 Rows = NDArray[np.intp]
 

@@ -18,13 +18,14 @@ _RECENT = r"(?P<year>(?:19|20)\d\d)"
 _HALF = r"(?: ?(?P<half>[ap])\.?m\.?)?"
 _CLOCK = (
     r"(?P<hour>\d\d?)(?:(?P<mark>[-:._]?)(?P<minute>\d\d)(?:(?P=mark)(?P<second>\d\d(?:[.,]\d+)?))?)?"
-    rf"{_HALF}(?:[-+ z][-+:/()\w ]{{0,32}})?"
+    rf"{_HALF}(?:[-+ z][-+:/()\w ]{{0,60}})?"
 )
 _STAMP = rf"(?:(?:t|,? +(?:at |- )?|[-_:](?=\d\d?[-:._]?\d\d)){_CLOCK})?"
 _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
         rf"{_WEEKDAY}(?P<year>\d{{4}})[-/.:年](?P<month>\d\d?)[-/.:月]{_DAY}日?{_STAMP}",
+        r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)/\d{4}-\d\d-\d\d",  # a week, as pandas writes it
         rf"{_WEEKDAY}(?P<year>3[2-9]|[4-9]\d)[-/.](?P<month>\d\d)[-/.](?P<day>\d\d){_STAMP}",  # which can be no day
         rf"{_WEEKDAY}(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(?P<first>\d\d?)[-/.](?P<other>\d\d?)[-/.]{_YEAR}{_STAMP}",
         rf"{_WEEKDAY}{_DAY}[-./ ]*{_MONTH}[-,/ ]*{_YEAR}{_STAMP}",
@@ -33,16 +34,17 @@ _FORMS = [
         rf"{_RECENT}[-/ ]{_MONTH}(?:[-/ ]{_DAY}{_STAMP})?",
         rf"{_RECENT}(?P<month>\d\d)(?P<day>\d\d)(?:[-_t ]?{_CLOCK})?",
         rf"{_RECENT}(?:[-/m](?P<month>\d\d)|[- ]?q(?P<quarter>[1-4])|-?w(?P<week>\d\d))",
-        rf"(?:(?P<month>\d\d?)/|q(?P<quarter>[1-4])[-/ ]){_RECENT}",
+        rf"(?:(?P<month>\d\d?)[-/]|q(?P<quarter>[1-4])[-/ ]){_RECENT}",
         rf"{_MONTH}(?:-| '| (?=\d{{4}})){_YEAR}",  # Jan-24 is a month. Spreadsheets write a day as 24-Jan.
     )
 ]
 _TIME = re.compile(
-    rf"(?P<hour>\d{{1,3}}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?{_HALF}",
+    rf"(?P<hour>\d{{1,3}}):(?P<minute>\d\d(?:\.\d+$)?)(?::(?P<second>\d\d(?:\.\d+)?))?{_HALF}(?:z|(?<=:\d\d:\d\d)[-+]\d\d(?::?\d\d)?)?",
     re.IGNORECASE,
 )
 _DOTTED_TIME = re.compile(r"([01]\d|2[0-3])\.\d\d\.\d\d")
-_LONGEST = 100
+_SPACED_DOTS = re.compile(r"^(\d{1,4})\. ?(\d\d?)\. ?(\d{1,4})(?:\.(?!\d))?")  # 31. 1. 2024 and 2024. 01. 31.
+_LONGEST = 120
 
 
 class Date(NamedTuple):
@@ -75,6 +77,7 @@ class Date(NamedTuple):
 
 def parse_date(text: str) -> Date | None:
     """The date in a tidy cell, or None. 20240131 is one, which only a column of dates should believe."""
+    text = _SPACED_DOTS.sub(r"\1.\2.\3", text)
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None) if len(text) <= _LONGEST else None
     if match is None or (seconds := _seconds(parts := match.groupdict())) is None or seconds > 86_400:
         return None

@@ -15,6 +15,8 @@ from downslope.tables.reading.parts import read_parts
 from downslope.tables.reading.table import ReadOptions, Table
 from downslope.tables.reading.workbooks import read_workbook
 
+_OTHER_FORMATS = {".rds", ".rdata", ".rda", ".sav", ".dta", ".sas7bdat", ".feather", ".orc", ".avro", ".json", ".jsonl"}
+
 
 @contextmanager
 def open_table(source: PathLike, wanted: Sequence[str] = (), options: ReadOptions | None = None) -> Iterator[Table]:
@@ -42,7 +44,7 @@ def _read_file(path: Path, name: str, wanted: Sequence[str], options: ReadOption
             return read_workbook(path, name, wanted, options)
         case ".parquet" | ".pq":
             return read_parquet(path, name, options)
-        case ".rds" | ".rdata" | ".rda" | ".sav" | ".dta" | ".sas7bdat" | ".feather" | ".orc" | ".avro":
+        case ending if ending in _OTHER_FORMATS:
             raise InputError(f"Cannot read {name}, a {path.suffix} file. Save the table as CSV, Excel or Parquet.")
         case _:
             return read_delimited(path, name, wanted, options)

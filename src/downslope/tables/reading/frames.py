@@ -51,7 +51,8 @@ def _split(data: Any) -> tuple[list[Any] | None, list[Any]]:
     if isinstance(data, Mapping) and not any(map(_is_column, data.values())):
         data = [data]
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
-        data = {name: [row.get(name) for row in data] for name in dict.fromkeys(key for row in data for key in row)}
+        names = dict.fromkeys(key for row in data for key in row)
+        data = {name: np.fromiter((row.get(name) for row in data), object) for name in names}
     if isinstance(data, Mapping):
         return list(data), list(data.values())
     if nw.dependencies.is_pandas_dataframe(data):  # narwhals takes longer to wrap it than a few rows take to read
@@ -89,6 +90,8 @@ def cells_of(column: Any) -> Cells:
     """One column as numbers if it holds numbers, and otherwise as `Cell` objects."""
     if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind in "fiu":
         return _array_cells(_array(column))
+    if getattr(getattr(column, "type", None), "extension_name", "").startswith("pandas."):
+        column = column.to_pandas()  # Arrow holds a period such as 2024-01 as its count since 1970.
     if hasattr(column, "__arrow_c_array__"):
         import pyarrow
 
@@ -106,7 +109,7 @@ def _series_cells(series: nw.Series[Any]) -> Cells:
         if kind.is_float() or numbers.dtype.kind != "f" or not np.any(np.abs(numbers) >= _EXACT):
             return _array_cells(numbers)
     values = series.to_list()
-    if isinstance(kind, nw.Boolean | nw.Categorical | nw.Enum | nw.Date):  # These repeat, so each is spelled once.
+    if isinstance(kind, nw.Boolean | nw.Date):  # These repeat, so each is spelled once.
         values = list(map({value: cell_of(value) for value in set(values)}.__getitem__, values))
     return _object_cells(values)
 
@@ -208,4 +211,4 @@ def table_of(names: list[str], columns: list[Cells], options: ReadOptions | None
         for start in range(0, lengths[0] if lengths else 0, step):
             yield [column[start : start + step] for column in columns]
 
-    return Table("the data", names, chunks, options or ReadOptions())
+    return Table("the data", names, chunks, options or ReadOptions(), has_nulls=True)

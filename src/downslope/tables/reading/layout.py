@@ -33,7 +33,9 @@ Row = tuple[int, Sequence[Cell]]
 Page = Callable[[], Generator[Row, None, None]]
 
 HEAD_ROWS = 300
-_TOTAL = re.compile(r"(grand |overall )?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+_TOTAL = re.compile(r"(?i)(grand |overall )?(totals?|sum|summe|gesamt|average|mean)( \(.*\))?:?")
+_STATISTIC = re.compile(r"(?i)(median|min(imum)?|max(imum)?|count|n|s[de]|sem|std?\.? ?(dev)?|standard deviation)[.:]?")
+_SUBTOTAL = re.compile(r"(?i)sub-?total:?|(.+) total")
 _SURVEY_MONKEY = {"Response", "Open-Ended Response"}
 _QUALTRICS = '{"ImportId"'
 
@@ -48,6 +50,8 @@ def table_on(page: Page, name: str, wanted: Sequence[str], options: ReadOptions,
     top = header_index(head, wanted)
     end = top + 1 + _n_subheaders(head[top], head[top + 1 :], options.labels)
     header, below = head[top], head[end:]
+    if header[0] == "#" and {len(cells) for cells in below} == {len(header) - 1}:  # as NumPy's savetxt writes it
+        header = header[1:]
     if has_row_names := is_like_r and _has_row_names(header, below):
         header = ["", *header]
     width = max(_used_width(cells[: len(header)]) for cells in [header, *below])
@@ -65,13 +69,16 @@ def table_on(page: Page, name: str, wanted: Sequence[str], options: ReadOptions,
 
 
 def header_index(rows: Sequence[list[str]], wanted: Sequence[str]) -> int:
-    """The first well-filled row among those with the most wanted names. A title fills few cells."""
+    """The first well-filled row among those with the most wanted names. A title fills few cells.
+
+    A comment counts only if no other row will do.
+    """
     names = {fold(name) for name in wanted}
     matches = [len(names.intersection(map(fold, cells))) for cells in rows]
-    filled = [sum(1 for cell in cells if cell.strip()) for cells in rows]
+    filled = list(map(_n_filled, rows))
     usual = Counter(filled).most_common(1)[0][0]
     best = [i for i, count in enumerate(matches) if count == max(matches)]
-    return next((i for i in best if filled[i] > usual * 0.6), best[0])
+    return min(best, key=lambda i: (filled[i] <= usual * 0.6, max(matches) > 0 and rows[i][0].startswith("#")))
 
 
 def is_blank(cells: Iterable[Cell]) -> bool:
@@ -83,6 +90,10 @@ def _first_filled(cells: Iterable[Cell]) -> str:
         if text := str(cell).strip():
             return text
     return ""
+
+
+def _n_filled(cells: Sequence[Cell]) -> int:
+    return sum(1 for cell in cells if str(cell).strip())
 
 
 def _used_width(cells: Sequence[Cell]) -> int:
@@ -173,17 +184,17 @@ class _Body:
             yield list(np.array(batch, dtype=object).T)
 
     def _data(self) -> Iterator[Row]:
-        """Rows such as "Total" and "Average" are held back: they are summaries if only footnotes follow them."""
+        """Rows such as "Total" and "Average" are held back: they are summaries if only their like follows them."""
         held: list[Row] = []
         words: set[str] = set()
         has_data = totals_are_data = False
-        for row, first in self._filled():
+        for row, first in self._without_subtotals(self._filled()):
             is_total = _TOTAL.fullmatch(first) and fold(first) not in self.labels
             if is_total and has_data and not totals_are_data and fold(first) not in words:
                 words.add(fold(first))
                 held.append(row)
-            elif held and not is_total and self.width > 2 and len(held) < HEAD_ROWS and _used_width(row[1]) == 1:
-                held.append(row)  # a footnote
+            elif 0 < len(held) < HEAD_ROWS and not is_total and self._may_follow_totals(row[1], first):
+                held.append(row)
             else:
                 if held or is_total:
                     yield from held
@@ -194,6 +205,27 @@ class _Body:
             self._notice(f"Skipped line {held[0][0]}, which holds totals.")
         elif held:
             self._notice(f"Skipped lines {held[0][0]} to {held[-1][0]}, which hold totals and the like.")
+
+    def _may_follow_totals(self, cells: Sequence[Cell], first: str) -> bool:
+        """A footnote, or a statistic. Anywhere else "Max" and "SD" are names."""
+        is_statistic = _STATISTIC.fullmatch(first) is not None and fold(first) not in self.labels
+        return is_statistic or (self.width > 2 and _used_width(cells) == 1)
+
+    def _without_subtotals(self, rows: Iterator[tuple[Row, str]]) -> Iterator[tuple[Row, str]]:
+        """A row "Subtotal", or "East Total" below one of "East", that fills fewer cells than the row above it."""
+        above: Sequence[Cell] = ()
+        n_skipped = 0
+        for row, first in rows:
+            match = (
+                first[-3:].lower() in ("tal", "al:") and fold(first) not in self.labels and _SUBTOTAL.fullmatch(first)
+            )
+            if match and match[1] in (None, *map(text_of, above)) and _n_filled(row[1]) < _n_filled(above):
+                n_skipped += 1
+            else:
+                above = row[1]
+                yield row, first
+        if n_skipped:
+            self._notice(f"Skipped {counted(n_skipped, 'row')} of subtotals.")
 
     def _filled(self) -> Iterator[tuple[Row, str]]:
         """Each row with its first filled cell. Only empty lines around the table go without a notice."""

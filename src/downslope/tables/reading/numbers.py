@@ -15,13 +15,17 @@ MISSING_MARKS = frozenset(
 )
 """In lower case: what stands for a missing value among numbers."""
 
+_LETTER = r"[^\W\d_]"
+_UNIT = rf"""/(?:5|100?) | out\ of\ \d+ | ['"‰]
+    | (?:[%°{SIGNS}]|(?:/\ ?)?{_LETTER})  # Then words, as in µg/m3, sq. ft. and years old.
+      (?:{_LETTER}|[/.{SIGNS}]|(?<=[mst])[23](?!\w)|\ (?={_LETTER}|[/{SIGNS}])){{0,23}}?"""
 _NUMBER = re.compile(
     rf"""(?:(?P<bound>[<>]=?|[≤≥~≈]|(?i:under|over|below|above|about|up\ to|(?:less|more)\ than))\ *)?
     (?P<bracket>\()?
     (?P<sign>[-+])? \s? (?P<currency>{CURRENCY})? \s* (?P<late_bracket>\()? (?P<late_sign>-)?
     (?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?) (?P<exponent>[eE][-+]?\d+)? (?(sign)|(?P<plus>\+)?)
     (?:\ ?(?P<scale>[kKMB]|thousand|[mb]illion)(?=\ ))?
-    (?P<space>\s)? (?P<unit>k?m2|m3|sq\ ?ft|/(?:5|100?)|(?:[%°{SIGNS}]|/?[^\W\d_])(?:[^\W\d_]|[/{SIGNS}]){{0,11}})??
+    (?P<space>\s)? (?P<unit>{_UNIT})??
     (?P<last_sign>-)? (?(sign)|(?P<late_bound>\+|\ ?or\ (?:more|less|fewer))?)
     (?(bracket)\))(?(late_bracket)\))""",
     re.VERBOSE,
@@ -87,7 +91,7 @@ def parse_number(text: str) -> Number | None:
     scale = SCALES[match["scale"] or ""] * (-1 if negative else 1)
     with_point, with_comma = (_value(match["digits"], mark, exponent, scale) for mark in ".,")
     if with_point is None and with_comma is None:
-        return None
+        return _compound(text)
     bound = match["bound"] or match["plus"] or match["late_bound"] or ""
     return Number(with_point, with_comma, unit, bool(match["space"]), bound)
 

@@ -28,7 +28,7 @@ def read_parquet(path: Path, name: str, options: ReadOptions) -> Table:
                 pairs = zip(schema.names, batch.columns, strict=True)
                 yield [cells_of(_periods(array, periods[key]) if key in periods else array) for key, array in pairs]
 
-    return Table(name, schema.names, chunks, options, coded=frozenset(coded))
+    return Table(name, schema.names, chunks, options, coded=frozenset(coded), has_nulls=True)
 
 
 def _periods(array: Any, kind: str) -> Any:

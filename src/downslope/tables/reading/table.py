@@ -69,6 +69,8 @@ class Table:
     """The first columns, if the header leaves them blank as it does a saved row index."""
     coded: frozenset[str] = frozenset()
     """The columns that are stored as categories, though they may look like numbers."""
+    has_nulls: bool = False
+    """Whether it stores a blank as such, as frames and Parquet do. A label such as "NA" is then a class."""
     notices: list[str] = field(default_factory=list)
     hint: str = ""
     """A likely reason why a column cannot be found."""
@@ -156,6 +158,14 @@ def as_text(cells: Cells) -> list[str]:
         texts = cells.tolist()
         return list(texts if set(map(type, texts)) <= {str} else map(text_of, texts))
     return ["" if text == "nan" else text.removesuffix(".0") for text in cells.astype(str).tolist()]
+
+
+def holds(cells: Cells, character: str) -> bool:
+    """Whether any cell's text does. A stored number has none."""
+    try:
+        return cells.dtype == object and character in "".join(cells.tolist())
+    except TypeError:
+        return any(isinstance(cell, str) and character in cell for cell in cells)
 
 
 def unused_name(name: str, taken: Sequence[str]) -> str:

@@ -17,18 +17,28 @@ def _family(sizes: dict[str, float]) -> dict[str, float]:
     return {name: size for names, size in sizes.items() for name in names.split("|")}
 
 
+def _metric(unit: str, prefixes: str) -> dict[str, float]:
+    """In lower case, as `split_unit` spells them. So a unit takes m or M, and not both."""
+    sizes = {"µ": 1e-6, "μ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
+    return {unit if len(unit) == 1 else unit.lower(): 1} | {(one + unit).lower(): sizes[one] for one in prefixes}
+
+
 SCALES = _family({f"|{ONES}": 1, "k|K|thousand": 1e3, "M|m|mn|mio|million": 1e6, "B|bn|billion": 1e9, "trillion": 1e12})
 _DAY = 86_400
 _FAMILIES = (
     SCALES,
-    _family({"mg": 1e-3, "g|gram": 1, "kg|kilo": 1e3, "t|tonne": 1e6, "oz": 28.349523125, "lb": 453.59237}),
-    _family({"mm": 1e-3, "cm": 1e-2, "m": 1, "km": 1e3, "mi|mile": 1609.344})
+    _family({"µg|μg|mcg": 1e-6, "mg": 1e-3, "g|gram": 1, "kg|kilo": 1e3, "t|tonne": 1e6})
+    | _family({"oz": 28.349523125, "lb": 453.59237}),
+    _family({"nm": 1e-9, "µm|μm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1, "km": 1e3, "mi|mile": 1609.344})
     | _family({'in|inch|"': 0.0254, "ft|feet|'": 0.3048}),
     _family({"m²|m2|sqm": 1, "ha": 1e4, "km²|km2": 1e6, "ft²|sqft": 0.09290304, "acre": 4046.8564224}),
     _family({"ml": 1e-3, "cl": 1e-2, "l|L|litre|liter": 1}),
     _family({"B|byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 2**10, "mib": 2**20, "gib": 2**30}),
-    _family({"W": 1, "kw": 1e3, "MW": 1e6}),
+    _family({"mW": 1e-3, "W": 1, "kw": 1e3, "MW": 1e6}),
+    *(_metric(unit, "kMG") for unit in ("Wh", "J", "Hz", "Pa", "bps")),
+    *(_metric(unit, "µμmk") for unit in "VA"),
     _family({"ms": 1e-3, f"s|sec|second|{DURATION}": 1, "m|min|minute": 60, "h|hr|hour": 3600, "d|day": _DAY})
+    | _family({"ns": 1e-9, "µs|μs|us": 1e-6})
     | _family({"wk|week": 7 * _DAY, "mo|month": 30.4375 * _DAY, "y|yr|year": 365.25 * _DAY}),
 )
 _KNOWN = {name for family in _FAMILIES for name in family}
@@ -41,8 +51,8 @@ def split_unit(unit: str) -> tuple[str, str]:
     rest = unit.replace(currency, "", 1)
     if rest in _KNOWN or len(rest) < 2:
         return currency, rest
-    rest = rest.lower().replace(" ", "")
-    return currency, rest if rest in _KNOWN else rest.removesuffix("s")
+    words = re.split(r"[ .]+", rest.lower())
+    return currency, "".join(word if word in _KNOWN else word.removesuffix("s") for word in words)
 
 
 @lru_cache(4096)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -63,7 +64,7 @@ def inert(text: str) -> str:
     if len(start) < 2 or start[0] not in "=+-@＝＋－＠":
         return text
     number = parse_number(start.rstrip())
-    return text if number else f"'{text}"
+    return text if number and not re.search(r"[ .\d]", number.unit) else f"'{text}"
 
 
 def _check(model: TabularModel, extras: Extras) -> None:

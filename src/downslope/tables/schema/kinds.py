@@ -21,6 +21,7 @@ MOST_LABELS = 10
 
 _CODE = re.compile(r"0\d+")
 _PADDED = re.compile(r"\n0\d+\n")
+_PADDED_FRACTION = re.compile(r"\.[02-9]0$")
 _SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 _CHOICES = re.compile(r"(?:[1-9]?\d)(?:, ?[1-9]?\d)*")
 _MOST_CHOICES = 30
@@ -88,13 +89,16 @@ class Texts:
         return not are_strays(n_padded, self.n_cells) or (n_padded > 1 and len(set(map(len, self.counts))) == 1)
 
     def _are_grades(self) -> bool:
-        """A few labels that would be one number, as <=50K and >50K, or 3 and 3a."""
-        grades = {
-            (number.value("."), number.bound, number.unit if len(number.unit) == 1 and number.unit.isalpha() else "")
-            for text, number in self.numbers.items()
-            if self.counts[text] > 1
-        }
-        return len(self.counts) <= MOST_LABELS and len({value for value, _, _ in grades}) < len(grades)
+        """A few labels that numbers would not keep apart: <=50K and >50K, 3 and 3a, 3.1 and 3.10, 0 No and 1 Yes."""
+        if len(self.counts) > MOST_LABELS:
+            return False
+        repeated = {text: number for text, number in self._parsed.items() if self.counts[text] > 1}
+        is_padded = any(_PADDED_FRACTION.search(text) for text in repeated)
+        grades = set()
+        for text, number in repeated.items():
+            letter = number.unit if len(number.unit) == 1 and number.unit.isalpha() else ""
+            grades.add((number.value("."), number.bound, letter, text.endswith(".10") and not is_padded))
+        return len({grade[0] for grade in grades}) < len(grades) or not repeated.keys() <= self.numbers.keys()
 
     @cached_property
     def _ticked(self) -> list[str]:
@@ -162,4 +166,6 @@ def are_plain_numbers(cells: Cells) -> bool:
     has_commas = plain_numbers(cells) is None
     if has_commas and (plain_numbers(cells, ",") is None or len(set(cells)) <= _MOST_CHOICES**2):
         return False
-    return not _PADDED.search("\n" + "\n".join(cells.tolist()) + "\n")
+    joined = "\n" + "\n".join(cells.tolist()) + "\n"
+    may_be_versions = ".10\n" in joined and len(set(cells) - {""}) <= MOST_LABELS
+    return not (may_be_versions or _PADDED.search(joined))

@@ -14,7 +14,7 @@ from downslope.errors import InputError
 from downslope.options import advice, option
 from downslope.tables.fit.encoding import Encoder, Matrix, Seen
 from downslope.tables.reading.numbers import MISSING_MARKS
-from downslope.tables.reading.table import Cells, Chunk, Table, as_text, fold
+from downslope.tables.reading.table import Cells, Chunk, Table, as_text, fold, holds
 from downslope.tables.schema.columns import Column, Floats, distinct_texts
 from downslope.tables.schema.conventions import Evidence, count_marks, count_orders, date_order
 from downslope.tables.schema.tally import Tally, centred_matrix
@@ -82,7 +82,7 @@ class NewRows:
     def _check_marks(self, column: Column, cells: Cells) -> None:
         evidence = self._evidence[column.name]
         is_settled = evidence.counts.keys() == evidence.usual == {column.decimal}
-        if is_settled and _OTHER[column.decimal] not in "".join(as_text(cells)):
+        if is_settled and not holds(cells, _OTHER[column.decimal]):
             return  # They can only show more of the same.
         count_marks(evidence, cells)
         for other in evidence.counts.keys() - {column.decimal}:

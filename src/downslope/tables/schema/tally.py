@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.errors import InputError
-from downslope.tables.reading.table import Cells, as_text, counted
+from downslope.tables.reading.table import Cells, as_text, counted, holds
 from downslope.tables.schema.columns import Column, Floats, Reading
 
 _MOST_NAMED = 20
@@ -36,15 +36,13 @@ class Tally:
         self.add(column, *_OUTCOMES[column.kind], cells, unread)
         if column.kind == "category":
             values[unread] = len(column.categories)
-        elif column.kind == "number" and (column.unit == "%" or (not column.unit and cells.dtype == object)):
+        elif column.kind == "number" and (column.unit == "%" or (not column.unit and holds(cells, "%"))):
             self._check_percent_signs(column, cells, np.abs(values), reach)
         return Reading(values, unread)
 
     def _check_percent_signs(self, column: Column, cells: Cells, sizes: Floats, reach: float | None) -> None:
         """25% is 0.25, as spreadsheets store it. Where it would fit the column only as 25, it is refused."""
         texts = as_text(cells)
-        if not column.unit and "%" not in "".join(texts):
-            return
         is_odd = np.array([("%" in text) != bool(column.unit) for text in texts], dtype=bool) & (sizes > 0)
         if not is_odd.any():
             return
