@@ -13,16 +13,17 @@ import onnxruntime
 import downslope as ds
 from bench.timing import interleaved, machine, print_mean, print_table, seconds
 
-COMPILERS = [name for name in ("gcc", "clang") if shutil.which(name)]
+COMPILERS = ["gcc", "clang", "gcc -march=native"]
 N_ROWS = 2000
 WIDE = [8, 64, 64, 1]
 CASES = [
     ([2, 8, 8, 1], "tanh", "float32"),
     ([5, 30, 30, 3], "tanh", "float32"),
     *((WIDE, name, "float32") for name in ("relu", "tanh", "silu", "selu", "gelu", "softplus", "sine")),
-    ([64, 64, 64, 64, 10], "relu", "float32"),
+    ([64, 64, 64, 64, 10], "tanh", "float32"),
     ([5, 30, 30, 3], "tanh", "float64"),
     *((WIDE, name, "float64") for name in ("relu", "tanh", "gelu")),
+    ([64, 64, 64, 64, 10], "tanh", "float64"),
 ]
 CALLER = """
 void net_predict(const REAL *input, REAL *output);
@@ -36,9 +37,10 @@ void each_row(const REAL *X, REAL *out, int n_rows, int n_inputs, int n_outputs)
 def in_c(net: ds.Network, X: np.ndarray, compiler: str, folder: Path) -> Callable[[], float]:
     ds.export_model(net, folder / "net.c")
     (folder / "caller.c").write_text(CALLER.replace("REAL", "float" if net.dtype == np.float32 else "double"))
-    words = f"{compiler} -std=c99 -O2 -fPIC -shared net.c caller.c -o {compiler}.so -lm"
+    words = f"{compiler} -std=c99 -O2 -fPIC -shared net.c caller.c -o {COMPILERS.index(compiler)}.so -lm"
     subprocess.run(words.split(), cwd=folder, check=True)
-    each_row, out = ctypes.CDLL(folder / f"{compiler}.so").each_row, np.empty((len(X), net.n_outputs), net.dtype)
+    each_row = ctypes.CDLL(folder / f"{COMPILERS.index(compiler)}.so").each_row
+    out = np.empty((len(X), net.n_outputs), net.dtype)
     each_row(*(arguments := (X.ctypes, out.ctypes, *X.shape, net.n_outputs)))
     np.testing.assert_allclose(out, net.predict(X), atol=1e-4)
     return lambda: seconds(lambda: each_row(*arguments))
@@ -63,18 +65,21 @@ def in_onnx_runtime(net: ds.Network, X: np.ndarray, folder: Path) -> list[Callab
 def rows(leads: list[float]) -> Iterator[list[str]]:
     for sizes, activation, dtype in CASES:
         net = ds.Network(sizes, activation, dtype=dtype)
-        X = np.random.default_rng(0).normal(size=(N_ROWS, sizes[0])).astype(dtype)
+        X = np.random.default_rng(0).normal(0, 3, (N_ROWS, sizes[0])).astype(dtype)
         with tempfile.TemporaryDirectory() as name:
             contestants = [*in_onnx_runtime(net, X, Path(name)), *(in_c(net, X, cc, Path(name)) for cc in COMPILERS)]
             times = [1e6 * time / N_ROWS for time in interleaved(dict(enumerate(contestants))).values()]
-        leads.append(min(times[:2]) / max(times[2:]))
+        leads.append(min(times[:2]) / max(times[2:4]))
         yield ["-".join(map(str, sizes)), activation, dtype, *(f"{time:.2f}" for time in times), f"{leads[-1]:.1f}x"]
 
 
 if __name__ == "__main__":
+    if not (shutil.which("gcc") and shutil.which("clang")):
+        print("Skipped: it needs gcc and clang.")
+        raise SystemExit
     print(f"{machine()}. ONNX Runtime {onnxruntime.__version__}, always in float32. Times are µs a row.\n")
     leads: list[float] = []
     print_table(
         ["layers", "activation", "precision", "Runtime, run", "Runtime, bound", *COMPILERS, "lead"], rows(leads)
     )
-    print_mean("The slower compiler's lead over the Runtime's quicker call", leads)
+    print_mean("The lead of the slower of gcc and clang over the Runtime's quicker call", leads)

@@ -12,6 +12,8 @@ from compilers import in_c
 from gymnasium import spaces
 
 import downslope as ds
+from downslope.playground.model import Meaning
+from downslope.tables.schema.columns import Column
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::downslope.errors.DataWarning"),
@@ -251,3 +253,13 @@ def test_an_agent_in_c_obeys_its_mask(tmp_path):
     found = in_c(agent, tmp_path)(input=[spaces.flatten(env.observation_space, one) for one in seen])
     np.testing.assert_allclose(found["output"], [agent.q_values(one) for one in seen], atol=1e-5)
     assert found["returned"] == [agent.act(one) for one in seen] != found["output"].argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize(("classes", "output"), [((), "identity"), (("no", "yes"), "sigmoid")])
+def test_a_model_from_the_playground_takes_its_files_units(run_exported, tmp_path, classes, output):
+    axes, ranges = (Column("a", "number"), Column("b", "number")), ((1e9, 1e9 + 4), (-3, 2), (10, 30))
+    meaning = Meaning(axes, "y", ranges, classes, tuple(ds.datasets.FEATURES), True, None, None)
+    model, X = ds.PlaygroundModel(meaning, "tanh", ds.Network([7, 4, 1], "tanh", output)), ROWS[:, :2] + [1e9, 0]
+    expected = model.predict_proba(X) if classes else model.predict(X)[:, None]
+    np.testing.assert_allclose(run_exported(model, {"a": X[:, 0], "b": X[:, 1]})[-1], expected, atol=1e-4)
+    np.testing.assert_allclose(in_c(model, tmp_path)(input=X)["output"], expected, atol=1e-4)

@@ -14,6 +14,7 @@ STATEMENTS = {
     "BaseMLP": "downslope.export.estimators:state_mlp",
     "DQN": "downslope.export.agents:state_dqn",
     "Model": "downslope.export.networks:state_model",
+    "PlaygroundModel": "downslope.export.playground:state_playground_model",
     "TabularModel": "downslope.export.tables:state_table_model",
     "TabularEstimator": "downslope.export.tables:state_estimator",
 }

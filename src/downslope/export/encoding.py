@@ -12,10 +12,12 @@ from downslope.export.statement import TEXT, Export
 from downslope.nn.operations import lookup
 from downslope.tables.dataset import Schema
 from downslope.tables.fit.encoding import CLIP, LEAST_EXPOSURE, Encoder, Lookup, Offset, Part, Scaled
+from downslope.tables.reading.units import ONES
 from downslope.tables.schema.columns import LARGEST, Column
 
 _BLANK = -1
 _NOTES = {"date": "days since 1970-01-01", "time": "hours"}
+_UNITS = {"": "", ONES: "", "%": "7% is 0.07"}
 
 
 def encoded_columns(export: Export, schema: Schema, encoder: Encoder) -> Value:
@@ -27,7 +29,7 @@ def encoded_columns(export: Export, schema: Schema, encoder: Encoder) -> Value:
             cells = export.input(column.name, 1, TEXT, "categories", is_flat=True)
             codes[position] = code_of(cells, setting=_codes(column, schema))
         else:
-            note = _NOTES.get(column.kind, "")
+            note = _NOTES.get(column.kind) or _UNITS.get(column.unit, f"in {column.unit}")
             numbers[position] = export.input(column.name, 1, np.float64, "numbers", is_flat=True, note=note)
 
     parts, readable = [], [*codes.values()]  # An indicator compares a code, or whether a number is blank.

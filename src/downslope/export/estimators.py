@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from downslope.engine.tracing import Value
 from downslope.estimators.mlp.base import BaseMLP
-from downslope.export.networks import through
+from downslope.export.networks import of_each_class, through
 from downslope.export.operations import first_largest
 from downslope.export.statement import Export
 
@@ -22,10 +21,5 @@ def state_mlp(export: Export, mlp: BaseMLP) -> None:
         export.output("probabilities", outputs, dtype)
     else:
         labels = mlp.classes_.tolist() if mlp.classes_.dtype.kind in "biuf" else list(map(str, mlp.classes_))
-        probabilities = outputs if network.n_outputs > 1 else _of_each_class(outputs, len(labels))
+        probabilities = of_each_class(outputs, len(labels))
         export.classes(labels, first_largest(probabilities), probabilities, dtype)
-
-
-def _of_each_class(p: Value, n_classes: int) -> Value:
-    """From one output, which is the probability of the second class."""
-    return p * [-1, 1] + [1, 0] if n_classes == 2 else p * 0 + 1

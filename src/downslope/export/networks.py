@@ -32,6 +32,11 @@ def through(model: Model, x: Value) -> Value:
     return ops.concat(_outputs(model, x))
 
 
+def of_each_class(p: Value, n_classes: int) -> Value:
+    """A classifier with one output gives the probability of the second class, if there is one."""
+    return p if p.n_units > 1 else p * [-1, 1] + [1, 0] if n_classes == 2 else p * 0 + 1
+
+
 @reads
 def _outputs(model: Model, x: Value) -> list[Value]:
     leaves = model.graph.leaves.items()

@@ -63,7 +63,7 @@ class Export:
     def classes(self, labels: Sequence[Any], position: Value, probabilities: Value, dtype: DTypeLike) -> None:
         """A classifier's outputs."""
         self.metadata["classes"] = list(labels)
-        self.choice("prediction", position, labels=labels, note="the position of its class")
+        self.choice("prediction", position, labels=labels, note="the position of its class, counted from 0")
         self.output("probabilities", probabilities, dtype, units=labels)
 
     def listed(self, rewrite: Callable[[list[Value]], list[Value]] = list) -> tuple[list[Value], dict[Value, DType]]:

@@ -37,6 +37,7 @@ def c_file(export: Export, stem: str) -> bytes:
         header.comment(),
         part("start"),
         *([part("needs_nan")] if any(map(_needs_nan, dtypes)) else []),
+        *([part("needs_double")] if np.dtype(np.float64) in dtypes.values() else []),
         f'#ifdef __cplusplus\nextern "C" {{\n#endif\n{declared}#ifdef __cplusplus\n}}\n#endif',
         *definitions.arrays,
         *definitions.helpers.values(),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from downslope import __version__
-from downslope.export.c.text import TYPES, in_comment
+from downslope.export.c.text import TYPES, in_comment, quoted
 from downslope.export.statement import TEXT, DType, Export, Port
 
 _IN_FORTRAN = {"float": "real(c_float)", "double": "real(c_double)", "int": "integer(c_int)"}
@@ -41,15 +41,15 @@ class Argument:
     def described(self) -> Iterator[str]:
         whole, first = f"{self.name}[{self.starts[-1]}]", self.ports[0]
         if len(self.ports) == 1 and self.name not in _ABOUT:
-            about = [in_comment(first.name)] * (first.name != self.name) + [first.note] * bool(first.note)
+            about = [quoted(first.name)] * (first.name != self.name) + [in_comment(first.note)] * bool(first.note)
             yield f"{whole}: {', '.join(about)}".removesuffix(": ")
-            yield from _wrapped([f"[{place}] {in_comment(unit)}" for place, unit in enumerate(first.units)])
+            yield from _wrapped([f"[{place}] {quoted(unit)}" for place, unit in enumerate(first.units)])
             return
         yield f"{whole}: {_ABOUT.get(self.name, 'side by side')}"
         items = []
         for port, start, stop in zip(self.ports, self.starts, self.starts[1:], strict=False):
             span = start if stop - start == 1 else f"{start} to {stop - 1}"
-            items.append(f"[{span}] {in_comment(port.name)}" + f" ({port.note})" * bool(port.note))
+            items.append(f"[{span}] {quoted(port.name)}" + f" ({in_comment(port.note)})" * bool(port.note))
         yield from _wrapped(items)
 
 

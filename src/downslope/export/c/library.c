@@ -10,6 +10,7 @@ A part takes the place of libm's function of the same name. Those are the method
 since loops over libm's do not vectorize. Here they round by a cast, which no compiler's option can optimize away.
 
 //// start
+#include <float.h>
 #include <math.h>
 #include <stdint.h>
 
@@ -29,10 +30,111 @@ since loops over libm's do not vectorize. Here they round by a cast, which no co
 #error "This model needs NaN or infinity. Compile this file with -fno-finite-math-only."
 #endif
 
+//// needs_double
+#if DBL_MANT_DIG != 53
+#error "This model needs a double of 64 bits."
+#endif
+
 //// end
 #ifdef ${prefix}_OPTIONS
 #pragma GCC pop_options
 #endif
+
+//// exp_parts
+/* For x = n ln 2 + r: it returns e^r - 1, and gives 2^(n - 1). */
+${prefix}_INLINE $real $self($real x, $real *half_scale)
+{
+    const $real low = $[-86.9f | -708.0], high = $[89.0f | 710.0];
+    const $real below = high < x ? high : x, within = low > below ? low : below, not_nan = below > low ? below : low;
+    const int32_t biased = (int32_t)(not_nan * 1.4426950408889634$f + $[126.5f | 1022.5]);
+    const $real n = ($real)(biased - $[126 | 1022]);
+    const $real rough = within - n * $[0.693359375f | 0.6931471803691238];
+    const $real r = rough - n * $[-0.00021219444f | 1.9082149292705877e-10];
+    union { $real number; $[uint32_t | uint64_t] bits; } power;
+    power.bits = $[(uint32_t)biased << 23 | (uint64_t)(uint32_t)biased << 52];
+    *half_scale = power.number;
+    return r * $exp<r>;
+}
+
+//// exp
+${prefix}_INLINE $real $self($real x)
+{
+    $real half_scale;
+    const $real rest = $exp_parts(x, &half_scale), result = half_scale * (2 * rest + 2);
+    return x < $[-86.9f | -708.0] ? 0 : result;
+}
+
+//// expm1
+${prefix}_INLINE $real $self($real x)
+{
+    $real half_scale;
+    const $real rest = $exp_parts(x, &half_scale);
+    return 2 * (half_scale * rest + (half_scale - 0.5$f));
+}
+
+//// tanh
+${prefix}_INLINE $real $self($real x)
+{
+    const $real e = $expm1(-2 * $abs(x));
+    return $copysign(e / (e + 2), x);
+}
+
+//// log1p
+/* For 1 + x = m 2^n: n ln 2 + 2 atanh((m - 1) / (m + 1)). */
+${prefix}_INLINE $real $self($real x)
+{
+    const $[uint32_t | uint64_t] one = $[0x3f800000 | 0x3ff0000000000000];
+    const $[uint32_t | uint64_t] root_of_half = $[0x3f3504f3 | 0x3fe6a09e667f3bcd];
+    union { $real number; $[uint32_t | uint64_t] bits; } m;
+    m.number = 1 + x;
+    const $[uint32_t | uint64_t] biased = (m.bits + (one - root_of_half)) >> $[23 | 52];
+    m.bits += one - (biased << $[23 | 52]);
+    const $real n = ($real)((int32_t)biased - $[127 | 1023]), less_one = m.number - 1;
+    const $real f = n == 0 ? x : less_one, s = f / (f + 2), square = s * s;
+    const $real result = n * 0.6931471805599453$f + s * $log<square>;
+    const $real special = x > 0 ? x : x == -1 ? -($real)INFINITY : ($real)NAN;
+    return ((x > -1) & (x <= $[FLT_MAX | DBL_MAX])) ? result : special;
+}
+
+//// clamp
+${prefix}_INLINE $real $self($real x, $real bound)
+{
+    const $real below = bound < x ? bound : x;
+    return -bound > below ? -bound : below;
+}
+
+//// wave
+/* sin(x + shift pi), from the nearest whole number of half turns. */
+${prefix}_INLINE $real $self($real x, $real shift)
+{
+    const $real turns = x * 0.3183098861837907$f + shift, size = $abs(turns) < 1e9$f ? $abs(turns) : 0;
+    const int32_t k = (int32_t)$copysign(size + 0.5$f, turns);
+    const $real n = ($real)k - shift, rough = x - n * $[3.140625f | 3.141592651605606];
+    const $real fine = rough - n * $[9.67502593994140625e-4f | 1.9841871583270443e-09];
+    const $real r = $clamp(fine - n * $[1.50995799e-07f | 1.034036596358821e-18], 2) + 0 * x, square = r * r;
+    return ($real)(1 - 2 * (k & 1)) * $clamp(r * $sin<square>, 1);
+}
+
+//// sin
+${prefix}_INLINE $real $self($real x)
+{
+    return $wave(x, 0);
+}
+
+//// cos
+${prefix}_INLINE $real $self($real x)
+{
+    return $wave(x, 0.5$f);
+}
+
+//// erf
+${prefix}_INLINE $real $self($real x)
+{
+    const $real size = $clamp($abs(x), $[4 | 6]), square = size * size, t = 2 / (2 + size) - 0.5$f;
+    const $real inner = size * $erf<square>;
+    const $real outer = 1 - $exp(-square) * $erfc<t>;
+    return $copysign(size < 0.5$f ? inner : outer, x);
+}
 
 //// matmul
 /* y = x W, for W of n rows and m columns. */

@@ -41,10 +41,14 @@ def string(text: bytes) -> str:
     return '"' + re.sub(rb'[^ -~]|["\\?]', lambda byte: b"\\%03o" % byte[0][0], text).decode() + '"'
 
 
+def quoted(name: Any) -> str:
+    return f'"{in_comment(name)}"'
+
+
 def in_comment(name: Any) -> str:
-    """A user's name in quotes, such that it cannot end the comment, start another, or hide the text around it."""
+    """A user's text, such that it cannot end the comment, start another, or hide the text around it."""
     shown = "".join(c if c.isprintable() and c not in '"\\' else ascii(c)[1:-1].replace('"', '\\"') for c in str(name))
-    return '"' + re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", r"\\", shown) + '"'
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", r"\\", shown)
 
 
 def literals(numbers: Any, dtype: DType) -> list[str]:
