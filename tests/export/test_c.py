@@ -1,6 +1,7 @@
 """What a C file promises beyond its predictions: to C++, Fortran and small machines, and about users' names."""
 
 import ast
+import json
 import re
 
 import numpy as np
@@ -36,13 +37,10 @@ def test_its_own_functions_are_right_to_a_few_last_places(tmp_path, dtype, words
         np.testing.assert_allclose(values, expected, relative, absolute, err_msg=name)
 
 
-@pytest.fixture(scope="module")
-def deep():
-    return ds.Network([3, *[64] * 8, 2], ["tanh", "gelu", "softplus", "sine"] * 2, "softmax", layer_norm=True)
-
-
-def test_a_microcontroller_gets_no_state_no_double_and_a_small_stack(deep, tmp_path):
-    ds.export_model(deep, tmp_path / "net.c")
+def test_a_microcontroller_gets_no_state_no_double_and_a_small_stack(tmp_path):
+    x = ds.Input(3)
+    deep = ds.Network([3, *[64] * 9], ["tanh", "gelu", "softplus", "sine"] * 2, layer_norm=True)
+    ds.export_model(ds.Model(x, deep(x) + sum(ds.Dense(64, "relu")(x) for _ in range(8))), tmp_path / "net.c")
     assert "double" not in (tmp_path / "net.c").read_text()
     run("gcc", "-std=c99", *STRICT, "-Os", "-Wvla", "-Wstack-usage=1200", "-c", "net.c", folder=tmp_path)
     symbols = [line.split()[-2:] for line in run("nm", "net.o", folder=tmp_path).splitlines()]
@@ -85,6 +83,7 @@ def test_users_names_stay_text(odd, tmp_path, compiler):
     assert len(set(found["label"])) > 9
     header, _, rest = (tmp_path / "model.c").read_text("utf-8").partition("*/")
     assert rest.isascii()
+    assert json.loads(re.search(r"/\* Metadata: (.*) \*/", rest)[1]) == {"classes": model.classes_.tolist()}
     quoted = re.findall(r'\[\d+\] ("(?:\\.|[^"\\])*")', header)
     shown = [ast.literal_eval(re.sub(r"(\\\\)|\\(?=[*/?])", r"\1", text)) for text in quoted]
     assert shown == [*model.model_.features[:-1], NAMES[0], *model.classes_]

@@ -42,7 +42,7 @@ class Export:
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
-    """For ONNX, as JSON."""
+    """It is written as JSON."""
 
     def precision(self, dtype: DTypeLike) -> DType:
         """That in which a network of this precision is written."""

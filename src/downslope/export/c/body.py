@@ -5,6 +5,7 @@ Operations on each number share a loop, a slice is no copy, and an array is used
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -166,13 +167,18 @@ def _index(value: Value) -> str:
 
 
 def _loops(values: Mapping[Value, DType], outputs: Sequence[Value]) -> dict[Value, dict[Value, None]]:
-    """Each value that is stored, with those that only its loop needs and then itself, all in order."""
+    """Each value that is stored, with those that only its loop needs and then itself, all in order.
+
+    No loop reaches across a product or its like. If it did, the sum of an ensemble would hold every member's output.
+    """
+    is_between = (bool(value.operands) and not value.op.formula and value.op.name != "columns" for value in values)
+    stages = dict(zip(values, accumulate(is_between), strict=True))
     lasts: dict[Value, Value] = {}
     wishes: dict[Value, set[Value]] = {output: {output} for output in outputs}
     for value in reversed(list(values)):
         lasts[value] = last = wishes[value].pop() if len(wishes[value]) == 1 else value
         for x in value.operands:
-            can_join = value.op.formula and x.op.formula and x.n_units == value.n_units
+            can_join = value.op.formula and x.op.formula and x.n_units == value.n_units and stages[x] == stages[value]
             wishes.setdefault(x, set()).add(last if can_join else x)
     loops: dict[Value, dict[Value, None]] = {value: {} for value in values if value.operands and lasts[value] is value}
     for value in values:

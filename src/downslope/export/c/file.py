@@ -8,7 +8,7 @@ from downslope.engine.tracing import Value, constant
 from downslope.export.c.body import Body, Place
 from downslope.export.c.definitions import Definitions, library
 from downslope.export.c.header import Header
-from downslope.export.c.text import identifier, utf8
+from downslope.export.c.text import identifier, json_comment, utf8
 from downslope.export.statement import Export
 
 
@@ -43,6 +43,7 @@ def c_file(export: Export, stem: str) -> bytes:
         *definitions.helpers.values(),
         *map(_function, header.prototypes(), bodies),
         part("end"),
+        *([json_comment(export.metadata)] if export.metadata else []),
     ]
     return ("\n\n".join(parts) + "\n").encode()
 

@@ -1,6 +1,7 @@
 """Numbers, formulas and users' text as C spells them."""
 
 import ast
+import json
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -49,6 +50,11 @@ def in_comment(name: Any) -> str:
     """A user's text, such that it cannot end the comment, start another, or hide the text around it."""
     shown = "".join(c if c.isprintable() and c not in '"\\' else ascii(c)[1:-1].replace('"', '\\"') for c in str(name))
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", r"\\", shown)
+
+
+def json_comment(metadata: Mapping[str, Any]) -> str:
+    text = json.dumps(metadata).replace("*", "\\u002a").replace("?", "\\u003f")
+    return f"/* Metadata: {text} */"
 
 
 def literals(numbers: Any, dtype: DType) -> list[str]:

@@ -103,9 +103,11 @@ class Operators:
 
 
 def _ramps(x: Tensor, weights: Tensor, shapes: Any) -> Tensor:
-    shapes = shapes[:, None]  # (numbers, 1, ramps, 4)
+    """Each ramp's slope goes into its weights, which saves a pass."""
+    shapes, slopes = shapes[:, None], shapes[..., SLOPE, None]  # (numbers, 1, ramps, 4) and (numbers, ramps, 1)
+    low, high = (shapes[..., end] / np.where(shapes[..., SLOPE], shapes[..., SLOPE], 1) for end in (LOW, HIGH))
     numbers = x.apply("Transpose").along("Unsqueeze", [2])  # (numbers, rows, 1)
-    lines = numbers.apply("Sub", shapes[..., CENTRE]).apply("Mul", shapes[..., SLOPE])
-    ramps = lines.apply("Max", shapes[..., LOW]).apply("Min", shapes[..., HIGH])
-    sums = ramps.apply("MatMul", weights.along("Reshape", [len(shapes), -1, PER_NUMBER]))  # (numbers, rows, 4)
+    ramps = numbers.apply("Sub", shapes[..., CENTRE]).apply("Max", low).apply("Min", high)
+    weights = weights.along("Reshape", [len(shapes), -1, PER_NUMBER]).apply("Mul", slopes)
+    sums = ramps.apply("MatMul", weights)  # (numbers, rows, 4)
     return sums.apply("Transpose", perm=[1, 0, 2]).apply("Flatten")
