@@ -16,6 +16,7 @@ PARTS = {
     "estimators": True,
     "tables": True,
     "tables_speed": True,
+    "tables_kinds": False,
     "tables_scale": False,
     "export": False,
     "sweep": False,

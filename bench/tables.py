@@ -42,15 +42,19 @@ class Split:
         return list(self.X.select_dtypes(exclude="number"))
 
 
+def split_of(name: str, is_classification: bool, X: pd.DataFrame, y: pd.Series, most_rows=None) -> Split:
+    """Three quarters of the rows train, and the rest test."""
+    rows = np.random.default_rng(0).permutation(len(X))[:most_rows]
+    train, test = np.split(rows, [len(rows) * 3 // 4])
+    return Split(name, is_classification, X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test])
+
+
 def splits(folder: Path, names) -> Iterator[Split]:
-    """Three quarters of each table train, and the rest test."""
     for table in json.loads((folder / "index.json").read_text()):
         if not names or table["name"] in names:
             X = pd.read_csv(folder / f"{table['name']}.csv.gz", keep_default_na=False, na_values=[""])
             y = X.pop(table["target"])
-            train, test = np.split(np.random.default_rng(0).permutation(len(X)), [len(X) * 3 // 4])
-            is_classification = table["task"] == "classification"
-            yield Split(table["name"], is_classification, X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test])
+            yield split_of(table["name"], table["task"] == "classification", X, y)
 
 
 def catboost_log_loss(split: Split) -> float | None:

@@ -39,6 +39,7 @@ def fit(
     numeric: fitting.Numeric = None,
     categorical: fitting.Categorical = None,
     date: fitting.Date = None,
+    text: fitting.Text = None,
     holdout: fitting.Holdout = Settings.holdout,
     group: fitting.Group = None,
     time: fitting.Time = None,
@@ -67,7 +68,7 @@ def fit(
     cutoff = fitting.parsed_threshold(threshold)
     settings = Settings(effort, time_limit, holdout, cutoff, positive, *network, seed, threads, loss, quantile, power)
     single = {"weight": weight, "group": group, "time": time, "exposure": exposure}
-    roles = Roles.of(target, task or settings.task, drop, numeric, categorical, date, **single)
+    roles = Roles.of(target, task or settings.task, drop, numeric, categorical, date, text, **single)
     fitting.check_outputs(data, out, report, holdout)
     options = shared.read_options(separator, no_header, encoding, sheet, decimal, dates, missing)
     dataset, name = fitting.read(data, roles, options, quiet=json)

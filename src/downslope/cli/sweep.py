@@ -52,6 +52,7 @@ def sweep(
     numeric: fitting.Numeric = None,
     categorical: fitting.Categorical = None,
     date: fitting.Date = None,
+    text: fitting.Text = None,
     holdout: fitting.Holdout = Settings.holdout,
     group: fitting.Group = None,
     time: fitting.Time = None,
@@ -75,7 +76,7 @@ def sweep(
     settings = Settings(holdout=holdout, threshold=cutoff, positive=positive, seed=seed, threads=threads)
     settings = replace(settings, loss=loss, quantile=quantile, power=power)
     single = {"weight": weight, "group": group, "time": time, "exposure": exposure}
-    roles = Roles.of(target, task or settings.task, drop, numeric, categorical, date, **single)
+    roles = Roles.of(target, task or settings.task, drop, numeric, categorical, date, text, **single)
     journal = journal or beside(out, ".trials.jsonl")
     fitting.check_outputs(data, out, report, holdout, journal)
     options = shared.read_options(separator, no_header, encoding, sheet, decimal, dates, missing)

@@ -46,7 +46,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         exposure: For the Poisson and Tweedie losses: the name of a column that predictions are proportional to.
         threshold: For two classes: predict `positive` from this probability on, or from the best by "f1".
         positive: For two classes: the one to find. By default the rarer.
-        drop, numeric, categorical, date: Names of columns to leave out, or to read in this way.
+        drop, numeric, categorical, date, text: Names of columns to leave out, or to read in this way.
         missing: Cells that stand for a missing value.
         decimal, dates: How text is to be read where it is ambiguous: "." or ","; "day-first" or "month-first".
         hidden, activation, optimizer: Any of these asks for plain networks in place of the built-in designs.
@@ -73,6 +73,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         numeric: Sequence[str] = (),
         categorical: Sequence[str] = (),
         date: Sequence[str] = (),
+        text: Sequence[str] = (),
         missing: Sequence[Any] = (),
         decimal: Decimal | None = None,
         dates: DateOrder | None = None,
@@ -88,7 +89,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         self.effort, self.time_limit, self.holdout = effort, time_limit, holdout
         self.loss, self.quantile, self.power, self.exposure = loss, quantile, power, exposure
         self.threshold, self.positive = threshold, positive
-        self.drop, self.numeric, self.categorical, self.date = drop, numeric, categorical, date
+        self.drop, self.numeric, self.categorical, self.date, self.text = drop, numeric, categorical, date, text
         self.missing, self.decimal, self.dates = missing, decimal, dates
         self.hidden, self.activation, self.optimizer = hidden, activation, optimizer
         self.epochs, self.batch_size, self.dropout = epochs, batch_size, dropout
@@ -102,7 +103,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         settings, y = self._settings(), self._checked(y)
         with spelling(only({name: name for name in self.get_params(deep=False)} | _ARGUMENTS_OF_FIT)):
             roles = Roles.of(
-                (), self._task, self.drop, self.numeric, self.categorical, self.date, exposure=self.exposure
+                (), self._task, self.drop, self.numeric, self.categorical, self.date, self.text, exposure=self.exposure
             )
             options = ReadOptions(decimal=self.decimal, dates=self.dates, missing=as_strings(self.missing))
             dataset, names = frame_dataset(X, roles, options, y, weight=sample_weight, group=groups, time=times)

@@ -50,7 +50,7 @@ def _content(model: Any, path: PathLike, kind: Kind) -> bytes:
     name = next((STATEMENTS[one.__name__] for one in type(model).__mro__ if one.__name__ in STATEMENTS), None)
     if name is None:
         raise InputError(f"A {type(model).__name__} cannot be exported.")
-    export = Export(has_float64_networks=kind is C_SOURCE)
+    export = Export(has_float64_networks=kind is C_SOURCE, reads_free_text=kind is C_SOURCE)
     resolve_name(name)(export, model)
     if kind is C_SOURCE:
         from downslope.export.c.file import c_file

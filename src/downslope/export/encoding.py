@@ -7,48 +7,66 @@ import numpy as np
 
 from downslope import ops
 from downslope.engine.tracing import Value
-from downslope.export.operations import Codes, cast, code_of, floor, units_of
+from downslope.errors import InputError
+from downslope.export.operations import Codes, cast, code_of, floor, scores_of, units_of
 from downslope.export.statement import TEXT, Export
 from downslope.nn.operations import lookup
 from downslope.tables.dataset import Schema
 from downslope.tables.fit.encoding import CLIP, LEAST_EXPOSURE, Encoder, Lookup, Offset, Part, Scaled
 from downslope.tables.reading.units import ONES
 from downslope.tables.schema.columns import LARGEST, Column
+from downslope.tables.text.scorer import Scorer
 
 _BLANK = -1
 _NOTES = {"date": "days since 1970-01-01", "time": "hours"}
 _UNITS = {"": "", ONES: "", "%": "7% is 0.07"}
 
 
-def encoded_columns(export: Export, schema: Schema, encoder: Encoder) -> Value:
+def encoded_columns(export: Export, schema: Schema, encoder: Encoder, scorers: Sequence[Scorer]) -> Value:
     """Declare an input for each column, and return `encoder.encode` of them."""
     numbers: dict[int, Value] = {}
     codes: dict[int, Value] = {}
+    scores: list[Value] = []
     for position, column in enumerate(schema.features):
         if column.kind == "category":
             cells = export.input(column.name, 1, TEXT, "categories", is_flat=True)
             codes[position] = code_of(cells, setting=_codes(column, schema))
+        elif column.kind == "text":
+            codes[position], own = _free_text(export, column, scorers[len(scores)])
+            scores.append(cast(own, setting=np.float64))
         else:
             note = _NOTES.get(column.kind) or _UNITS.get(column.unit, f"in {column.unit}")
             numbers[position] = export.input(column.name, 1, np.float64, "numbers", is_flat=True, note=note)
 
     parts, readable = [], [*codes.values()]  # An indicator compares a code, or whether a number is blank.
-    if numbers:
-        is_blank, centred = _centred(
-            [schema.features[position] for position in numbers], ops.concat([*numbers.values()])
-        )
-        places = {position: place for place, position in enumerate(numbers)}
+    read = [_centred([schema.features[i] for i in numbers], ops.concat([*numbers.values()]))] if numbers else []
+    readable += [cast(is_blank, setting=np.float32) * _BLANK for is_blank, _ in read]
+    if read := read + [(own != own, own) for own in scores]:
+        is_blank, centred = (ops.concat(side) for side in zip(*read, strict=True))
+        positions = [*numbers, *range(len(encoder.seen), len(encoder.value_owners))]
+        places = {position: place for place, position in enumerate(positions)}
         parts += [_scaled(encoder.numbers, places, is_blank, centred)] if encoder.numbers else []
-        readable.append(cast(is_blank, setting=np.float32) * _BLANK)
     if encoder.indicators:
         among_all = {position: place for place, position in enumerate([*codes, *numbers])}
-        read = units_of(ops.concat(readable), [among_all[one.position] for one in encoder.indicators])
-        parts.append(read == [_BLANK if one.code is None else one.code for one in encoder.indicators])
+        compared = units_of(ops.concat(readable), [among_all[one.position] for one in encoder.indicators])
+        parts.append(compared == [_BLANK if one.code is None else one.code for one in encoder.indicators])
     parts += [_row(one, schema.features[one.position], codes[one.position]) for one in encoder.lookups]
     if encoder.offset:
         place = places[encoder.offset.position]
         parts.append(_offset(encoder.offset, is_blank[:, place], centred[:, place]))
     return ops.concat(parts)
+
+
+def _free_text(export: Export, column: Column, scorer: Scorer) -> tuple[Value, Value]:
+    """A code that tells whether it is blank, and its scores."""
+    if not export.reads_free_text:
+        raise InputError(
+            f'ONNX cannot read the free text in column "{column.name}". Export to a file that ends in .c, '
+            "or fit again with that column dropped."
+        )
+    cells = export.input(column.name, 1, TEXT, "categories", is_flat=True, note="free text, in Unicode's form NFC")
+    code = code_of(cells, setting=Codes(dict.fromkeys(("", *column.missing), _BLANK), 0))
+    return code, ops.where(code == _BLANK, scorer([""])[0], scores_of(cells, setting=scorer))
 
 
 def _codes(column: Column, schema: Schema) -> Codes:

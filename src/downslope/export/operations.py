@@ -30,6 +30,7 @@ class Codes:
 cast = ExportOperation("cast", "+x")  # to the precision in its setting
 floor = ExportOperation("floor", "floor(x)")
 code_of = ExportOperation("code_of")  # a text
+scores_of = ExportOperation("scores_of", shape=lambda x, setting: (None, setting.table.shape[1]))  # a text, in C alone
 first_largest = ExportOperation("first_largest", shape=shapes.per_row)  # its position in each row
 take = ExportOperation("take", shape=lambda x, setting: (None, len(setting)))  # the units at these positions
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from downslope.engine.tracing import Value, walk
-from downslope.export.operations import cast, code_of
+from downslope.export.operations import cast, code_of, scores_of
 from downslope.export.simplify import simplified
 from downslope.nn import notes
 
@@ -39,6 +39,7 @@ class Port:
 class Export:
     has_float64_networks: bool
     """ONNX runtimes lack many operators in float64."""
+    reads_free_text: bool = False
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -78,7 +79,7 @@ class Export:
             known = [dtypes[operand] for operand in value.operands if operand in dtypes]
             if value in given:
                 dtypes[value] = given[value]
-            elif value.op is cast or value.op is code_of:
+            elif value.op in (cast, code_of, scores_of):
                 dtypes[value] = np.dtype(value.setting if value.op is cast else np.float32)
             elif value.operands:
                 dtypes[value] = np.result_type(*set(known or [self.outputs[-1].dtype]))

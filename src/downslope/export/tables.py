@@ -21,7 +21,7 @@ def state_estimator(export: Export, estimator: Any) -> None:
 
 
 def state_table_model(export: Export, model: TabularModel) -> None:
-    x, head = encoded_columns(export, model.schema, model.encoder), model.head
+    x, head = encoded_columns(export, model.schema, model.encoder, model.scorers), model.head
     terms = [cast(through(member.model, x), setting=np.float64) * member.coefficient for member in model.members]
     outputs = reduce(Value.__add__, terms)
     if isinstance(head, ClassHead):

@@ -221,7 +221,7 @@ def _sweep(old: State) -> State:
 
 
 def _tabular(old: State) -> State:
-    old |= {"loss": "squared_error", "quantile": None, "power": None, "exposure": None}
+    old |= {"loss": "squared_error", "quantile": None, "power": None, "exposure": None, "text": ()}
     return _state(old, "tabular", {"is_flat": old.pop("_is_flat", None)})
 
 

@@ -56,6 +56,7 @@ def sweep(
     numeric: Names = (),
     categorical: Names = (),
     date: Names = (),
+    text: Names = (),
     **reading: Any,
 ) -> Sweep:
     """Search networks and optimizers by cross-validation, and fit a blend of the best.
@@ -90,7 +91,7 @@ def sweep(
     for role, name in single.items():
         if not (name is None or (isinstance(name, str) and name)):
             raise InputError(f"{role} must be the name of a column of the data, not {_brief(name)}. {_UNNAMED}")
-    roles = Roles.of((), task or settings.task, drop, numeric, categorical, date, **single)
+    roles = Roles.of((), task or settings.task, drop, numeric, categorical, date, text, **single)
     dataset = _read(data, target, roles, _read_options(reading))
     warn_of(dataset.notices)
     with live_bar() if progress else nullcontext(_no_bar) as update:

@@ -62,8 +62,10 @@ class Material:
         with _building:
             if number not in self._ready:
                 self._ready.clear()
-                bench = Workbench(self.holdout.dataset, self.holdout.stages[number], self.settings)
-                self._ready[number] = bench, bench.folds(self.holdout.splitter, self.n_folds)
+                bench = Workbench(
+                    self.holdout.dataset, self.holdout.stages[number], self.holdout.splitter, self.settings
+                )
+                self._ready[number] = bench, bench.folds(self.n_folds)
             return self._ready[number]
 
     def __getstate__(self) -> dict[str, Any]:

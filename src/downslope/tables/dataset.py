@@ -21,6 +21,7 @@ from downslope.tables.targets import Classes, blank_labels, choose_task, numeric
 
 LEAST_ROWS = 4
 MOST_SPELLINGS = 100_000
+_LISTS = "drop", "numeric", "categorical", "dates", "text"
 _SINGLE_ROLES = "weight", "group", "time", "exposure"
 Integers = NDArray[np.int64]
 
@@ -35,6 +36,7 @@ class Roles:
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     dates: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
     weight: str | None = None
     group: str | None = None
     time: str | None = None
@@ -54,27 +56,26 @@ class Roles:
             raise InputError("Split by group or by time, not by both.")
 
     @classmethod
-    def of(
-        cls, targets: Any, task: Task | None, drop: Any, numeric: Any, categorical: Any, date: Any, **single: Any
-    ) -> "Roles":
-        """From a user's arguments, each of which names no column, one or several."""
-        kinds = as_strings(drop), as_strings(numeric), as_strings(categorical), as_strings(date)
-        return cls(as_strings(targets), task, *kinds, **single)
+    def of(cls, targets: Any, task: Task | None, *lists: Any, **single: Any) -> "Roles":
+        """From a user's arguments, in the order of the fields. Each list names no column, one or several."""
+        named: dict[str, Any] = dict(zip(_LISTS, map(as_strings, lists), strict=True))
+        return cls(as_strings(targets), task, **named, **single)
 
     def spelled_as_in(self, table: Table) -> "Roles":
         def many(names: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(dict.fromkeys(table.columns[i] for i in table.positions(names)))
 
-        lists = {key: many(getattr(self, key)) for key in ("targets", "drop", "numeric", "categorical", "dates")}
+        lists = {key: many(getattr(self, key)) for key in ("targets", *_LISTS)}
         single = {key: many((name,))[0] for key in _SINGLE_ROLES if (name := getattr(self, key))}
         for role, name in single.items():
             if name in lists["targets"]:
                 raise InputError(f'Column "{name}" cannot be both a target and the {role}.')
-        others = *lists["drop"], *lists["categorical"], *lists["dates"], single.get("weight"), single.get("group")
+        others = [name for key in _LISTS if key != "numeric" for name in lists[key]]
+        others += [single.get("weight", ""), single.get("group", "")]
         if (name := single.get("exposure")) and name in others:
             raise InputError(f'Column "{name}" is the exposure, so it cannot have another part as well.')
         for name in lists["targets"]:
-            if any(name in lists[key] for key in ("drop", "numeric", "categorical", "dates")):
+            if any(name in lists[key] for key in _LISTS):
                 raise InputError(
                     f'Column "{name}" is a target, so it cannot be dropped or read as a feature.'
                     + advice("Give {} to say whether it holds classes or numbers.", option("task"))
@@ -83,6 +84,7 @@ class Roles:
 
     def kind_of(self, name: str) -> Kind | None:
         given: dict[Kind, tuple[str, ...]] = {"number": self.numeric, "category": self.categorical, "date": self.dates}
+        given["text"] = self.text
         return next((kind for kind, names in given.items() if name in names), None)
 
 
@@ -124,6 +126,8 @@ class Dataset:
     """Each class as it was given, for data that came from Python."""
     exposure: int | None = None
     """Its position among the features."""
+    texts: dict[int, list[str]] = field(default_factory=dict)
+    """The cells of free text, by their column's position among the features."""
 
     def weights_of(self, rows: NDArray[np.intp]) -> Floats | None:
         return None if self.weights is None else self.weights[rows]
@@ -163,6 +167,7 @@ class _Reader:
     def __init__(self, table: Table, roles: Roles, sample: list[Cells], n_rows: int) -> None:
         self.table, self.roles, self.tally = table, roles, Tally()
         self.parts: dict[tuple[str, str], list[np.ndarray]] = {}
+        self.texts: dict[int, list[str]] = {}
         inference = Inference(table, sample, n_rows)
         cells = dict(zip(table.columns, sample, strict=True))
         self._settle_targets(inference, [cells[name] for name in roles.targets])
@@ -177,7 +182,7 @@ class _Reader:
         self.spellings = {column.name: Spellings(column, table.options.missing) for column in categories}
         self.weight = numeric_target(inference, roles.weight, cells[roles.weight]) if roles.weight else None
         self.time = inference.column(roles.time, cells[roles.time], roles.kind_of(roles.time)) if roles.time else None
-        if self.time and self.time.kind == "category":
+        if self.time and self.time.kind in ("category", "text"):
             raise InputError(f'Column "{roles.time}" must hold dates or numbers to split by time.')
         # Dropping an ID does not make its rows independent.
         dropped = [name for name in roles.drop if is_id_name(name) and len(set(as_text(cells[name]))) > MOST_LABELS]
@@ -232,7 +237,9 @@ class _Reader:
         for name in self.id_names:
             self.parts.setdefault(("id", name), []).append(_hashed(cells[name]))
         values = []
-        for column in self.features:
+        for position, column in enumerate(self.features):
+            if column.kind == "text":
+                self.texts.setdefault(position, []).extend(column.texts(cells[column.name]))
             if column.kind == "category":
                 values.append(self.spellings[column.name].read(cells[column.name]))
                 continue
@@ -266,6 +273,7 @@ class _Reader:
         inputs = tuple(name for name in self.table.columns if name not in self.roles.targets + self.roles.beside)
         schema = Schema(self.task, tuple(targets), tuple(self.features), tuple(self.left_out), inputs, spellings)
         dataset = Dataset(schema, self.reason, values, y, notices=notices)
+        dataset.texts = {position: texts[: len(y)] for position, texts in self.texts.items()}
         dataset.ids = {name: _numbered(whole["id", name]) for name in self.id_names}
         if self.weight:
             dataset.weights = checked_weights(whole["weight", self.weight.name], self.weight.name)

@@ -23,7 +23,7 @@ def screen(dataset: Dataset) -> list[str]:
         values = y[:, target] if target >= 0 else column.uncentred(dataset.values[rows, position])
         if column.kind == "number" and (value := _stand_in(values)) is not None:
             stand_ins.setdefault(value, []).append(column.name)
-        if target < 0 and _gives_away(column, values, ranks, schema.task == "classification"):
+        if target < 0 and column.kind != "text" and _gives_away(column, values, ranks, schema.task == "classification"):
             notices.append(
                 f'Column "{column.name}" alone gives the target away.'
                 + advice("If it is not known beforehand, give {}.", option("drop", column.name))
@@ -49,7 +49,9 @@ def left_out_notices(dataset: Dataset, roles: Roles) -> list[str]:
     notices = []
     for (reason, is_id), names in reasons.items():
         more = f" and {len(names) - _MOST_NAMED:,} more columns" if len(names) > _MOST_NAMED else ""
-        remedy = advice("To use such a column, name it in {} or {}.", option("categorical"), option("numeric"))
+        remedy = advice(
+            "To use such a column, name it in {}, {} or {}.", *map(option, ("categorical", "numeric", "text"))
+        )
         notices.append(f"Left out as {reason}: {quoted(names[:_MOST_NAMED])}{more}.{remedy if is_id else ''}")
     return notices
 

@@ -16,6 +16,7 @@ from downslope.export.c.definitions import Definitions
 from downslope.export.c.text import TYPES, expression, literals, utf8
 from downslope.export.operations import Codes, numbers_of
 from downslope.export.statement import DType
+from downslope.tables.text.grams import N_CODES, symbol_runs
 
 
 class Place(NamedTuple):
@@ -116,6 +117,12 @@ class Body:
             keys, codes = _sorted_keys(value.setting)
             tables = self._definitions.texts(keys), self._definitions.numbers(np.array(codes), dtype)
             return [self._places[x].at("0"), *tables, len(keys)]
+        if value.op.name == "scores_of":
+            scorer, (starts, symbols), positions = value.setting, symbol_runs(), self._definitions.positions
+            characters = positions(starts), positions(symbols), len(starts)
+            known = positions([*scorer.codes.tolist(), N_CODES])  # The last makes them all long.
+            weights = (self._definitions.numbers(part, dtype) for part in (scorer.rarities, scorer.table))
+            return [self._places[x].at("0"), *characters, known, *weights, *scorer.table.shape]
         operands = [self._place(operand, dtype) for operand in value.operands]
         match value.op.name:
             case "sum_units" | "max_units" | "first_largest":

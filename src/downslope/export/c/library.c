@@ -231,3 +231,87 @@ static void $self($real *y, const char *text, const char *const *keys, const $re
         else low = middle + 1;
     }
 }
+
+//// last_up_to
+/* The position of the last of n rising keys that is at most this one, or 0. */
+static long $self(const long *keys, long n, long key)
+{
+    long low = 0;
+    while (n - low > 1) {
+        const long middle = low + (n - low) / 2;
+        if (keys[middle] <= key) low = middle;
+        else n = middle;
+    }
+    return low;
+}
+
+//// next_symbol
+/* Read a character of UTF-8: twice its lower case, plus 1 if it can be part of a word, and 64 for any space.
+   From each start on, symbols rise by 2 with each character. */
+static uint32_t $self(const unsigned char **text, const long *starts, const long *symbols, long n)
+{
+    long point = *(*text)++, run;
+    int n_more = point >= 0xF0 ? 3 : point >= 0xE0 ? 2 : point >= 0xC0;
+    if (n_more) point &= 0x3F >> n_more;
+    while (n_more-- && (**text & 0xC0) == 0x80) point = point << 6 | (*(*text)++ & 0x3F);
+    run = $last_up_to(starts, n, point);
+    return (uint32_t)(symbols[run] + 2 * (point - starts[run]));
+}
+
+//// grams
+/* The codes of the words and pairs of words in a text's first 10000 characters, and of the runs of 1 to 4 in its first
+   1000, in rising order. Returns their number. */
+static int $self(uint32_t *codes, const char *text, const long *starts, const long *symbols, long n_starts)
+{
+    const unsigned char *at = (const unsigned char *)(text ? text : "");
+    const uint32_t factor = 16777619u, mixer = 0x9E3779B1u;
+    uint32_t symbol = 64, before = 0, word = 0, last_word = 0, power = 1, runs[4] = {0, 0, 0, 0};
+    int n = 0, n_read = 0, n_symbols = 0, n_words = 0;
+    for (int is_over = 0;; before = symbol) {
+        if (n_symbols) {
+            is_over = !*at || n_read == 10000;
+            symbol = is_over ? 64 : $next_symbol(&at, starts, symbols, n_starts);
+            n_read += n_read || symbol != 64;
+        }
+        if (symbol % 2) word += symbol * (power *= factor);
+        else if (before % 2) {
+            codes[n++] = word * mixer >> 13;
+            if (n_words++) codes[n++] = (last_word * 0x85EBCA6Bu + word) * mixer >> 13;
+            last_word = word, word = 0, power = 1;
+        }
+        if ((symbol != 64 || before != 64) && ++n_symbols <= 1000)
+            for (int i = n_symbols < 4 ? n_symbols - 1 : 3; i >= 0; i--) {
+                runs[i] = ((i ? runs[i - 1] : 0) + symbol) * factor;
+                codes[n++] = (runs[i] * mixer >> 13) + 0x80000u;
+            }
+        if (is_over) break;
+    }
+    for (int gap = n / 2; gap; gap = gap == 2 ? 1 : gap / 3) /* Shell's sort needs no memory. */
+        for (int i = gap, j; i < n; i++) {
+            const uint32_t code = codes[i];
+            for (j = i; j >= gap && codes[j - gap] > code; j -= gap) codes[j] = codes[j - gap];
+            codes[j] = code;
+        }
+    return n;
+}
+
+//// scores_of
+/* The m scores of a text: its TF-IDF times a table, with a length of 1 for its words and of 1 for its characters. */
+static void $self($real *y, const char *text, const long *starts, const long *symbols, long n_starts,
+                  const long *known, const $real *rarities, const $real *table, long n_known, int m)
+{
+    uint32_t codes[14002];
+    const int n = $grams(codes, text, starts, symbols, n_starts);
+    $real squares[2] = {0, 0};
+    for (int j = 0; j < m; j++) y[j] = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = 0, count; i < n; i += count) {
+            const long row = $last_up_to(known, n_known, (long)codes[i]);
+            $real weight, *square = squares + (codes[i] >> 19);
+            for (count = 1; i + count < n && codes[i + count] == codes[i];) count++;
+            if (known[row] != (long)codes[i]) continue;
+            weight = (1 + log$f(($real)count)) * rarities[row];
+            if (!pass) *square += weight * weight;
+            else for (int j = 0; j < m; j++) y[j] += weight / sqrt$f(*square) * table[row * m + j];
+        }
+}

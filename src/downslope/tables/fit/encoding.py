@@ -142,9 +142,13 @@ class Encoder:
     lookups: tuple[Lookup, ...]
     seen: tuple[Seen, ...]
     offset: Offset | None = None
+    scored: tuple[Count, ...] = ()
+    """Values have a column for each feature, and then the scores of texts. This is each score's feature."""
 
     @classmethod
-    def fit(cls, columns: tuple[Column, ...], values: Matrix, rows: Rows, exposure: int | None) -> "Encoder":
+    def fit(
+        cls, columns: tuple[Column, ...], values: Matrix, rows: Rows, exposure: int | None, scored: tuple[int, ...]
+    ) -> "Encoder":
         inputs: list[Scaled | Indicator | Lookup] = []
         seen, offset = [], None
         for position, column in enumerate(columns):
@@ -158,19 +162,23 @@ class Encoder:
                 counts = np.bincount(filled.astype(np.intp))
                 inputs += _category_inputs(position, counts)
                 typical = float(counts.argmax())
+            elif column.kind == "text":
+                filled, typical = np.zeros(1), 0.0
             elif position == exposure:
                 typical = float(np.median(filled[filled > 0])) if filled.any() else 1.0
                 offset = Offset(position, typical)
             else:
-                sample = filled[:: -(-len(filled) // _ROWS_FOR_QUANTILES)]
-                inputs += _number_inputs(position, column, sample)
-                typical = float(np.median(sample))
+                inputs += _number_inputs(position, column, _thinned(filled))
+                typical = float(np.median(_thinned(filled)))
             seen.append(Seen(float(filled.min()), typical, float(filled.max()), has_blanks))
-        inputs.sort(key=lambda one: fold(columns[one.position].name))  # so that the columns' order changes nothing
+        owners = [*range(len(columns)), *scored]
+        for position, owner in enumerate(scored, len(columns)):
+            inputs += _number_inputs(position, columns[owner], values[_thinned(rows), position].astype(np.float64))[:1]
+        inputs.sort(key=lambda one: fold(columns[owners[one.position]].name))  # The columns' order changes nothing.
         numbers = tuple(one for one in inputs if isinstance(one, Scaled))
         indicators = tuple(one for one in inputs if isinstance(one, Indicator))
         lookups = tuple(one for one in inputs if isinstance(one, Lookup))
-        return cls(numbers, indicators, lookups, tuple(seen), offset)
+        return cls(numbers, indicators, lookups, tuple(seen), offset, scored)
 
     @property
     def inputs(self) -> tuple[Scaled | Indicator | Lookup | Offset, ...]:
@@ -179,7 +187,11 @@ class Encoder:
     @property
     def owners(self) -> NDArray[np.intp]:
         """For each input, the feature that it comes from."""
-        return np.array([one.position for one in self.inputs], np.intp)
+        return self.value_owners[[one.position for one in self.inputs]]
+
+    @property
+    def value_owners(self) -> NDArray[np.intp]:
+        return np.array([*range(len(self.seen)), *self.scored], np.intp)
 
     def offsets(self, values: Matrix) -> Floats:
         """The outputs of a network that has learned nothing, as (rows, 1)."""
@@ -192,7 +204,7 @@ class Encoder:
         """For each column of numbers or dates, the inputs that rise with it: a date's trend, but not its month."""
         indices: dict[int, list[int]] = {}
         for index, one in enumerate(self.numbers):
-            if one.part == "value":
+            if one.part == "value" and one.position < len(self.seen):
                 indices.setdefault(one.position, []).append(index)
         return indices
 
@@ -219,6 +231,10 @@ def blocks(n_rows: int, n_columns: int, n_cells: int = _CELLS_AT_ONCE) -> Iterat
     """Rows to take at once, so that memory is bounded however many columns come in or go out."""
     step = min(max(n_cells // n_columns, 16), 16_384)
     return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+def _thinned(rows: NDArray[Any]) -> NDArray[Any]:
+    return rows[:: -(-len(rows) // _ROWS_FOR_QUANTILES)]
 
 
 def _category_inputs(position: int, counts: NDArray[np.intp]) -> list[Indicator] | list[Lookup]:

@@ -22,9 +22,12 @@ from downslope.tables.reading.table import quoted
 from downslope.tables.schema.columns import Floats
 from downslope.tables.settings import Settings
 from downslope.tables.targets import Label
+from downslope.tables.text.learning import learn_text
+from downslope.tables.text.scorer import Scorer
 
 _ROWS_FOR_KNOTS = 20_000
 _N_MARGINALS = 128
+_TEXT_FOLDS = 5
 _OUTPUTS_FOR_BLENDING = 400_000
 _BLEND_STEPS = 10
 _CELLS_FOR_INTERVALS = 500_000
@@ -40,23 +43,37 @@ class Blend:
 class Workbench:
     """Rows made ready for networks of any design. Nothing here owes anything to the rows outside `rows`."""
 
-    def __init__(self, dataset: Dataset, rows: Rows, settings: Settings) -> None:
-        self.dataset, self.rows, self.settings = dataset, rows, settings
-        self.encoder = Encoder.fit(dataset.schema.features, dataset.values, rows, dataset.exposure)
-        self.head = _first_head(dataset, rows, settings, self.encoder)
+    def __init__(self, dataset: Dataset, rows: Rows, splitter: Splitter, settings: Settings) -> None:
+        self.rows, self.splitter, self.settings = rows, splitter, settings
         self.generator = np.random.default_rng(settings.seed)
+        self.scorers, self.dataset = self._with_scores(dataset)
+        dataset, scored = self.dataset, tuple(one.position for one in self.scorers for _ in one.table.T)
+        self.encoder = Encoder.fit(dataset.schema.features, dataset.values, rows, dataset.exposure, scored)
+        self.head = _first_head(dataset, rows, settings, self.encoder)
         sample = self.generator.permutation(rows)[:_ROWS_FOR_KNOTS]
         ranks = ((np.arange(_N_MARGINALS) + 0.5) / _N_MARGINALS * len(sample)).astype(np.intp)
         self._marginals = np.sort(dataset.values[sample], axis=0)[ranks]
         self._numbers = self.encoder.encode(dataset.values[sample])[:, : len(self.encoder.numbers)]
         self._ramps: dict[int, Matrix] = {}
 
+    def _with_scores(self, dataset: Dataset) -> tuple[list[Scorer], Dataset]:
+        if not dataset.texts:
+            return [], dataset
+        targets, folds = _linear_targets(dataset, self.rows, self.settings), self.folds(_TEXT_FOLDS)
+        learned = [
+            learn_text(position, texts, targets, folds, np.random.default_rng(self.settings.seed))
+            for position, texts in dataset.texts.items()
+        ]
+        values = np.hstack([dataset.values, *(scores for _, scores in learned)])
+        return [scorer for scorer, _ in learned], replace(dataset, values=values)
+
     @cached_property
     def problem(self) -> Problem:
         """Made on first use, so that the encoded rows and the work of splitting are not in memory at once."""
         return _problem(self.dataset, self.encoder, self.head)
 
-    def folds(self, splitter: Splitter, n_folds: int) -> list[Rows]:
+    def folds(self, n_folds: int) -> list[Rows]:
+        splitter = self.splitter
         folds = splitter.folds(self.rows, n_folds, self.settings.seed)
         if len(folds) == 1:
             raise InputError(f"There are too few rows to set some aside for validation ({splitter.description}).")
@@ -81,7 +98,7 @@ class Workbench:
             for member, factor in zip(trained, np.repeat(factors, len(folds)), strict=True)
             if factor
         ]
-        model = TabularModel(dataset.schema, self.encoder, members, head, self._marginals)
+        model = TabularModel(dataset.schema, self.encoder, members, head, self._marginals, self.scorers)
         answers = head.finish(self._centre(model, np.tensordot(factors, outputs, 1), targets, weights))
         if isinstance(head, ClassHead):
             model.head = _with_threshold(head, answers, y, weights, self.settings)
@@ -111,9 +128,9 @@ def fit_ensemble(
     dataset: Dataset, rows: Rows, splitter: Splitter, settings: Settings, progress: Callable[[float], None]
 ) -> Blend:
     """A model that owes nothing to the rows outside `rows`."""
-    bench = Workbench(dataset, rows, settings)
+    bench = Workbench(dataset, rows, splitter, settings)
     blueprint = blueprint_for(settings, len(rows), len(bench.encoder.numbers))
-    folds = bench.folds(splitter, blueprint.n_folds)[-blueprint.n_members :]
+    folds = bench.folds(blueprint.n_folds)[-blueprint.n_members :]
     trainings = [
         bench.training(design, fold, int(bench.generator.integers(2**62)))
         for design in blueprint.designs
@@ -151,6 +168,17 @@ def _first_head(dataset: Dataset, rows: Rows, settings: Settings, encoder: Encod
     given = () if dataset.labels is None else tuple(dataset.labels.tolist())
     is_storable = given and all(isinstance(label, Label) for label in given)  # as dates are not
     return ClassHead(given if is_storable else labels, tuple((counts / counts.sum()).tolist()), positive)
+
+
+def _linear_targets(dataset: Dataset, rows: Rows, settings: Settings) -> Matrix:
+    """What a text's n-grams are fitted to: indicators of the classes, or standardized numbers without outliers."""
+    if n_classes := len(dataset.schema.targets[0].categories):
+        return np.equal(dataset.y, np.arange(n_classes == 2, n_classes)).astype(np.float32)
+    y = Criterion.of(settings, dataset.y[rows]).evened(dataset.y)
+    low, high = np.quantile(y[rows], [0.002, 0.998], axis=0)
+    low, high = np.where(low < high, (low, high), (y[rows].min(axis=0), y[rows].max(axis=0)))
+    y = (y.clip(low, high) - low) / np.maximum(high - low, 1e-300)
+    return np.asarray(y / np.maximum(y[rows].std(axis=0), 1e-6), np.float32)
 
 
 def _problem(dataset: Dataset, encoder: Encoder, head: ClassHead | NumberHead) -> Problem:

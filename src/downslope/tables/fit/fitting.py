@@ -13,6 +13,7 @@ from downslope.tables.fit.evaluation import Evaluation
 from downslope.tables.fit.model import TabularModel
 from downslope.tables.fit.splits import Rows, Splitter, splitter_for
 from downslope.tables.settings import Settings
+from downslope.tables.text.scorer import with_scores
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class Holdout:
         blends = [fit_stage(number) for number in range(len(self.stages))]
         dataset, held, evaluation = self.dataset, self.held, None
         if held is not None:  # The held-out rows are copied only now, when training has given its memory back.
-            evaluation = Evaluation(blends[0].model, dataset.values[held], dataset.y[held], dataset.weights_of(held))
+            texts = {position: [cells[row] for row in held] for position, cells in dataset.texts.items()}
+            values = with_scores(dataset.values[held], blends[0].model.scorers, texts)
+            evaluation = Evaluation(blends[0].model, values, dataset.y[held], dataset.weights_of(held))
         return Fit(blends[-1].model, evaluation, self.splitter.description, blends[-1].notices)
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from downslope.tables.fit.shapley import Shapley, drawn_rows
 from downslope.tables.reading.table import Table
 from downslope.tables.schema.columns import LARGEST, Floats
 from downslope.tables.schema.new_rows import NewRows
+from downslope.tables.text.scorer import Scorer
 
 _DISAGREEMENT = 3.0
 """The networks share most of their mistakes, so the error on unfamiliar rows is some times their scatter."""
@@ -41,6 +43,8 @@ class TabularModel(PickledAsData):
     head: ClassHead | NumberHead
     marginals: Matrix
     """Evenly ranked values of each column in training, and so no row of it. Explanations start from them."""
+    scorers: list[Scorer]
+    """One for each column of free text."""
 
     def __repr__(self) -> str:
         targets = ", ".join(column.name for column in self.schema.targets)
@@ -73,15 +77,15 @@ class TabularModel(PickledAsData):
         return _flat_if_single(low), _flat_if_single(high)
 
     def jacobian(self, data: Any) -> Floats:
-        """∂target/∂column in their own units, as (rows, targets, features). It is 0 for a category or a blank."""
+        """∂target/∂column in their own units, as (rows, targets, features). It is 0 for any text or a blank."""
         head, values = self.number_head("Jacobians"), self.values_of(data)
         inputs, answers = self.encoder.encode(values), self.answers(values)
         scales = np.where((answers > head.floors) & (answers < head.caps), head.scales, 0)
         scales *= answers + head.criterion.shift if head.criterion.is_logarithmic else 1
         slopes = sum(member.coefficient * member.model.jacobian(inputs).astype(float) for member in self.members)
-        out = np.zeros((*answers.shape, values.shape[1]))
+        out = np.zeros((*answers.shape, len(self.features)))
         for index, number in enumerate(self.encoder.numbers):
-            if number.part == "value":
+            if number.part == "value" and number.position < len(self.features):
                 inner = number.slope(values[:, number.position].astype(float))
                 inner /= self.schema.features[number.position].magnitude
                 out[:, :, number.position] += np.asarray(slopes)[:, :, index] * scales * inner[:, None]
@@ -110,6 +114,7 @@ class TabularModel(PickledAsData):
             effects = number_effects(head, shares, shapley.base).transpose(0, 2, 1)
             names = [target.name for target in self.schema.targets]
         cells = np.stack([column.uncentred(values[:, i]) for i, column in enumerate(self.schema.features)], axis=1)
+        cells[:, [scorer.position for scorer in self.scorers]] = np.nan
         bases, found = np.tile(base, (len(values), 1)), {"data": cells, "feature_names": self.features}
         if len(names) == 1:
             return found | {"values": effects[..., 0], "base_values": bases[:, 0]}
@@ -146,12 +151,12 @@ class TabularModel(PickledAsData):
             parts = [values for _, values in rows]
         for notice in rows.tally.notices():
             warnings.warn(notice, DataWarning, stacklevel=3)
-        return np.concatenate(parts) if parts else np.zeros((0, len(self.schema.features)), np.float32)
+        return np.concatenate(parts) if parts else self.marginals[:0]
 
     # For values that have been read
 
     def new_rows(self, table: Table) -> NewRows:
-        return NewRows(table, self.schema.features, self.encoder)
+        return NewRows(table, self.schema.features, self.encoder, self.scorers)
 
     def outputs(self, values: Matrix) -> Floats:
         """The ensemble's sum: logits, or standardized targets."""
@@ -258,6 +263,8 @@ class TabularModel(PickledAsData):
         tensors: dict[str, Any] = {"marginals": self.marginals}
         for index, member in enumerate(self.members):
             tensors |= member.tensors(f"member{index}.")
+        for scorer in self.scorers:
+            tensors |= scorer.tensors()
         rules = [rule for member in self.members for rule in member.architecture.rules]
         return ModelData("table", description, tensors, rules, covers=self.__dataclass_fields__)
 
@@ -275,13 +282,22 @@ class TabularModel(PickledAsData):
             Member.from_file(file, rules, member, f"member{index}.", encoder)
             for index, member in enumerate(saved["members"])
         ]
-        model = cls(schema, encoder, members, head, file.tensor("marginals", (None, len(encoder.seen)), np.float32))
+        marginals = file.tensor("marginals", (None, len(encoder.value_owners)), np.float32)
+        scorers = [Scorer.from_file(file, position, len(list(own))) for position, own in groupby(encoder.scored)]
+        model = cls(schema, encoder, members, head, marginals, scorers)
         model._check_parts()
         return model
 
     def _check_parts(self) -> None:
         features, targets, encoder, head = self.schema.features, self.schema.targets, self.encoder, self.head
-        if len(encoder.seen) != len(features) or any(one.position >= len(features) for one in encoder.inputs):
+        texts = [position for position, column in enumerate(features) if column.kind == "text"]
+        n_read = max((one.position + 1 for one in encoder.inputs), default=0)
+        is_whole = len(encoder.seen) == len(features) and texts == [scorer.position for scorer in self.scorers]
+        if (
+            not is_whole
+            or n_read > len(encoder.value_owners)
+            or (encoder.offset and encoder.offset.position >= len(features))
+        ):
             raise InputError("its encoding does not fit its columns")
         if not len(self.marginals) or (np.abs(self.marginals) > 2 * LARGEST).any():
             raise InputError("its columns have values that no training gives")

@@ -27,11 +27,13 @@ def permutation_importance(evaluation: Evaluation) -> Floats:
             answers = np.pad(answers, ((0, 0), (0, 1)))
         return float(model.head.losses(answers, y).mean())
 
-    intact, rises = loss(), []
-    for position in range(values.shape[1]):
-        values[:, position] = generator.permutation(values[:, position])
+    intact, rises, owners = loss(), [], model.encoder.value_owners
+    for position in range(len(model.features)):
+        own = np.flatnonzero(owners == position)  # A text has several.
+        kept = values[:, own]
+        values[:, own] = generator.permutation(kept)
         rises.append(loss() - intact)
-        values[:, position] = evaluation.values[rows, position]
+        values[:, own] = kept
     return np.array(rises)
 
 

@@ -157,10 +157,8 @@ def _dependences(evaluation: Evaluation, rises: Floats) -> str:
         names, measure = [evaluation.labels[code] for code in outputs], "probability"
     else:
         outputs, names, measure = [0], [model.schema.targets[0].name], "prediction"
-    curves = [
-        (model.schema.features[position], *partial_dependence(evaluation, position))
-        for position in np.argsort(-rises)[:_N_DEPENDENCES]
-    ]
+    shown = [i for i in np.argsort(-rises) if model.schema.features[i].kind != "text"][:_N_DEPENDENCES]
+    curves = [(model.schema.features[i], *partial_dependence(evaluation, i)) for i in shown]
     curves = [(column, values, means[:, outputs]) for column, values, means in curves if len(values) > 1]
     if not curves:
         return ""

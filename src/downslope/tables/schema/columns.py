@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,11 +18,13 @@ from downslope.tables.reading.numbers import parse_number
 from downslope.tables.reading.table import Cell, Cells, DateOrder, Decimal, ReadOptions, as_text, tidy
 from downslope.tables.reading.units import ONES, factor
 
-Kind = Literal["number", "category", "date", "time"]
+Kind = Literal["number", "category", "date", "time", "text"]
 Floats = NDArray[np.float64]
 
 LARGEST = 1e30
 """Larger values are cut to this, which float32 can hold."""
+LONGEST_TEXT = 10_000
+"""Characters. The rest of a free text is not read."""
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _TRUTHS = {"false": "0", "true": "1"}
@@ -42,6 +45,8 @@ class Reading(NamedTuple):
 @dataclass(frozen=True)
 class Column:
     """A number is read as itself, a date in days since 1970, a time in hours and a category as its position.
+
+    Free text is read as a checksum, which tells equal texts and blanks. Its meaning is in `texts`.
 
     Each cell is read by itself: nothing here looks at one cell to read another.
     """
@@ -67,7 +72,9 @@ class Column:
             return f"category: {shown}{f', ... ({len(self.categories):,} in all)' if len(self.categories) > 4 else ''}"
         unit = "" if self.unit in ("", ONES) else f"in {self.unit}"
         details = ("decimal comma" if self.decimal == "," else "", unit, self.order)
-        return ", ".join(filter(None, ("time of day" if self.kind == "time" else self.kind, *details)))
+        return ", ".join(
+            filter(None, ({"time": "time of day", "text": "free text"}.get(self.kind, self.kind), *details))
+        )
 
     def read(self, cells: Cells) -> Reading:
         values = None
@@ -79,6 +86,9 @@ class Column:
         if self.missing_numbers:
             reading.values[np.isin(reading.values, self.missing_numbers)] = np.nan
         return reading
+
+    def texts(self, cells: Cells) -> list[str]:
+        return ["" if text in self.missing else text[:LONGEST_TEXT] for text in map(tidy, as_text(cells))]
 
     @cached_property
     def missing_numbers(self) -> list[float]:
@@ -114,7 +124,8 @@ class Column:
         return Reading(np.array(parsed, dtype=np.float64)[rows], unread[rows])
 
     def _parser(self) -> Callable[[str], float | None]:
-        return {"number": self._number, "category": self._code, "date": self._date, "time": parse_time}[self.kind]
+        parsers = {"number": self._number, "category": self._code, "date": self._date, "time": parse_time}
+        return parsers.get(self.kind, _checksum)
 
     def _number(self, text: str) -> float | None:
         number = parse_number(_TRUTHS.get(text.lower(), text))
@@ -136,6 +147,10 @@ class Column:
     @cached_property
     def _loose_codes(self) -> dict[str, int]:
         return {loose_key(key): code for key, code in reversed(self._codes.items())}
+
+
+def _checksum(text: str) -> float:
+    return zlib.crc32(text.encode(errors="surrogatepass")) % 2**24  # which float32 holds
 
 
 def category_key(text: str) -> str:

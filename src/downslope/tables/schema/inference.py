@@ -10,7 +10,7 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.reading.table import Cells, Decimal, Table, as_text
-from downslope.tables.schema.categories import categorical, filled_counts
+from downslope.tables.schema.categories import blank_marks, categorical, filled_counts
 from downslope.tables.schema.columns import Column, Floats, Kind, plain_dates
 from downslope.tables.schema.conventions import Evidence, count_marks, count_orders, date_order, decimal_mark
 from downslope.tables.schema.kinds import MOST_LABELS, Texts, are_plain_numbers, last_year
@@ -55,6 +55,8 @@ class Inference:
                 return self._dates(name, cells, texts)
             case "time":
                 return column("time")
+            case "text":
+                return column("text", missing=(*blank_marks(counts), *options.missing))
 
     def counts(self, cells: Cells) -> Counter[str]:
         return filled_counts(Counter(as_text(cells)).items(), self.table.options.missing)
@@ -124,7 +126,7 @@ def are_whole(numbers: Floats) -> bool:
 def _measured(column: Column, cells: Cells) -> tuple[Column, Floats]:
     """The column with its origin and magnitude, and its values."""
     values = column.read(cells).values
-    if column.kind == "category":
+    if column.kind in ("category", "text"):
         return column, values
     finite = values[np.isfinite(values)]
     middle = float(np.quantile(finite, 0.5, method="lower")) if len(finite) else 0.0

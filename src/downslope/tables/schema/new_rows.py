@@ -18,6 +18,7 @@ from downslope.tables.reading.table import Cells, Chunk, Table, as_text, fold, h
 from downslope.tables.schema.columns import Column, Floats, distinct_texts
 from downslope.tables.schema.conventions import Evidence, count_marks, count_orders, date_order
 from downslope.tables.schema.tally import Tally, centred_matrix
+from downslope.tables.text.scorer import Scorer, with_scores
 
 FAR = 3
 """A value is far out when it is this many times a column's whole range beyond that range."""
@@ -28,8 +29,11 @@ _OTHER = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-fi
 class NewRows:
     """Yields each chunk with the values of its features. `tally` then has the notices."""
 
-    def __init__(self, table: Table, features: Sequence[Column], encoder: Encoder) -> None:
+    def __init__(
+        self, table: Table, features: Sequence[Column], encoder: Encoder, scorers: Sequence[Scorer] = ()
+    ) -> None:
         self.table, self.features, self.seen, self.tally = table, features, encoder.seen, Tally()
+        self._scorers = scorers
         self._exposure = encoder.offset and features[encoder.offset.position].name
         self.positions = table.positions([column.name for column in features])
         self._columns: dict[str, Column] = {}
@@ -43,7 +47,9 @@ class NewRows:
         for chunk in self.table.chunks():
             triples = zip(self.features, self.positions, self.seen, strict=True)
             values = [self.read(column, chunk[position], seen) for column, position, seen in triples]
-            yield chunk, centred_matrix(self.features, values)
+            places = (scorer.position for scorer in self._scorers)
+            texts = {i: self._columns[self.features[i].name].texts(chunk[self.positions[i]]) for i in places}
+            yield chunk, with_scores(centred_matrix(self.features, values), self._scorers, texts)
 
     def read(self, column: Column, cells: Cells, seen: Seen | None = None) -> Floats:
         options, is_first = self.table.options, column.name not in self._columns

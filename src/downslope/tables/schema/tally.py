@@ -33,7 +33,8 @@ class Tally:
         `reach` is the largest size that its values had in training.
         """
         values, unread = column.read(cells)
-        self.add(column, *_OUTCOMES[column.kind], cells, unread)
+        if column.kind != "text":
+            self.add(column, *_OUTCOMES[column.kind], cells, unread)
         if column.kind == "category":
             values[unread] = len(column.categories)
         elif column.kind == "number" and (column.unit == "%" or (not column.unit and holds(cells, "%"))):

@@ -10,6 +10,7 @@ from downslope.tables.reading.table import Cells
 from downslope.tables.schema.columns import Column, Floats, Kind
 from downslope.tables.schema.inference import Inference, are_whole
 from downslope.tables.schema.kinds import MOST_LABELS
+from downslope.tables.schema.prose import is_prose
 
 LEAST_ROWS_PER_ID = 10
 """An ID with more rows than this for each value, as a store has, is a category."""
@@ -59,6 +60,8 @@ def feature(
         return _named_id(inference, name, cells)
     if column.kind == "number":
         return _unless_row_numbers(inference, column, values)
+    if is_prose(inference.counts(cells)):
+        return inference.column(name, cells, "text")
     if not is_coded and (mix := inference.mix_of(column, cells)):
         remedy = advice("Or give {} to count them as missing.", option("numeric", name))
         inference.table.notices.append(f"{mix} Mend those cells.{remedy}")
