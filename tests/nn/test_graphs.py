@@ -1,5 +1,6 @@
 """Seeded random graphs, each written once and run twice: traced, and in NumPy, whose differences give the slopes."""
 
+from functools import reduce
 from types import SimpleNamespace
 
 import numpy as np
@@ -205,6 +206,33 @@ def test_nothing_flows_back_through_a_stopped_gradient_and_ties_share():
     model = ds.Model(x, ds.ops.concat([x[:, 0] * ds.ops.stop_gradient(x[:, 1]), ds.ops.max(x), (x != 2)[:, 2]]))
     assert model.predict([[3, 3, 2]]).tolist() == [[9, 3, 0]]
     assert model.jacobian([[3, 3, 2]]).tolist() == [[[3, 0, 0], [0.5, 0.5, 0], [0, 0, 0]]]
+
+
+def test_a_maximum_is_found_again_in_a_formula_of_the_inputs():
+    """Such a formula is cheap enough to compute twice, but two loops round it differently."""
+
+    def curve(x):
+        return x * 0.3 + x * x * 0.7 + 0.1 - x / 1.3 + x * x * x * 0.11
+
+    x, X = ds.Input(3), np.random.default_rng(0).normal(size=(200, 3))
+    model = ds.Model(x, ds.ops.concat([ds.ops.argmax(curve(x)), ds.ops.max(curve(x))]))
+    best = curve(X).argmax(axis=1)
+    np.testing.assert_array_equal(model.predict(X)[:, 0], best)
+    np.testing.assert_array_equal(model.jacobian(X)[:, 1] != 0, np.eye(3)[best])
+
+
+def test_powers_have_slopes_at_zero():
+    x = ds.Input(2)
+    slopes = ds.Model(x, x[:, 0] ** x[:, 1]).jacobian([[0, 0], [0, 1], [0, 2], [2, 0]])[:, 0]
+    np.testing.assert_allclose(slopes, [[0, 0], [1, 0], [0, 0], [0, np.log(2)]], rtol=1e-6)
+
+
+def test_a_layer_can_be_called_hundreds_of_times():
+    x, layer = ds.Input(1), ds.Dense(1, bias=False, name="rate")
+    model = ds.Model(x, reduce(lambda h, _: h + layer(h), range(400), x), dtype="float64")
+    model.parameters["rate.weights"] = [[0.001]]
+    ds.train(model, [[1]], [0], optimizer=ds.SGD(1), updates=1)
+    assert model.parameters["rate.weights"].item() == pytest.approx(0.001 - 400 * 1.001**799)
 
 
 def test_argmax_takes_the_first_of_equals_among_the_allowed():

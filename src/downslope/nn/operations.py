@@ -17,7 +17,11 @@ add = Operation("add", "x + y", lambda delta, out, x, y: (delta, delta))
 subtract = Operation("subtract", "x - y", lambda delta, out, x, y: (delta, -delta))
 multiply = Operation("multiply", "x * y", lambda delta, out, x, y: (delta * y, delta * x))
 divide = Operation("divide", "x / y", lambda delta, out, x, y: (delta / y, -delta * out / y))
-power = Operation("power", "pow(x, y)", lambda delta, out, x, y: (delta * y * x ** (y - 1), delta * out * log(x)))
+power = Operation(  # x⁰ is 1 for every x, and 0ʸ is 0 for every y > 0.
+    "power",
+    "pow(x, y)",
+    lambda delta, out, x, y: (where(y == 0, 0, delta * y * x ** (y - 1)), where(x == 0, 0, delta * out * log(x))),
+)
 sqrt = Operation("sqrt", "sqrt(x)", lambda delta, out, x: [0.5 * delta / out])
 exp = Operation("exp", "exp(x)", lambda delta, out, x: [delta * out])
 expm1 = Operation("expm1", "expm1(x)", lambda delta, out, x: [delta * (out + 1)])
@@ -36,7 +40,7 @@ softplus = Operation("softplus", "where(x > 0, x, 0) + log1p(exp(-abs(x)))", lam
 
 # Choices. δ goes to the operand that was chosen, and in a tie to the second. NaN comes through.
 
-where = Operation("where", "where(x != 0, y, z)", lambda delta, out, condition, y, z: (None, *_split(delta, condition)))
+where: Operation = Operation("where", "where(x != 0, y, z)", lambda delta, out, x, y, z: (None, *_split(delta, x)))
 maximum = Operation("maximum", "where((x < y) | (y != y), y, x)", lambda delta, out, x, y: _split(delta, out > y))
 minimum = Operation("minimum", "where((x > y) | (y != y), y, x)", lambda delta, out, x, y: _split(delta, out < y))
 

@@ -16,6 +16,7 @@ from downslope.engine.lowering.nodes import OVER_UNITS, Node
 from downslope.engine.lowering.schedule import Loop
 from downslope.engine.lowering.simplify import BUILT_IN_NUMBERS
 from downslope.engine.runtime.jobs import Kernel
+from downslope.engine.tracing import OPERAND
 
 _NAMES: dict[str, Any] = {
     "__name__": __name__,
@@ -99,8 +100,14 @@ class _Writer:
         return _cost(each_number + stores)
 
     def _value(self, node: Node) -> str:
-        if node not in self._names:
-            self._names[node] = self._computed(node) if node in self._inline else self._loaded(node)
+        waiting = [node]  # Not by recursion: the gradient of a layer that is called 500 times is a sum that deep.
+        while waiting:
+            last = waiting.pop()
+            needed = last.operands if last in self._inline and last.name != "columns" else ()
+            if unknown := [operand for operand in needed if operand not in self._names]:
+                waiting += last, *reversed(unknown)
+            elif last not in self._names:
+                self._names[last] = self._computed(last) if last in self._inline else self._loaded(last)
         return self._names[node][0]
 
     def _level(self, node: Node) -> int:
@@ -134,7 +141,7 @@ class _Writer:
         if node.name in ("rule", "slope"):
             return self._from_rule(node, operands)[node.name == "slope"], level
         names = dict(zip("xyz", operands, strict=False))
-        return self._let(level, f"real({re.sub(_OPERAND, lambda name: names[name[0]], node.formula or '')})"), level
+        return self._let(level, f"real({OPERAND.sub(lambda name: names[name[0]], node.formula or '')})"), level
 
     def _from_rule(self, node: Node, operands: list[str]) -> tuple[str, str]:
         """A rule on scalars gives its value and its slope from one call."""
@@ -178,9 +185,6 @@ class _TensorWriter(_Writer):
     def _index(self, node: Node) -> str:
         runs = [node.shape[axis] == self._shape[axis] and node.shape != (1, 1) for axis in self._order]
         return f"{'unit' if runs[0] else 0}, {'row' if runs[1] else 0}"
-
-
-_OPERAND = re.compile(r"\b[xyz]\b")
 
 
 def _unit(node: Node) -> str:

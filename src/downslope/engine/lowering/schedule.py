@@ -15,6 +15,8 @@ from downslope.engine.lowering.nodes import OVER_UNITS, SUMS_OVER_ROWS, Node
 from downslope.engine.tracing import walk
 
 _LEAVES = frozenset(("fed", "array"))
+_SELECTIONS = frozenset(("max_units", "maximum", "minimum"))
+_EXACT = frozenset(("random", "where", "equal", "not_equal", "greater", "greater_equal"))
 _TAKE_VIEWS = frozenset(("concat", "lookup", "table_gradient", "ramps", "ramp_gradient", "ramp_slopes", "tensor"))
 
 
@@ -40,7 +42,8 @@ class Schedule:
         self.sources = cache(self._sources)
         self._users: dict[Node, list[Node]] = defaultdict(list)
         for node in self.nodes:
-            for source in () if node in self.inline else self.sources(node):
+            sources = self.sources(node)  # In this order, it never recurses far.
+            for source in () if node in self.inline else sources:
                 self._users[source].append(node)
         self.steps = self._order()
         self._find_storage()
@@ -54,6 +57,10 @@ class Schedule:
 
     def _find_inline(self) -> set[Node]:
         inline, cheap = set[Node](), set[Node]()
+        # Two loops may round one formula differently, and a maximum is found again by comparing with its result.
+        selected_from = walk(node for node in self.nodes if node.name in _SELECTIONS)
+        only_once = {node for node in selected_from if node.name not in _EXACT}
+        only_once.update(node for node in self.nodes if node.name in ("rule", "slope"))
         for node in self.nodes:
             is_map = node.formula is not None or node.name in ("columns", "number")
             if not node.has_rows or node.name == "fed" or (is_map and cheap.issuperset(node.operands)):
@@ -62,7 +69,7 @@ class Schedule:
             if node.name == "columns":
                 is_inline = all(_is_fused(reader) or reader.name in _TAKE_VIEWS for reader in readers)
             elif node.has_rows:
-                is_cheap = (node in cheap and node.name not in ("rule", "slope")) or node.name == "broadcast"
+                is_cheap = (node in cheap and node not in only_once) or node.name == "broadcast"
                 is_inline = is_cheap and all(_is_fused(reader) or _is_padding(node, reader) for reader in readers)
             else:
                 is_inline = True
