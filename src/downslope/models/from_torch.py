@@ -49,7 +49,7 @@ def from_torch(sequential: Any, n_inputs: int | None = None) -> Model:
 
     `n_inputs` is needed only if the first layer does not tell it, as an `Embedding` of several columns does not.
     """
-    modules = [module for module in _modules_in(sequential) if _kind(module) not in _PASS_ON]
+    modules = _on_rows(list(_modules_in(sequential)), n_inputs or 1)
     first = next((module for module in modules if _kind(module) not in (*_ACTIVATIONS, "Dropout")), None)
     widths = [getattr(first, name, None) for name in ("in_features", "num_features", "normalized_shape")]
     x = a = Input(n_inputs or next((int(np.prod(width)) for width in widths if width), 1))
@@ -64,6 +64,8 @@ def from_torch(sequential: Any, n_inputs: int | None = None) -> Model:
         else:
             layer = layers.setdefault(id(module), _layer_for(module))
             numbers[layer] = _tensors_of(module)
+            if getattr(module, "in_features", a.n_units) != a.n_units:
+                raise InputError(f"{module} would get {a.n_units} inputs. Give n_inputs, the columns of your data.")
             if isinstance(layer, Dense):  # It takes the activation that follows, so that `inspect` shows z and a.
                 is_activated = bool(modules) and _kind(modules[0]) in _ACTIVATIONS
                 layer.activation = _ACTIVATIONS[_kind(modules[0])](modules.pop(0)) if is_activated else lambda z: z
@@ -83,11 +85,29 @@ def _kind(module: Any) -> str:
 
 
 def _modules_in(module: Any) -> Iterator[Any]:
+    if getattr(module, "_forward_hooks", None) or getattr(module, "_forward_pre_hooks", None):
+        raise InputError(
+            f"Cannot bring in a {_kind(module)} with hooks, which may change what it computes. Remove them first, "
+            "as torch.nn.utils.prune.remove and remove_weight_norm do."
+        )
     if _kind(module) == "Sequential":
         for inner in module:
             yield from _modules_in(inner)
     else:
         yield module
+
+
+def _on_rows(modules: list[Any], n_inputs: int) -> list[Any]:
+    """Without those that pass a row on. After an `Embedding` of several columns, PyTorch has a third axis."""
+    has_third_axis = False
+    for module in modules:
+        if _kind(module) == "Flatten" and (module.start_dim, module.end_dim) not in ((1, -1), (1, 2)):
+            raise InputError(f"{module} does not keep a row for each row. Only Flatten() can be brought in.")
+        if has_third_axis and _kind(module) in ("Linear", "LayerNorm", "BatchNorm1d", "Softmax", "LogSoftmax"):
+            raise InputError(f"{module} would work on each embedding by itself. It must come after a Flatten().")
+        if _kind(module) in ("Embedding", "Flatten"):
+            has_third_axis = _kind(module) == "Embedding" and n_inputs > 1
+    return [module for module in modules if _kind(module) not in _PASS_ON]
 
 
 def _layer_for(module: Any) -> Layer:
