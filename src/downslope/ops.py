@@ -53,7 +53,8 @@ def relu(x: Any) -> Value:
 
 
 def clip(x: Any, low: Any, high: Any) -> Value:
-    return minimum(maximum(x, low), high)
+    """A bound of None is no bound."""
+    return minimum(maximum(x, -inf if low is None else low), inf if high is None else high)
 
 
 def random(like: Any) -> Value:
@@ -88,10 +89,10 @@ def min(x: Any, axis: int | None = None, keepdims: bool = True) -> Value:
     return -max(-as_value(x), axis)
 
 
-def argmax(x: Any, where: Any = True) -> Value:
+def argmax(x: Any, axis: int | None = None, keepdims: bool = True, *, where: Any = True) -> Value:
     """The position of the largest number among those where `where` holds: the first of equals, and -1 of none."""
     n_units = as_value(x).n_units
-    x = operations.where(where, x, -inf)
+    x = operations.where(where, _across_units(x, axis), -inf)
     from_the_end = max(operations.where((x == max(x)) & where, n_units - _positions(n_units), 0))
     return stop_gradient(operations.where(from_the_end > 0, n_units - from_the_end, -1))
 
@@ -104,22 +105,22 @@ def one_hot(index: Any, n_units: int) -> Value:
 
 def pick(x: Value, index: Any) -> Value:
     """In each row, the unit at that row's `index`; 0 if there is none."""
-    return sum(where(one_hot(index, x.n_units), x, 0))
+    return x[:, index] if isinstance(index, int) else sum(where(one_hot(index, x.n_units), x, 0))
 
 
-def logsumexp(x: Value) -> Value:
-    top = stop_gradient(max(x))  # Taken out first, so that nothing overflows.
-    return top + log(sum(exp(x - top)))
+def logsumexp(x: Value, axis: int | None = None, keepdims: bool = True) -> Value:
+    top = stop_gradient(max(x, axis))  # Taken out first, so that nothing overflows.
+    return top + log(sum(exp(x - top), axis))
 
 
-def log_softmax(z: Value) -> Value:
-    shifted = z - stop_gradient(max(z))
-    return shifted - log(sum(exp(shifted)))
+def log_softmax(z: Value, axis: int | None = None) -> Value:
+    shifted = z - stop_gradient(max(z, axis))
+    return shifted - log(sum(exp(shifted), axis))
 
 
-def softmax(z: Value) -> Value:
-    e = exp(z - stop_gradient(max(z)))
-    return operations.softmax(e / sum(e), z)
+def softmax(z: Value, axis: int | None = None) -> Value:
+    e = exp(z - stop_gradient(max(z, axis)))
+    return operations.softmax(e / sum(e, axis), z)
 
 
 def concat(parts: Sequence[Any], axis: int = 1) -> Value:
@@ -145,6 +146,8 @@ def _positions(n_units: int) -> Value:
 
 
 def _across_units(x: Any, axis: int | None) -> Value:
+    if isinstance(axis, Value):
+        raise mistake("The second argument is the axis. To combine two values, use +, ops.maximum or ops.minimum.")
     if axis not in (None, 1, -1):
         raise mistake(f"Rows never mix, so the axis is 1, the units of each row, and not {axis!r}.")
     value = as_value(x)

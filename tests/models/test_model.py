@@ -82,7 +82,7 @@ def test_batch_normalization_keeps_running_statistics_unless_it_is_frozen():
     means, variances = np.zeros(8), np.ones(8)
     for batch in X[:44], X[44:88]:  # The last batch, of one row, must change nothing.
         means, variances = means + (batch.mean(0) - means) / 4, variances + (batch.var(0, ddof=1) - variances) / 4
-    for frozen in [], ["norm"]:
+    for frozen in ["norm.gains"], ["norm.means"], ["norm"]:
         history = ds.train(
             model, X[:89], Y[:89], batch_size=44, epochs=1, shuffle=False, frozen=frozen, optimizer=ds.SGD(0)
         )
@@ -180,6 +180,21 @@ def test_a_function_as_an_activation_is_saved_without_code(tmp_path):
         np.testing.assert_array_equal(twin.predict(X), net.predict(X))
 
 
+def relu(z):
+    return z * ops.tanh(ops.softplus(z))
+
+
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+def test_an_estimator_takes_a_function_and_does_not_go_by_its_name():
+    mlp = pickle.loads(pickle.dumps(ds.MLPRegressor(hidden_layer_sizes=4, activation=relu, max_iter=1).fit(X, Y[:, 0])))
+    z = X @ mlp.coefs_[0] + mlp.intercepts_[0]
+    np.testing.assert_allclose(
+        mlp.predict(X), z * np.tanh(np.logaddexp(0, z)) @ mlp.coefs_[1][:, 0] + mlp.intercepts_[1]
+    )
+    with pytest.raises(ds.InputError, match="cannot take activation"):
+        mlp.to_sklearn()
+
+
 def test_a_redefined_loss_takes_effect():
     net, factor = ds.Network([8, 1]), [1]
     losses = [net.loss(X, Y, lambda a, y: factor[0] * abs(a - y)) for factor[0] in (2, 6)]
@@ -210,6 +225,22 @@ REUSED = ds.Dense(2)
         (lambda: ds.Model(x3, ds.Dense(1, name="a")(ds.Dense(1, name="a")(x3))), 'named "a"'),
         (lambda: ds.Model(x3, ops.random(x3)), "its own row alone"),
         (lambda: ds.Network([8, 2]).loss(X, X[:, :3], lambda a, y: a - y), "do not fit"),
+        (lambda: ops.log(x3, 2), "ops.log takes 1 operand, not 2"),
+        (lambda: ops.maximum(x3, 0, 1), "takes 2 operands, not 3"),
+        (lambda: ops.where(x3 > 0), "takes 3 operands, not 1"),
+        (lambda: ops.max(x3, x3), "ops.maximum"),
+        (lambda: ops.argmax(x3, 0), "Rows never mix"),
+        (lambda: ops.softmax(x3, axis=0), "Rows never mix"),
+        (lambda: ops.pick(x3, 3), "has no units 3"),
+        (lambda: x3 @ ops.exp(np.eye(3)), "Work the matrix out in NumPy"),
+        (lambda: ds.Dense(3, 4), r"Write Dense\(n_units, activation\)\(x\)"),
+        (lambda: ds.BatchNorm(64), r"Write BatchNorm\(\)\(x\)"),
+        (lambda: ds.Dropout(0.5)(X), "starts from ds.Input"),
+        (lambda: ds.Network([8, 4, 1], lambda z: z / z.shape[1]), "alike at every width"),
+        (lambda: ds.Network([8, 4, 1], ds.Dropout(0.5)), "no noise"),
+        (lambda: ds.Network([8, 1]).loss(X, Y, lambda a, y: ds.Dense(1)(a) - y), "no layer or other"),
+        (lambda: ds.Network([8, 1]).loss(X, Y, lambda a, y: a - x3[:, 0]), "no layer or other input"),
+        (lambda: ds.Network([8, 1]).loss(X, Y, lambda a, y: X[:, 0] * (a - y)), "90 numbers for each row"),
         (lambda: ds.Network([8, 2]).loss(X, Y, lambda a, y: None), "must return a traced value"),
     ],
 )
@@ -218,6 +249,40 @@ def test_a_mistake_gets_a_short_error_with_the_users_line(mistake, message):
         mistake()
     assert f"test_model.py, line {mistake.__code__.co_firstlineno}: (lambda" in str(caught.value)
     assert len(str(caught.value)) < 350
+
+
+def test_a_wrong_name_gets_the_right_one():
+    model = residual()
+    with pytest.raises(KeyError, match=r'Did you mean "first\.weights"'):
+        model.parameters["frist.weights"]
+    assert model.parameters.get("frist.weights") is None
+    for given, meant in ("ReLU", "relu"), ("linear", "identity"):
+        with pytest.raises(ds.InputError, match=f'Did you mean "{meant}"'):
+            ds.Dense(1, given)
+    with pytest.raises(AttributeError, match=r"functions of downslope\.ops"):
+        x3.mean()
+    for frozen in [model.parameters["first.weights"]], {"first": False}, [REUSED]:
+        with pytest.raises(ds.InputError, match="frozen must list"):
+            ds.train(model, X, Y, loss=gaussian, frozen=frozen)
+
+
+def test_metrics_do_not_spread_one_target_over_several_outputs():
+    def from_logits(out, y):
+        return -ops.pick(ops.log_softmax(out, axis=1), y)
+
+    net, labels = ds.Network([8, 3], dtype="float64"), X[:, :3].argmax(axis=1)
+    options = {"loss": from_logits, "optimizer": ds.SGD(0), "epochs": 1}
+    history = ds.train(net, X, labels, metrics="accuracy", **options)
+    assert history.metrics["accuracy"][0] == pytest.approx(np.mean(net.predict(X).argmax(axis=1) == labels))
+    for metric in "mean_absolute_error", "mean_squared_error":
+        with pytest.raises(ds.InputError, match="a target for each output"):
+            ds.train(net, X, labels, metrics=metric, **options)
+
+
+def test_one_named_output_takes_its_weight_by_name():
+    model = ds.Model(x3, {"size": ds.Dense(2)(x3)})
+    for given, factors in ({"size": 2}, (2,)), ({"size": [1, 3]}, (1, 3)), (np.array([1, 3]), (1, 3)):
+        assert model.signature.goal(None, given).output_weights == factors
 
 
 def test_threads_that_share_a_model_get_serial_results():

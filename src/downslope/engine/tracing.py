@@ -3,12 +3,15 @@
 The operations themselves, with their derivatives, are in `nn/operations.py`.
 """
 
+import inspect
+import re
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
@@ -18,6 +21,7 @@ Shape = tuple[Any, Any]
 """(rows, units). A side of None is the rows of a batch, however many those are."""
 
 OPERATIONS: dict[str, "Operation"] = {}
+OPERAND = re.compile(r"\b[xyz]\b")  # in a formula
 _LIBRARIES = tuple(str(Path(file).parents[depth]) for file, depth in ((__file__, 1), (np.__file__, 0)))
 
 
@@ -57,7 +61,17 @@ class Operation:
     def __post_init__(self) -> None:
         OPERATIONS[self.name] = self
 
+    @cached_property
+    def n_operands(self) -> int | None:
+        """As many as its derivative names, or else its formula. None if that does not tell."""
+        if self.derivative is None:
+            return len(set(OPERAND.findall(self.formula or ""))) or None
+        code = self.derivative.__code__
+        return None if code.co_flags & inspect.CO_VARARGS else code.co_argcount - 2
+
     def __call__(self, *operands: Any, setting: Any = None) -> "Value":
+        if self.n_operands not in (None, len(operands)):
+            raise mistake(f"{self} takes {self.n_operands} operand{'s' * (self.n_operands != 1)}, not {len(operands)}.")
         values = tuple(map(as_value, operands))
         return Value(self, values, self.shape(*[value.shape for value in values], setting=setting), setting)
 
@@ -71,7 +85,11 @@ def _operator(name: str, is_swapped: bool = False) -> Callable[["Value", Any], "
 
 def _product(x: Any, y: Any) -> "Value":
     x, y = as_value(x), as_value(y)
-    return OPERATIONS["matrix_product" if x.is_whole or y.is_whole else "matmul"](x, y)
+    if x.is_whole or y.is_whole:
+        return OPERATIONS["matrix_product"](x, y)
+    if None not in y.shape and y.op.formula:
+        raise mistake("Rows can be multiplied by an array, and not by a result of ops. Work the matrix out in NumPy.")
+    return OPERATIONS["matmul"](x, y)
 
 
 class Value:
@@ -107,7 +125,8 @@ class Value:
     __gt__, __lt__ = _operator("greater"), _operator("greater", True)
     __ge__, __le__ = _operator("greater_equal"), _operator("greater_equal", True)
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
-    __and__, __or__ = _operator("minimum"), _operator("maximum")
+    __and__ = __rand__ = _operator("minimum")
+    __or__ = __ror__ = _operator("maximum")
     __hash__ = object.__hash__
 
     def __invert__(self) -> "Value":
@@ -133,7 +152,7 @@ class Value:
             raise mistake("A traced value is indexed by its units, as in x[:, 0] or x[:, 2:5]. Its rows stay together.")
         try:
             picks = range(self.n_units)[units] if isinstance(units, slice) else np.r_[: self.n_units][units].reshape(-1)
-        except (IndexError, TypeError):
+        except (IndexError, TypeError, ValueError):
             raise mistake(f"A value of shape {spelled(self.shape)} has no units {units!r}.") from None
         if isinstance(picks, range) and picks.step == 1:
             return OPERATIONS["columns"](self, setting=(picks.start, picks.stop))
@@ -160,6 +179,13 @@ class Value:
         )
 
     __float__ = __int__ = __iter__ = __array__ = __array_function__ = _refuse
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(
+                f'A traced value has no "{name}". Use the functions of downslope.ops, as in ops.sum(x).'
+            )
 
     def __repr__(self) -> str:
         return f"Value({self.op.name}, shape {spelled(self.shape)})"

@@ -1,9 +1,7 @@
 """`Model`: a graph of layers and operations, with its numbers."""
 
 import copy
-import warnings
-import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -36,7 +34,6 @@ from downslope.training.run import Run
 from downslope.training.windows import WindowedExamples, is_large_map, predict_in_windows
 
 _ONE = Ports(None)
-_last_use: "weakref.WeakKeyDictionary[notes.Named, int]" = weakref.WeakKeyDictionary()
 
 
 class Model(PickledAsData, Shared):
@@ -50,16 +47,7 @@ class Model(PickledAsData, Shared):
     """
 
     _KIND = "model"
-    _ATTRIBUTES: tuple[str, ...] = (
-        "signature",
-        "graph",
-        "dtype",
-        "parameters",
-        "seed",
-        "run",
-        "function",
-        "_twins",
-    )
+    _ATTRIBUTES: tuple[str, ...] = "signature", "graph", "dtype", "parameters", "seed", "run", "function", "_twins"
 
     def __init__(self, inputs: Any, outputs: Any, *, dtype: DTypeLike = "float32", seed: int | None = None) -> None:
         ports = Ports.of(inputs), Ports.of(outputs)
@@ -69,7 +57,7 @@ class Model(PickledAsData, Shared):
         for name, leaf in graph.leaves.items():
             if leaf.setting.start is not None:
                 self.parameters[name][...] = leaf.setting.start
-        _warn_of_layers_in_use(graph, is_meant=seed is not None)
+        parts.warn_of_layers_in_use(graph, is_meant=seed is not None)
 
     def _set_up(self, signature: Signature, seed: int, parameters: Tensors | None = None) -> None:
         self.signature, self.graph, self.dtype = signature, signature.graph, signature.dtype
@@ -190,13 +178,9 @@ class Model(PickledAsData, Shared):
 
     def names_of(self, layers: Any) -> list[str]:
         """For `frozen`: names as they are, and the names that layers or inner models have in this model."""
-        names: list[Any] = []
-        for given in layers if isinstance(layers, list | tuple | set | frozenset) else [layers]:
-            inner = given._twins.layers if isinstance(given, Model) and hasattr(given, "_twins") else [given]
-            if not all(isinstance(layer, str) or layer in self.graph.names for layer in inner):
-                raise InputError(f"Only this model's own layers can be frozen, and {given!r:.60} is none of them.")
-            names += [self.graph.names.get(layer, layer) for layer in inner]
-        return names
+        listed = layers if isinstance(layers, Collection) and not isinstance(layers, str | Mapping) else [layers]
+        inner = (one._twins.layers if hasattr(one, "_twins") else [one] for one in listed if one is not None)
+        return [parts.name_in(self.graph, layer) for some in inner for layer in some]
 
     # Looking inside
 
@@ -294,15 +278,3 @@ class Model(PickledAsData, Shared):
 def _prediction(graph: Graph) -> tuple[Program, Value]:
     x = notes.input_rows(setting=(graph.n_inputs, None))
     return Program([ops.concat(graph.on(x))]), x
-
-
-def _warn_of_layers_in_use(graph: Graph, is_meant: bool) -> None:
-    """In Keras, layers carry their weights from model to model. Someone who expects that here must be told."""
-    key = hash(graph.outputs)
-    if not is_meant and any(_last_use.get(layer, key) != key for layer in graph.names if not layer.wish):
-        warnings.warn(
-            "These layers are part of another Model too, but each Model has weights of its own, so this one starts "
-            "untrained. To take trained weights over, use other.part(value). If new ones are meant, pass a seed.",
-            stacklevel=3,
-        )
-    _last_use.update(dict.fromkeys(graph.names, key))

@@ -1,5 +1,7 @@
-"""Cutting a part out of a graph, and using a graph inside another."""
+"""Layers in more than one model: cutting a part out of a graph, and using a graph inside another."""
 
+import warnings
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +11,8 @@ from downslope.engine.tracing import Value, mistake, retraced, spelled, walk
 from downslope.errors import InputError, suggestion
 from downslope.nn import notes
 from downslope.nn.graph import Graph
+
+_last_use: "weakref.WeakKeyDictionary[notes.Named, int]" = weakref.WeakKeyDictionary()
 
 
 class Twins:
@@ -67,3 +71,24 @@ def _value_at(graph: Graph, given: str | Value) -> Value:
     if not calls:
         raise InputError(f'There is no layer "{given}". {suggestion(str(given), graph.names.values())}')
     return calls[0]
+
+
+def name_in(graph: Graph, layer: Any) -> str:
+    """Of a layer, or as it is given."""
+    if isinstance(layer, notes.Named) and layer in graph.names:
+        return graph.names[layer]
+    if not isinstance(layer, str):
+        raise InputError("frozen must list this model's own layers, their names, or models that it uses as layers.")
+    return layer
+
+
+def warn_of_layers_in_use(graph: Graph, is_meant: bool) -> None:
+    """In Keras, layers carry their weights from model to model. Someone who expects that here must be told."""
+    key = hash(graph.outputs)
+    if not is_meant and any(_last_use.get(layer, key) != key for layer in graph.names if not layer.wish):
+        warnings.warn(
+            "These layers are part of another Model too, but each Model has weights of its own, so this one starts "
+            "untrained. To take trained weights over, use other.part(value). If new ones are meant, pass a seed.",
+            stacklevel=3,
+        )
+    _last_use.update(dict.fromkeys(graph.names, key))

@@ -14,6 +14,7 @@ from downslope.engine.tracing import walk
 from downslope.errors import InputError
 from downslope.models.ports import Ports
 from downslope.nn import notes
+from downslope.nn.formulas import name_of
 from downslope.nn.graph import Graph
 from downslope.nn.losses import Loss, loss_for
 from downslope.nn.metrics import metric_for
@@ -69,17 +70,18 @@ class Signature:
         return tuple(map(loss_for, self.graph.outputs, self.outputs.each(given, "loss")))
 
     def goal(self, loss: Any, output_weights: Any = None, metrics: Any = (), frozen: Sequence[str] = ()) -> Goal:
-        factors: Sequence[Any] = ()
-        if output_weights is not None and len(self.outputs) > 1:
-            factors = [
-                1 if factor is None else factor for factor in self.outputs.each(output_weights, "output_weights")
-            ]
-        elif output_weights is not None:
-            factors = np.ravel(output_weights).tolist()
-        weights = tuple(checks.number("Each of output_weights", factor, least=0) for factor in factors)
-        return Goal(
-            self.losses(loss), weights, self._measures(metrics) if metrics else (), self.graph.parameters_of(frozen)
-        )
+        factors = () if output_weights is None else self._factors(output_weights)
+        measures = self._measures(metrics) if metrics else ()
+        return Goal(self.losses(loss), factors, measures, self.graph.parameters_of(frozen))
+
+    def _factors(self, given: Any) -> tuple[float, ...]:
+        """One for each output or, if there is only one, for each of its columns."""
+        factors = given.tolist() if isinstance(given, np.ndarray) else given
+        if len(self.outputs) > 1 or isinstance(given, Mapping):
+            factors = [1 if factor is None else factor for factor in self.outputs.each(factors, "output_weights")]
+        if len(self.outputs) == 1:
+            factors = np.ravel(factors).tolist()
+        return tuple(checks.number("Each of output_weights", factor, least=0) for factor in factors)
 
     def _measures(self, metrics: Any) -> tuple[Measure, ...]:
         """A list serves every output. With several outputs, a dict gives each its own."""
@@ -87,7 +89,7 @@ class Signature:
         lists = self.outputs.each(metrics, "metrics") if isinstance(metrics, Mapping) else [metrics] * len(self.outputs)
         for output, given in enumerate(lists):
             for metric in map(metric_for, given if isinstance(given, list | tuple) else [given] if given else []):
-                name = ("" if keys is None else f"{keys[output]}.") + getattr(metric, "__name__", "metric")
+                name = ("" if keys is None else f"{keys[output]}.") + name_of(metric)
                 if name in measures:
                     raise InputError(f'Two metrics are named "{name}". Define each with def, under a name of its own.')
                 measures[name] = Measure(name, output, metric)

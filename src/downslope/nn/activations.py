@@ -26,10 +26,19 @@ class Activation(Rule):
 
     @classmethod
     def of_function(cls, function: Any) -> "Activation":
-        z = notes.input_rows(setting=(2, "z"))
-        formula = Formula.of(function, z)
-        if not notes.is_number_by_number(formula.output, z):
-            raise mistake("Here an activation must work on each number by itself. For others, build a ds.Model.")
+        """It is traced once for layers of any width, so it must come to the same operations at two."""
+        formula, other = (Formula.of(function, notes.input_rows(setting=(width, "z"))) for width in (2, 1))
+        is_alone = all(notes.is_number_by_number(one.output, one.inputs[0]) for one in (formula, other))
+        operations = formula.describe()["operations"][1:]
+        if (
+            not is_alone
+            or operations != other.describe()["operations"][1:]
+            or any(o["op"] == "random" for o in operations)
+        ):
+            raise mistake(
+                "Here an activation must work on each number by itself, with no noise, and alike at every width. "
+                "For others, build a ds.Model."
+            )
         return Traced(formula)
 
 
@@ -41,7 +50,8 @@ class Traced(Activation):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return self.formula.name
+        """Others go by a built-in name, and a user's `relu` may be any function."""
+        return f"own {self.formula.name}" if self.formula.name in self.built_in else self.formula.name
 
     def forward(self, z: Value) -> Value:
         return self.formula(z)

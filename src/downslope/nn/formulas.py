@@ -80,8 +80,6 @@ def restore_values(
         elif op is notes.layer_output or (op is notes.in_training and setting is not None):
             setting = layer(setting)
         values.append(op(*map(at, entry["of"]), setting=tuple(setting) if isinstance(setting, list) else setting))
-        if op.derivative and len(op.derivative(values[-1], values[-1], *values[-1].operands)) != len(entry["of"]):
-            raise InputError(f'the operation "{name}" has too many operands')
     return [value for value in values if value.op is notes.input_rows], list(map(at, description["outputs"]))
 
 
@@ -94,7 +92,7 @@ def _parameter(stored: Mapping[str, Any], restore_initializer: Callable[[Any], A
 
 
 def name_of(function: Any) -> str:
-    return str(getattr(function, "name", getattr(function, "__name__", "function")))
+    return str(getattr(function, "name", None) or getattr(function, "__name__", type(function).__name__))
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,12 +69,12 @@ class Graph:
         """The outputs, or the wanted values, for rows x that hold the inputs side by side."""
         stops = accumulate(value.n_units for value in self.inputs)
         instead = {value: x[:, stop - value.n_units : stop] for value, stop in zip(self.inputs, stops, strict=True)}
-        moving = {leaf.setting.layer for name, leaf in self.leaves.items() if name not in frozen}
+        held = {self.leaves[p.name].setting.layer for p in self.parameters if p.name in frozen and not p.is_learned}
 
         def choose(value: Value, operands: list[Value]) -> Value | None:
             if value.op is not notes.in_training:
                 return None
-            return operands[0] if is_training and (value.setting is None or value.setting in moving) else operands[1]
+            return operands[0] if is_training and value.setting not in held else operands[1]
 
         return retraced(self.outputs if wanted is None else wanted, {**instead, **(leaves or {})}, choose)
 

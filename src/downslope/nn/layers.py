@@ -19,6 +19,12 @@ def Input(n_units: int, name: str | None = None) -> Value:
     return notes.input_rows(setting=(n_units, notes.Named(name).name))
 
 
+def _rows(x: Any) -> Value:
+    if not (isinstance(x, Value) and x.shape[0] is None):
+        raise mistake(f"A layer takes one traced value, which starts from ds.Input, and not {x!r:.60}.")
+    return x
+
+
 class Layer(notes.Named):
     def __init__(self, name: str | None, stem: str) -> None:
         super().__init__(name, stem)
@@ -29,9 +35,7 @@ class Layer(notes.Named):
         raise NotImplementedError
 
     def __call__(self, x: Value) -> Value:
-        if not (isinstance(x, Value) and x.shape[0] is None):
-            raise mistake(f"A layer takes one traced value, which starts from ds.Input, and not {x!r:.60}.")
-        return notes.layer_output(*self.forward(x), setting=self)
+        return notes.layer_output(*self.forward(_rows(x)), setting=self)
 
     def parameter(self, role: str, shape: Any, initializer: Initializer | None = None, **factors: Any) -> Value:
         """Made by the first call, which settles its shape."""
@@ -56,6 +60,8 @@ class Dense(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__(name, "dense")
+        if isinstance(activation, int | Value):
+            raise mistake("Write Dense(n_units, activation)(x). The layer takes the number of its inputs from x.")
         self.n_units, self.bias = checks.whole("A layer's units", n_units), bias
         is_function = callable(activation) and not isinstance(activation, type)
         self.activation = activation if is_function else Activation.resolve(activation or "identity")
@@ -90,6 +96,8 @@ class LayerNorm(Layer):
 
     def __init__(self, epsilon: float = 1e-5, *, name: str | None = None) -> None:
         super().__init__(name, "norm")
+        if isinstance(epsilon, int | Value):
+            raise mistake(f"Write {type(self).__name__}()(x). It takes its width from x, and its argument is epsilon.")
         self.epsilon = checks.number("epsilon", epsilon, above=0, below=1)
 
     def forward(self, x: Value) -> tuple[Value, Value]:
@@ -138,5 +146,5 @@ class Dropout:
         self.rate = checks.number("dropout", rate, least=0, below=1)
 
     def __call__(self, x: Value) -> Value:
-        dropped = ops.where(ops.random(x) < self.rate, 0, x / (1 - self.rate))
+        dropped = ops.where(ops.random(_rows(x)) < self.rate, 0, x / (1 - self.rate))
         return notes.in_training(dropped, x) if self.rate else x

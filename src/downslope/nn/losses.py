@@ -11,7 +11,7 @@ import numpy as np
 
 from downslope import checks, ops
 from downslope.engine import Array
-from downslope.engine.tracing import Value, mistake
+from downslope.engine.tracing import Value, mistake, walk
 from downslope.errors import InputError
 from downslope.nn import notes
 from downslope.nn.activations import Activation
@@ -57,6 +57,17 @@ class RowLoss(Loss):
         shares = self.function(a, y)
         if not (isinstance(shares, Value) and shares.shape[0] is None):
             raise mistake(f"{self.name} must return a traced value with a row for each row, not {shares!r:.60}.")
+        if shares.n_units > max(a.n_units, y.n_units):  # As from an array with a number for each row of the data.
+            raise mistake(
+                f"{self.name} gives {shares.n_units} numbers for each row, more than there are outputs or targets. "
+                "An array in it stands for units: what differs by row belongs in y. If this is meant, use ops.sum."
+            )
+        for value in set(walk([shares])).difference(walk([a, y])):
+            if value.op in (notes.parameter, notes.input_rows):
+                raise mistake(
+                    f"{self.name} can use its arguments and downslope.ops, but no layer or other input. "
+                    "Make what else it needs a part of the model's output, or a column of y."
+                )
         return shares
 
     def describe(self) -> dict[str, Any]:

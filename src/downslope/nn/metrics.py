@@ -12,16 +12,29 @@ Metric = Callable[[Value, Value], Value]
 
 
 def accuracy(a: Value, y: Value) -> Value:
-    """Of a softmax, whether the likeliest class is right. Else, whether each output is on its target's side of ½."""
-    return ops.argmax(a) == ops.argmax(y) if notes.last_function(a)[0] == "softmax" else (a > 0.5) == (y > 0.5)
+    """Whether the largest output is the class's. Without classes, whether each output is on its target's side of ½."""
+    if y.n_units == 1 < a.n_units:  # class indices, for logits
+        return ops.argmax(a) == y
+    if notes.last_function(a)[0] == "softmax":
+        return ops.argmax(a) == ops.argmax(_one_each(a, y))
+    return (a > 0.5) == (_one_each(a, y) > 0.5)
 
 
 def mean_absolute_error(a: Value, y: Value) -> Value:
-    return abs(a - y)
+    return abs(a - _one_each(a, y))
 
 
 def mean_squared_error(a: Value, y: Value) -> Value:
-    return (a - y) ** 2
+    return (a - _one_each(a, y)) ** 2
+
+
+def _one_each(a: Value, y: Value) -> Value:
+    if y.n_units != a.n_units:
+        raise InputError(
+            f"This metric needs a target for each output, and there are {y.n_units} for {a.n_units}. "
+            "Write it as a function that picks its outputs, such as lambda out, y: abs(out[:, :1] - y)."
+        )
+    return y
 
 
 BUILT_IN: dict[str, Metric] = {

@@ -44,7 +44,7 @@ random = Operation("random", "random()", shape=lambda x, setting: shapes.widened
 layer_output = Operation("layer_output", "x", lambda delta, out, a, z: (delta, None), shapes.of_first)
 """A layer's result a, with its z. The setting is the layer."""
 in_training = Operation("in_training", "x", lambda delta, out, x, y: (delta, None))
-"""The first operand in training, and the second otherwise, or while the layer in its setting is frozen."""
+"""The first operand in training, and the second otherwise, or if its layer, the setting, has a frozen statistic."""
 assign = Operation("assign", "x", lambda delta, out, x, statistic, new: (delta, None, None), shapes.of_first)
 """At the end of a training step, the statistic takes the new value."""
 

@@ -15,6 +15,7 @@ Rules = Iterable[Any] | Mapping[str, Any]
 """Users' own rules for `load`: classes, instances, or either by the name in the file."""
 
 M = TypeVar("M", bound=Callable[..., Any])
+_IN_OTHER_LIBRARIES = {"linear": "identity", "swish": "silu", "mse": "squared_error", "mae": "absolute_error"}
 _HOW_TO_DECLARE = "Decorate it with @dataclass(frozen=True), and declare each setting as in `beta: float = 0.9`."
 
 
@@ -67,7 +68,8 @@ class Rule(_Frozen, PubliclyNamed):
         family = cls.__name__.lower()
         if isinstance(given, str):
             if given not in cls.built_in:
-                raise InputError(f'There is no {family} "{given}". {suggestion(given, cls.built_in)}')
+                meant = _IN_OTHER_LIBRARIES.get(given.lower(), given.lower())
+                raise InputError(f'There is no {family} "{given}". {suggestion(meant, cls.built_in)}')
             return _built_in(cls.built_in[given])  # type: ignore[no-any-return]
         if isinstance(given, type) and issubclass(given, cls):
             given = given()

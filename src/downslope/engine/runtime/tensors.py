@@ -18,6 +18,12 @@ from downslope.memory import require_memory
 from downslope.model_file import ModelFile
 
 
+class _UnknownName(InputError, KeyError):
+    """A mapping must raise KeyError, which by itself would put the message in quotes."""
+
+    __str__ = InputError.__str__
+
+
 class _Layout:
     """Where each tensor lies in the flat buffer."""
 
@@ -69,16 +75,19 @@ class Tensors(Mapping[str, Array]):
         return tensors
 
     def __getitem__(self, name: str) -> Array:
+        if name not in self._arrays:
+            raise _UnknownName(f'There is no parameter "{name}". {suggestion(str(name), self._arrays)}')
         return self._arrays[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.parameters
+
     def __setitem__(self, name: str, values: ArrayLike) -> None:
-        self._arrays[name][...] = self.checked(name, values)
+        self[name][...] = self.checked(name, values)
 
     def checked(self, name: str, values: ArrayLike, called: str | None = None) -> Array:
         """These values, if they fit the tensor."""
-        if name not in self._arrays:
-            raise InputError(f'There is no parameter "{name}". {suggestion(name, self._arrays)}')
-        given, shape = checks.numbers(called or name, values, self.dtype), self._arrays[name].shape
+        shape, given = self[name].shape, checks.numbers(called or name, values, self.dtype)
         if given.shape != shape:
             raise InputError(f"{called or name} must have shape {shape}, not {given.shape}.")
         return given

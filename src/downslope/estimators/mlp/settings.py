@@ -77,7 +77,7 @@ SKLEARN_CHOICES = {
 _ACTIVATIONS = one_of({"logistic", *Activation.built_in} - {"softmax"})
 ALLOWED = {
     "hidden_layer_sizes": ARRAY | COUNT,
-    "activation": _ACTIVATIONS | instance("an Activation", Activation) | LIST,
+    "activation": _ACTIVATIONS | instance("an Activation", Activation) | FUNCTION | LIST,
     "solver": one_of(_OPTIMIZERS) | instance("an Optimizer", Optimizer),
     "batch_size": one_of(["auto"]) | COUNT,
     "learning_rate": SKLEARN_CHOICES["learning_rate"] | FUNCTION,
