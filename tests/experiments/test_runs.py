@@ -14,7 +14,7 @@ def test_the_loss_is_that_of_an_unbroken_run_as_published():
 
 
 def test_a_loss_that_is_never_reached_takes_for_ever():
-    runs = Runs(np.array([0, 10, 20]), np.array([[3, 1, 2], [3, 3, 3]]), np.zeros(2), [])
+    runs = Runs(np.array([0, 10, 20]), np.array([[3, 1, 2], [3, 3, 3]]), [])
     assert runs.updates_to(2).tolist() == [10, np.inf]
 
 

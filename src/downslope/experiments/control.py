@@ -11,6 +11,7 @@ import downslope as ds
 from downslope.datasets import Array
 from downslope.experiments import figures
 from downslope.experiments.findings import Check, Finding, Row, median_is, mostly, rows_of, shown
+from downslope.experiments.runs import for_each_seed
 from downslope.rl.runs.records import Episodes
 
 CLASSIC: dict[str, Any] = {
@@ -51,7 +52,7 @@ def _agent(seed: int, **changes: Any) -> ds.DQN:
 
 
 @lru_cache(maxsize=1024)  # The three experiments share their runs.
-def _episodes(seed: int, variant: str = _ALL) -> Episodes:
+def _episodes(seed: int, variant: str) -> Episodes:
     return _agent(seed, **_VARIANTS[variant]).learn(_STEPS, evaluate_every=None).episodes
 
 
@@ -71,7 +72,7 @@ def largest_fall(curves: Array) -> Array:
 
 
 def _measured(variant: str, n_seeds: int) -> tuple[Array, dict[str, Array], list[Row]]:
-    runs = [_episodes(seed, variant) for seed in range(n_seeds)]
+    runs = for_each_seed(lambda seed: _episodes(seed, variant), n_seeds)
     curves = np.array([recent_lengths(run) for run in runs])
     measures = {
         "early length": np.array([run.lengths[:20].mean() for run in runs]),
@@ -95,7 +96,8 @@ def classic_dqn(n_seeds: int) -> Finding:
     figures.claimed(together, 100, "100 steps")
     together.set_title("all seeds")
     together.legend(loc="lower right")
-    run = _episodes(seed := int(found["late length"].argsort()[n_seeds // 2]))
+    seed = int(found["late length"].argsort()[n_seeds // 2])
+    run = _episodes(seed, _ALL)
     alone.plot(run.steps, run.lengths, ".", markersize=3, color=figures.BLUE)
     figures.claimed(alone, 300, "300 steps")
     alone.set(title=f"seed {seed}", xlabel="steps", ylabel="length of each episode", yscale="log")
@@ -119,22 +121,22 @@ def classic_dqn(n_seeds: int) -> Finding:
 
 def _frozen(seed: int) -> list[float]:
     """The mean greedy episode of the policy midway through the peak, after it, at the end, and by trigger."""
-    run = _episodes(seed)
+    run = _episodes(seed, _ALL)
     peak_end = int(run.steps[run.lengths.argmax()])
     agent, means = _agent(seed, episode_cap=_CAP), []
     triggered = _agent(seed, episode_cap=_CAP, evaluation_episodes=5, score_episodes=20)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*episode_cap")  # The setup says that episodes are cut off.
-        for step in (peak_end - int(run.lengths.max()) // 2, peak_end, _STEPS):
-            if step > agent.steps:
-                agent.learn(step - agent.steps, evaluate_every=None)
-            means.append(agent.evaluate(20).lengths.mean())
-        return [*means, triggered.learn(_STEPS, evaluate_every=500, stop_at=2000).evaluate(20).lengths.mean()]
+    for step in (peak_end - int(run.lengths.max()) // 2, peak_end, _STEPS):
+        if step > agent.steps:
+            agent.learn(step - agent.steps, evaluate_every=None)
+        means.append(agent.evaluate(20).lengths.mean())
+    return [*means, triggered.learn(_STEPS, evaluate_every=500, stop_at=2000).evaluate(20).lengths.mean()]
 
 
 def stopping_early(n_seeds: int) -> Finding:
-    peak = np.array([_episodes(seed).lengths.max() for seed in range(n_seeds)])
-    midway, after, at_end, at_trigger = np.array([_frozen(seed) for seed in range(n_seeds)]).T
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*episode_cap")  # The setup says that episodes are cut off.
+        midway, after, at_end, at_trigger = np.array(for_each_seed(_frozen, n_seeds)).T
+    peak = np.array([_episodes(seed, _ALL).lengths.max() for seed in range(n_seeds)])
     found = {"longest training episode": peak, "frozen midway through it": midway, "frozen after it": after}
     found |= {"frozen at the end": at_end, "frozen by the trigger": at_trigger}
     figure, (axes,) = figures.panels(1)
