@@ -1,7 +1,7 @@
 import pytest
 
+from downslope.engine.lowering import reuse
 from downslope.engine.runtime.team import Pacer
-from downslope.training import recorded
 
 
 @pytest.fixture
@@ -13,7 +13,7 @@ def always_together(monkeypatch):
         start(self, team, cycles, start_together=True)
         teams.append(team)
 
-    monkeypatch.setattr(recorded, "_idle", [])  # Kept plans bring their own pacers.
+    monkeypatch.setattr(reuse, "_idle", [])  # Kept plans bring their own pacers.
     start = Pacer.__init__
     monkeypatch.setattr(Pacer, "__init__", pacer)
     monkeypatch.setattr(Pacer, "_reckon", lambda self: None)

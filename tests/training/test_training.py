@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import downslope as ds
+from downslope.engine.lowering import reuse
 from downslope.engine.runtime.team import Pacer
-from downslope.training import recorded
+from downslope.training import full_batch, recorded
 
 X, Y = ds.datasets.spirals(230, noise=0.1)
 
@@ -318,13 +319,13 @@ def test_kept_plans_give_what_new_ones_do_in_any_order_of_calls(monkeypatch):
             }
             options = {name: some[rng.integers(len(some))] for name, some in choices.items()}
             history = ds.train(net, X[rows], Y[rows], updates=9, seed=i, resume=net.run is not None, **options)
-            found[i] = bits(net, history)
+            found[i] = bits(net, history), net.loss(X[rows], Y[rows], sample_weight=options["sample_weight"])
         return found
 
     kept = results(np.random.default_rng(0).permutation(240) % 80)
-    assert 1 < len(recorded._idle) <= 32
-    monkeypatch.setattr(recorded, "_idle", [])
-    monkeypatch.setattr(recorded, "_MOST_IDLE", 0)
+    assert 1 < len(reuse._idle) <= 32
+    monkeypatch.setattr(reuse, "_idle", [])
+    monkeypatch.setattr(reuse, "_MOST_IDLE", 0)
     assert results(np.arange(240) // 3) == kept
 
 
@@ -332,7 +333,10 @@ def test_a_kept_plan_holds_no_data_and_records_nothing_again(monkeypatch):
     rows = X.astype("float32")
     watch = weakref.ref(rows)
     ds.train(classifier(), rows, Y, epochs=1)
+    loss = classifier().loss(rows, Y)
     del rows
     assert watch() is None
     monkeypatch.setattr(recorded.Recorded, "__init__", None)
+    monkeypatch.setattr(full_batch.Means, "__init__", None)
+    assert classifier().loss(X, Y) == loss != classifier(seed=1).loss(X, Y)
     assert ds.train(classifier(seed=1), X[:99], Y[:99], epochs=1).n_epochs == 1

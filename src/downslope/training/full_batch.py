@@ -4,6 +4,7 @@ import numpy as np
 
 from downslope.engine.language.words import Part, View
 from downslope.engine.lowering.program import Feeds, Program
+from downslope.engine.lowering.reuse import Reusable
 from downslope.engine.runtime.passes import Pass, take_total
 from downslope.engine.runtime.plan import Plan
 from downslope.engine.runtime.tensors import Tensors
@@ -14,7 +15,7 @@ from downslope.training.objective import Goal, Objective, objective_of
 _ROWS = 1024
 
 
-class Means:
+class Means(Reusable):
     """`run` takes a program through all the rows at the present parameters, and returns the weighted mean loss.
 
     It leaves the sums of the program's totals in `totals`, and those of its tensors in `gradients`.
@@ -33,18 +34,27 @@ class Means:
         plan = Plan(parameters.dtype, capacity or min(len(data), _ROWS, program.bulk_rows(parameters.dtype)), threads)
         piece, self.totals = parameters.zeros(), np.zeros(max(1, program.n_totals))
         recording, self._scale = objective.record(program, plan, parameters, data, data.rows, piece, others)
-        self._scale[:] = 1 / (len(data) * data.mean_weight())
         plan.add(*recording.jobs.values())
         self.gradients = parameters.zeros()
         self._sums = self.gradients.flat[: None if recording.jobs else 0]
         plan.once(_add_piece, recording.totals, piece.flat, self.totals, self._sums)
-        self._pass, self._data = Pass(plan), data
+        self._pass = Pass(plan)
+        self._attach([plan], [parameters.flat], data.sources)
+        self.n_bytes += 3 * parameters.flat.nbytes
+        self.use(data)
+
+    def use(self, data: Examples) -> None:
+        self._data, self._scale[:] = data, 1 / (len(data) * data.mean_weight())
 
     def run(self) -> float:
         self.totals[:] = self._sums[:] = 0
         for n_rows in self._data.windows():
             self._pass.run(n_rows)
         return float(self.totals[0] * self._scale[0, 0])
+
+    def put_away(self, key: object) -> None:
+        del self._data
+        super().put_away(key)
 
 
 def _add_piece(part: Part, totals: View, gradient: View, total_sums: View, gradient_sum: View) -> None:
@@ -54,10 +64,17 @@ def _add_piece(part: Part, totals: View, gradient: View, total_sums: View, gradi
         gradient_sum[i] += gradient[i]
 
 
-def mean_loss(graph: Graph, parameters: Tensors, goal: Goal, data: Examples, threads: int | None = None) -> float:
-    """The weighted mean, without dropout."""
+def mean_loss(graph: Graph, parameters: Tensors, goal: Goal, data: Examples) -> float:
+    """The weighted mean over all the rows, without dropout."""
     objective = objective_of(graph, goal, data.form)
-    return Means(objective, objective.for_scoring, parameters, data, threads).run()
+    key = (objective, parameters.dtype, min(len(data), _ROWS)) if goal.is_built_in and data.rows is None else None
+    if means := Means.take(key, [parameters.flat], data.sources):
+        means.use(data)
+    else:
+        means = Means(objective, objective.for_scoring, parameters, data)
+    loss = means.run()
+    means.put_away(key)
+    return loss
 
 
 class FullBatch(Means):

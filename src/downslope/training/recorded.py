@@ -1,13 +1,12 @@
 """The plans of a training run. They outlive it, and serve the next run of the same shape, of any model."""
 
-from threading import Lock
-
 import numpy as np
 
 from downslope.engine.kernels.sources import Source
+from downslope.engine.lowering.reuse import Reusable
 from downslope.engine.lowering.updater import Updater
 from downslope.engine.runtime.arguments import Slot
-from downslope.engine.runtime.plan import Anchor, Plan
+from downslope.engine.runtime.plan import Plan
 from downslope.engine.runtime.team import Pacer
 from downslope.engine.runtime.tensors import Tensors
 from downslope.errors import InputError
@@ -19,13 +18,9 @@ from downslope.training.objective import objective_of
 from downslope.training.recipe import Recipe, Shuffler
 from downslope.training.run import Run
 
-_MOST_IDLE, _MOST_IDLE_BYTES = 32, 2**26
-_idle: list["Recorded"] = []  # the latest last
-_lock = Lock()
 
-
-class Recorded:
-    """A step, a pass over validation rows, and the loop that drives them. It belongs to one run at a time."""
+class Recorded(Reusable):
+    """A step, a pass over validation rows, and the loop that drives them."""
 
     def __init__(
         self, graph: Graph, parameters: Tensors, recipe: Recipe, data: Examples, validation: Examples | None, run: Run
@@ -34,7 +29,6 @@ class Recorded:
         self.updater = Updater(recipe.optimizer, parameters, _memory(run), clip_norm=recipe.clip_norm)
         self.orders, self.validation_rows, self.shuffler_state = loop.Orders(), Slot(np.int64), Slot(np.int64)
         self.pacers: dict[int, Pacer] = {}  # by the size of the team, with what they have measured
-        self._sources = _sources(data, validation)
         order, objective = Slot(np.int64), objective_of(graph, recipe.goal, data.form, is_training=True)
         program, capacity = objective.for_training, min(recipe.batch_size, len(data))
         if capacity == 1 and program.n_assignments:
@@ -79,9 +73,8 @@ class Recorded:
         self.driver = Plan()
         blocks = run.progress, self.orders, self.step, self.check, shuffle, scale, self.updater.rates
         self.driver.once(loop.run_batches, *blocks, self.arrays)
-        plans = list(dict.fromkeys((self.driver, self.step, self.check)))
-        self._anchors = [Anchor(plans, memory) for memory in self._movable(run)]
-        self.n_bytes = sum(plan.n_bytes for plan in plans) + self.updater.n_bytes
+        self._attach((self.driver, self.step, self.check), _memories(parameters, run), _sources(data, validation))
+        self.n_bytes += self.updater.n_bytes
 
     @classmethod
     def for_run(
@@ -89,35 +82,21 @@ class Recorded:
     ) -> "Recorded":
         """An idle one that fits, moved onto this run's memory, or else a new one."""
         key = _key(graph, parameters, recipe, data, validation)
-        with _lock:
-            place = next((i for i in range(-1, -len(_idle) - 1, -1) if _idle[i].key == key), None)
-            recorded = None if place is None else _idle.pop(place)
-        if recorded is None or recorded.driver.is_stale:
+        if recorded := cls.take(key, _memories(parameters, run), _sources(data, validation)):
+            recorded.updater.take(recipe.optimizer, parameters, _memory(run))
+        else:
             recorded = cls(graph, parameters, recipe, data, validation, run)
             recorded.key = key if recipe.goal.is_built_in and recipe.optimizer.rule_key() else None
-        else:
-            recorded.updater.take(recipe.optimizer, parameters, _memory(run))
-            for anchor, memory in zip(recorded._anchors, recorded._movable(run), strict=True):
-                anchor.move_to(memory)
-            earlier, recorded._sources = recorded._sources, _sources(data, validation)
-            for source, before in zip(recorded._sources, earlier, strict=True):
-                source.take_over(before)
         return recorded
 
-    def _movable(self, run: Run) -> list[object]:
-        return [run.progress, self.updater.parameters.flat, *(tensors.flat for tensors in self.updater.memory.values())]
-
-    def put_away(self) -> None:
-        """Let go of the run's data, and wait for another run."""
-        for source in self._sources:
-            source.release()
+    def put_away(self, key: object) -> None:
         for slot in self._slots:
             slot.release()
-        if self.key is not None and self.n_bytes <= _MOST_IDLE_BYTES:
-            with _lock:
-                _idle.append(self)
-                while len(_idle) > _MOST_IDLE or sum(recorded.n_bytes for recorded in _idle) > _MOST_IDLE_BYTES:
-                    del _idle[0]
+        super().put_away(key)
+
+
+def _memories(parameters: Tensors, run: Run) -> list[object]:
+    return [run.progress, parameters.flat, *(tensors.flat for tensors in _memory(run).values())]
 
 
 def _sources(data: Examples, validation: Examples | None) -> list[Source]:

@@ -68,7 +68,7 @@ class Trainer(BaseTrainer):
 
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is None and self.run.stopped_by != "error":  # A step that was cut short may have left sums behind.
-            self._recorded.put_away()
+            self._recorded.put_away(self._recorded.key)
 
     def _go(self, callbacks: Sequence[Callback], watch: Callback | None) -> str:
         orders, at = self._orders, self.run.progress
