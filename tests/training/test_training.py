@@ -4,6 +4,7 @@ import threading
 import tracemalloc
 import weakref
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -327,6 +328,28 @@ def test_kept_plans_give_what_new_ones_do_in_any_order_of_calls(monkeypatch):
     monkeypatch.setattr(reuse, "_idle", [])
     monkeypatch.setattr(reuse, "_MOST_IDLE", 0)
     assert results(np.arange(240) // 3) == kept
+
+
+def test_kept_plans_follow_the_settings_of_a_users_rules():
+    class Scaled(ds.Activation):
+        factor = 1.0
+
+        def rule(self, z):
+            return self.factor * z, self.factor
+
+    @dataclass(frozen=True)
+    class Descent(ds.Optimizer):
+        cap: float | None = None
+
+        def rule(self, w, g, t):
+            return w - self.learning_rate * g
+
+    net = ds.Network([1, 1], output=Scaled())
+    for Scaled.factor, cap in (1, None), (3, None), (3, 1.0):
+        net.weights, net.biases = [[[1]]], [[0]]
+        assert net.predict([[1]]) == Scaled.factor
+        ds.train(net, [[1]], [0], optimizer=Descent(0.5, cap), updates=1)
+        assert net.biases[0] == -0.5 * Scaled.factor**2
 
 
 def test_a_kept_plan_holds_no_data_and_records_nothing_again(monkeypatch):

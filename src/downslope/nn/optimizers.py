@@ -63,7 +63,7 @@ class Optimizer(Rule, MatrixRule):
     def rule_key(self) -> object:
         """Equal for optimizers that can share a recorded update. None for a user's matrix rule, which may be edited."""
         if not hasattr(self, "matrix_rule"):
-            return type(self), self.chosen_rule()
+            return type(self), self.chosen_rule(), tuple(self.numbers())
         return replace(self, learning_rate=0) if self.is_built_in else None
 
     def _reads_rate(self) -> bool:

@@ -180,7 +180,7 @@ class _Recorder:
             return place.storage if isinstance(place, Matrix) else place
         if argument is fusion.TOTALS:
             return self.recording.totals
-        return Settings(argument.numbers()) if hasattr(argument, "numbers") else argument
+        return Settings(self.plan.watch(argument.numbers)) if hasattr(argument, "numbers") else argument
 
     def step(self, node: Node) -> None:
         plan = self.plan

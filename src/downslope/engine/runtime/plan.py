@@ -1,9 +1,9 @@
 """Plans: kernel calls on preallocated buffers, recorded once in Python and replayed in compiled code."""
 
 import ctypes
-from collections.abc import Sequence
-from types import FunctionType
-from typing import Any
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,6 +22,7 @@ from downslope.engine.runtime.slabs import cut
 from downslope.engine.runtime.team import Team
 from downslope.memory import require_memory
 
+T = TypeVar("T")
 _WORTH_A_THREAD = 1_500_000  # cycles
 
 
@@ -62,7 +63,7 @@ class Plan:
         self._cycles = 0
         self.n_bytes = 0
         self._rows: Job | None = None  # the stage that calls by rows are joining
-        self._users_functions: dict[FunctionType, str] = {}
+        self._readings: dict[Callable[[], object], object] = {}  # how to look at a user's code, and what that showed
 
     # Recording
 
@@ -156,9 +157,12 @@ class Plan:
     @property
     def is_stale(self) -> bool:
         """Whether a user's function in this plan, or something that it reads, has been redefined."""
-        return bool(self._users_functions) and any(
-            fingerprint(function) != digest for function, digest in self._users_functions.items()
-        )
+        return bool(self._readings) and any(read() != then for read, then in self._readings.items())
+
+    def watch(self, read: Callable[[], T]) -> T:
+        """What `read` gives now. The plan is stale when it gives something else."""
+        now = self._readings[read] = read()
+        return now
 
     def run(self, team: Team | None = None) -> None:
         """Replay the plan. An exception in a kernel ends the replay and is raised here."""
@@ -200,7 +204,7 @@ class Plan:
             address = address_of(call.kernel, call.mode or self.mode, kinds)
             table.words[head : head + 2] = address, 8 * (len(table.words) - head)
             for function in users_functions(tuple(a for a in call.arguments if isinstance(a, FunctionType))):
-                self._users_functions[function] = fingerprint(function)
+                self.watch(MethodType(fingerprint, function))  # Unlike two partials, two of these are equal.
         return 8 * len(table.words)
 
     def _adopt(self, argument: Any) -> Any:
@@ -209,7 +213,7 @@ class Plan:
         if not isinstance(argument, Plan):
             return argument
         control = argument.seal()
-        self._users_functions.update(argument._users_functions)
+        self._readings.update(argument._readings)
         return control
 
     def __reduce__(self) -> Any:
