@@ -7,6 +7,7 @@ the whole matrix, or along the `axis` given, and the result keeps two axes.
 
 from collections.abc import Sequence
 from math import inf, prod
+from numbers import Integral
 from typing import Any
 
 from downslope import checks
@@ -74,8 +75,9 @@ def mean(x: Any, axis: int | None = None, keepdims: bool = True) -> Value:
 
 
 def norm(x: Any, axis: int | None = None, keepdims: bool = True) -> Value:
-    """The root of the sum of squares."""
-    return sqrt(sum(square(x), axis))
+    """The root of the sum of squares. At 0, as between two equal rows, its slope is 0."""
+    squares = sum(square(x), axis)
+    return where(squares == 0, 0, sqrt(squares))
 
 
 def max(x: Any, axis: int | None = None, keepdims: bool = True) -> Value:
@@ -105,7 +107,8 @@ def one_hot(index: Any, n_units: int) -> Value:
 
 def pick(x: Value, index: Any) -> Value:
     """In each row, the unit at that row's `index`; 0 if there is none."""
-    return x[:, index] if isinstance(index, int) else sum(where(one_hot(index, x.n_units), x, 0))
+    x = as_value(x)
+    return x[:, index] if isinstance(index, Integral) else sum(where(one_hot(index, x.n_units), x, 0))
 
 
 def logsumexp(x: Value, axis: int | None = None, keepdims: bool = True) -> Value:

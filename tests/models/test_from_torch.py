@@ -84,7 +84,7 @@ def test_activations_keep_their_settings():
         (module("LeakyReLU", negative_slope=3.0), lambda z: np.where(z > 0, z, 3 * z)),
         (module("ELU", alpha=0.7), lambda z: np.where(z > 0, z, 0.7 * np.expm1(z))),
         (module("Mish"), lambda z: z * np.tanh(np.logaddexp(0, z))),
-        (module("Softplus", beta=2.0), lambda z: np.logaddexp(0, 2 * z) / 2),
+        (module("Softplus", beta=2.0, threshold=0.1), lambda z: np.where(z > 0.05, z, np.logaddexp(0, 2 * z) / 2)),
         (module("LogSoftmax", dim=-1), lambda z: special.log_softmax(z, axis=1)),
     ]
     X = expected = RNG.normal(size=(7, 4))

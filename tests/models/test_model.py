@@ -231,7 +231,8 @@ REUSED = ds.Dense(2)
         (lambda: ops.max(x3, x3), "ops.maximum"),
         (lambda: ops.argmax(x3, 0), "Rows never mix"),
         (lambda: ops.softmax(x3, axis=0), "Rows never mix"),
-        (lambda: ops.pick(x3, 3), "has no units 3"),
+        (lambda: ops.pick(x3, np.int64(3)), "has no units"),
+        (lambda: x3[:, None], "indexed by its units"),
         (lambda: x3 @ ops.exp(np.eye(3)), "Work the matrix out in NumPy"),
         (lambda: ds.Dense(3, 4), r"Write Dense\(n_units, activation\)\(x\)"),
         (lambda: ds.BatchNorm(64), r"Write BatchNorm\(\)\(x\)"),
@@ -283,6 +284,16 @@ def test_one_named_output_takes_its_weight_by_name():
     model = ds.Model(x3, {"size": ds.Dense(2)(x3)})
     for given, factors in ({"size": 2}, (2,)), ({"size": [1, 3]}, (1, 3)), (np.array([1, 3]), (1, 3)):
         assert model.signature.goal(None, given).output_weights == factors
+    with pytest.raises(ds.InputError, match="all 0"):
+        model.signature.goal(None, [0, 0])
+
+
+def test_a_new_head_keeps_the_digits_of_what_it_is_put_on():
+    for dtype in "float32", "float64":
+        body = ds.Network([3, 2], dtype=dtype)
+        model = ds.Model(x3, ds.Dense(1)(body(x3)))
+        assert model.parameters["dense1.weights"].tobytes() == body.weights[0].tobytes()
+    assert ds.Model(x3, body(x3), dtype="float32").dtype == "float32"
 
 
 def test_threads_that_share_a_model_get_serial_results():

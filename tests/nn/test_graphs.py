@@ -227,6 +227,13 @@ def test_powers_have_slopes_at_zero():
     np.testing.assert_allclose(slopes, [[0, 0], [1, 0], [0, 0], [0, np.log(2)]], rtol=1e-6)
 
 
+def test_a_distance_has_a_slope_between_equal_rows():
+    x = ds.Input(2)
+    model = ds.Model(x, ds.ops.norm(x) + x @ [1, 2])
+    np.testing.assert_allclose(model.predict([[0, 0], [3, 4]]), [[0], [16]], rtol=1e-6)
+    np.testing.assert_allclose(model.jacobian([[0, 0], [3, 4]])[:, 0], [[1, 2], [1.6, 2.8]], rtol=1e-6)
+
+
 def test_a_layer_can_be_called_hundreds_of_times():
     x, layer = ds.Input(1), ds.Dense(1, bias=False, name="rate")
     model = ds.Model(x, reduce(lambda h, _: h + layer(h), range(400), x), dtype="float64")

@@ -84,7 +84,8 @@ def _operator(name: str, is_swapped: bool = False) -> Callable[["Value", Any], "
 
 
 def _product(x: Any, y: Any) -> "Value":
-    x, y = as_value(x), as_value(y)
+    is_vector = not isinstance(y, Value) and np.ndim(y) == 1
+    x, y = as_value(x), as_value(np.reshape(y, (-1, 1)) if is_vector else y)
     if x.is_whole or y.is_whole:
         return OPERATIONS["matrix_product"](x, y)
     if None not in y.shape and y.op.formula:
@@ -148,7 +149,7 @@ class Value:
     def __getitem__(self, index: Any) -> "Value":
         """`x[:, 2:5]`, `x[:, [0, 3]]` or `x[:, 0]`. The last keeps its two axes."""
         rows, units = index if isinstance(index, tuple) and len(index) == 2 else (None, None)
-        if rows is not Ellipsis and not (isinstance(rows, slice) and rows == slice(None)):
+        if units is None or not (rows is Ellipsis or (isinstance(rows, slice) and rows == slice(None))):
             raise mistake("A traced value is indexed by its units, as in x[:, 0] or x[:, 2:5]. Its rows stay together.")
         try:
             picks = range(self.n_units)[units] if isinstance(units, slice) else np.r_[: self.n_units][units].reshape(-1)

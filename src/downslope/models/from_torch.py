@@ -37,7 +37,7 @@ _ACTIVATIONS: dict[str, Callable[[Any], Function]] = {
     "GELU": _gelu,
     "ELU": lambda module: lambda z: ops.where(z > 0, z, module.alpha * ops.expm1(z)),
     "Mish": lambda module: lambda z: z * ops.tanh(ops.softplus(z)),
-    "Softplus": lambda module: lambda z: ops.softplus(module.beta * z) / module.beta,
+    "Softplus": lambda m: lambda z: ops.where(m.beta * z > m.threshold, z, ops.softplus(m.beta * z) / m.beta),
     "Softmax": lambda module: _across_units(module, Activation.resolve("softmax")),
     "LogSoftmax": lambda module: _across_units(module, ops.log_softmax),
 }

@@ -42,21 +42,22 @@ class Model(PickledAsData, Shared):
     Args:
         inputs: An `Input`, or a list or dict of them. Data is then given in the same form.
         outputs: A traced value, or a list or dict of them. Targets are given, and predictions come, in the same form.
-        dtype: "float32" or "float64".
+        dtype: "float32" or "float64". By default float32, unless a float64 model is among its layers.
         seed: For the initial weights; 0 by default.
     """
 
     _KIND = "model"
     _ATTRIBUTES: tuple[str, ...] = "signature", "graph", "dtype", "parameters", "seed", "run", "function", "_twins"
 
-    def __init__(self, inputs: Any, outputs: Any, *, dtype: DTypeLike = "float32", seed: int | None = None) -> None:
+    def __init__(self, inputs: Any, outputs: Any, *, dtype: DTypeLike | None = None, seed: int | None = None) -> None:
         ports = Ports.of(inputs), Ports.of(outputs)
         graph = Graph.checked(ports[0].parts(inputs, "inputs"), ports[1].parts(outputs, "outputs"))
+        starts = {name: leaf.setting.start for name, leaf in graph.leaves.items() if leaf.setting.start is not None}
+        dtype = np.result_type(np.float32, *{start.dtype for start in starts.values()}) if dtype is None else dtype
         self._set_up(Signature(graph, *ports, checks.precision(dtype)), 0 if seed is None else seed)
         self.reset()
-        for name, leaf in graph.leaves.items():
-            if leaf.setting.start is not None:
-                self.parameters[name][...] = leaf.setting.start
+        for name, start in starts.items():
+            self.parameters[name][...] = start
         parts.warn_of_layers_in_use(graph, is_meant=seed is not None)
 
     def _set_up(self, signature: Signature, seed: int, parameters: Tensors | None = None) -> None:

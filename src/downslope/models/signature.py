@@ -81,7 +81,10 @@ class Signature:
             factors = [1 if factor is None else factor for factor in self.outputs.each(factors, "output_weights")]
         if len(self.outputs) == 1:
             factors = np.ravel(factors).tolist()
-        return tuple(checks.number("Each of output_weights", factor, least=0) for factor in factors)
+        checked = tuple(checks.number("Each of output_weights", factor, least=0) for factor in factors)
+        if not any(checked):
+            raise InputError("output_weights are all 0, so there is nothing to learn.")
+        return checked
 
     def _measures(self, metrics: Any) -> tuple[Measure, ...]:
         """A list serves every output. With several outputs, a dict gives each its own."""
