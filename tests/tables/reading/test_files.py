@@ -257,3 +257,26 @@ def test_names_that_resemble_summaries_are_data(load):
 )
 def test_the_header_among_comments(load, content, options):
     assert load(content, options=options).schema.inputs == ("x",)
+
+
+@pytest.mark.parametrize("odd", [('"Big', 'pipe 5"'), ('"', '"'), ('"Weird Al" sings', 'a "b" c'), ("a", '"open')])
+@pytest.mark.parametrize("lines", [(0, 1), (3, 7), (8, 9)])
+def test_between_tabs_a_stray_quote_is_text(load, odd, lines):
+    cells = [dict(zip(lines, odd, strict=True)).get(i, "ab"[i % 2]) for i in range(10)]
+    dataset = load("x\tk\ty\n" + "".join(f"{i / 4}\t{cell}\t{i / 8}\n" for i, cell in enumerate(cells)))
+    assert [dataset.schema.features[1].categories[int(code)] for code in dataset.values[:, 1]] == cells
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("position", range(3))
+def test_a_cell_of_several_lines_is_one_cell(load, separator, position):
+    rows = [["y", "x"], *([i / 8, i / 4] for i in range(9))]
+    for row, cell in zip(rows, ["k", *["one\ntwo", "one\n\ntwo", 'a "b"'] * 3], strict=True):
+        row.insert(position, cell)
+    dataset = load(text(rows, delimiter=separator))
+    assert (len(dataset.y), dataset.notices) == (9, [])
+
+
+def test_rows_that_ditto_marks_join_are_announced(load):
+    dataset = load("k,x,y\n" + "".join(f"{cell},{i / 4},{i / 8}\n" for i, cell in enumerate('abab""abab')))
+    assert dataset.notices[0].startswith("Read lines 6 to 7 as one row")

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -34,6 +34,11 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _ENCODING_SAMPLE = 1 << 22
 _DIALECT_SAMPLE = 1 << 15
 _QUOTED_BETWEEN_SPACES = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')  # the header of R's write.table
+_STRAY_QUOTE = re.compile(r'"(?<![^\t]")(?!(?:[^"\t]|"")*+"(?:\t|$))[^\t\n]*')  # starts a cell, and does not enclose it
+_JOINED = (
+    "Read lines {} to {} as one row, since a quote opens on the first and closes on the last. "
+    "If they are separate rows, remove such quotes."
+)
 _BACKSLASH = re.compile(r"\\(.)", re.DOTALL)
 
 
@@ -66,7 +71,9 @@ def read_delimited(path: Path, name: str, wanted: Sequence[str], options: ReadOp
     escaped = _escaped_characters(path, name, encoding, separator) if escapes_quotes else ""
     # Among commas, a cell too many may be a decimal comma. R shows its row names by their quotes.
     is_like_r = separator != "," or (sample.startswith('"') and '\n"' in sample)
-    table = table_on(partial(_rows, path, name, encoding, separator, escaped), name, wanted, options, is_like_r)
+    notices: list[str] = []
+    page = partial(_rows, path, name, encoding, separator, escaped, notices)
+    table = table_on(page, name, wanted, options, notices, is_like_r)
     if escaped not in ("", '"'):
         table.notices.append(
             f'Read the backslashes in {name} as escapes, so that \\" is a quote and \\\\ one backslash.'
@@ -185,12 +192,29 @@ def _without_decimal_commas(line: str) -> str:
     return "".join(part if re.search(r"(?<!\d),|,(?!\d)", part) else part.replace(",", ".") for part in parts)
 
 
-def _rows(path: Path, name: str, encoding: str, separator: str, escaped: str) -> Generator[Row, None, None]:
+def _with_stray_quotes_as_text(lines: Iterator[str]) -> Iterator[str]:
+    """Between tabs, many programs quote nothing. A line with as many tabs as those around it is a whole row."""
+    above = ""
+    for line, below in pairwise(chain(lines, [""])):
+        n_tabs = line.count("\t") if '"' in line else 0
+        if n_tabs and above.count("\t") == n_tabs == (below or line).count("\t"):
+            yield _STRAY_QUOTE.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line)
+        else:
+            yield line
+        above = line
+
+
+def _rows(
+    path: Path, name: str, encoding: str, separator: str, escaped: str, notices: list[str]
+) -> Generator[Row, None, None]:
     end = n_characters = 0
+    taken: list[str] = []  # the lines of the present row
+    doubt: str | None = ""  # None, once a cell has a line break that is beyond doubt
 
     def lines(text: IO[str]) -> Iterator[str]:
         nonlocal n_characters
-        for line in _lines(text):
+        for line in _with_stray_quotes_as_text(_lines(text)) if separator == "\t" and not escaped else _lines(text):
+            taken.append(line)
             n_characters += len(line)
             if n_characters > MAX_ROW:
                 raise InputError(f"Line {end + 1} of {name} starts a row over the limit of {MAX_ROW:,} characters.")
@@ -205,6 +229,10 @@ def _rows(path: Path, name: str, encoding: str, separator: str, escaped: str) ->
                     raise InputError(
                         f"Line {end + 1} of {name} has {len(cells):,} cells, and the limit is {MAX_COLUMNS:,} columns."
                     )
+                if len(taken) > 1 and doubt is not None:
+                    could_be_rows = all(line.count(separator) == len(cells) - 1 > 0 for line in taken)
+                    doubt = (doubt or _JOINED.format(end + 1, reader.line_num)) if could_be_rows else None
+                taken.clear()
                 end, n_characters = reader.line_num, 0
                 yield end, cells
         except csv.Error as error:
@@ -213,6 +241,8 @@ def _rows(path: Path, name: str, encoding: str, separator: str, escaped: str) ->
                 cause = f"a cell over the limit of {csv.field_size_limit():,} characters, or a quote that is not closed"
             hint = _backslash_hint(path, name, encoding, end)
             raise InputError(f"Line {end + 1} of {name} has {cause}.{hint}") from error
+    if doubt and doubt not in notices:
+        notices.append(doubt)
 
 
 def _backslash_hint(path: Path, name: str, encoding: str, n_sound_lines: int) -> str:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice, takewhile
 
 import numpy as np
@@ -40,11 +40,13 @@ _SURVEY_MONKEY = {"Response", "Open-Ended Response"}
 _QUALTRICS = '{"ImportId"'
 
 
-def table_on(page: Page, name: str, wanted: Sequence[str], options: ReadOptions, is_like_r: bool = False) -> Table:
+def table_on(
+    page: Page, name: str, wanted: Sequence[str], options: ReadOptions, notices: list[str], is_like_r: bool = False
+) -> Table:
     """The table whose header holds the most of the `wanted` names. A page that `is_like_r` may have row names."""
     lines, head = _head(page, name)
     if not options.header:
-        body = _Body(page, name, lines[0], [], len(head[0]), {len(head[0])}, options.labels)
+        body = _Body(page, name, lines[0], [], len(head[0]), {len(head[0])}, options.labels, notices)
         return Table(name, [f"column{i + 1}" for i in range(body.width)], body.chunks, options, notices=body.notices)
 
     top = header_index(head, wanted)
@@ -56,7 +58,7 @@ def table_on(page: Page, name: str, wanted: Sequence[str], options: ReadOptions,
         header = ["", *header]
     width = max(_used_width(cells[: len(header)]) for cells in [header, *below])
     lengths = {width, len(header), min(map(len, below), default=width)}
-    body = _Body(page, name, lines[end - 1] + 1, head[top:end], width, lengths, options.labels)
+    body = _Body(page, name, lines[end - 1] + 1, head[top:end], width, lengths, options.labels, notices)
     if has_row_names:
         body.notices.append("Each row has one cell more than the header, so the first is taken for the row's name.")
     if top:
@@ -176,7 +178,7 @@ class _Body:
     lengths: set[int]
     """The cells that a row may have: a separator at the end of each line adds an empty one."""
     labels: frozenset[str]
-    notices: list[str] = field(default_factory=list)
+    notices: list[str]
 
     def chunks(self) -> Iterator[Chunk]:
         rows = (cells if len(cells) == self.width else self._cut(line, cells) for line, cells in self._data())

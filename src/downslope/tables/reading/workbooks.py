@@ -41,7 +41,7 @@ def read_workbook(path: Path, name: str, wanted: Sequence[str], options: ReadOpt
     def chunks() -> Iterator[Chunk]:
         return (list(map(packed, chunk)) for chunk in table.chunks())
 
-    table = table_on(page, name, wanted, options)
+    table = table_on(page, name, wanted, options, [])
     return replace(table, chunks=chunks)
 
 
