@@ -27,6 +27,12 @@ QUANTITIES = {
     "only K": lambda n: (f"{n}K", n * 1e3),
     "k and m": lambda n: [(f"{n}", n), (f"{n}k", n * 1e3), (f"{n / 10}m", n * 1e5)][n % 3],
     "money": lambda n: [(f"${n}", n), (f"${n}m", n * 1e6), (f"-${n / 10} billion", -n * 1e8)][n % 3],
+    "market caps": lambda n: (f"{n}B", n * 1e9) if n % 12 else (f"{n / 100}T", n * 1e10),
+    "a banker's money": lambda n: [(f"${n}K", n * 1e3), (f"${n}MM", n * 1e6), (f"${n}b", n * 1e9)][n % 3],
+    "lakhs": lambda n: (f"{n} Lakh", n * 1e5) if n % 2 else (f"{n} crores", n * 1e7),
+    "teslas": lambda n: (f"{n}T" if n % 2 else f"{n}", n),
+    "no cents": lambda n: [(f"{n},-", n), (f"{n},50", n + 0.5), (f"{n},-- €", n), (f"{n},50-", -n - 0.5)][n % 4],
+    "francs": lambda n: (f"CHF {n}.–", n) if n % 2 else (f"CHF -{n}.-", -n),
     "euros": lambda n: (f"{n} k€", n * 1e3) if n % 2 else (f"{n},5 M€", n * 1e6 + 5e5),
     "bounds": lambda n: (["<{}", "{}", "{}+", ">= {}", "over {}", "~{}"][n % 6].format(n), n),
     "years": lambda n: (["{} years", "{}+ years", "< {} year", "{} Yrs"][n % 4].format(n), n),
@@ -105,7 +111,6 @@ def test_a_period_is_its_first_day(cells, days):
         ["1", "2", "1,2", "2,3"],
         ["1", "1,1", "1,10"],
         ["1", "2", "3", "4", "5", "6", "7", "8", "1,1", "1,10", "no answer"],
-        ["45:10", "59:30", "1:02:00"],
         ["1.2.3", "1.2.10", "2.0.11"],
         ["4A", "4B", "5C"],
         ["3.1", "3.9", "3.10", "3.11"],
@@ -174,7 +179,8 @@ def test_prices_with_and_without_their_last_zero_are_numbers():
 
 
 def test_lap_times_and_zoned_times_are_times():
-    for cells, hours in (["1:30.000", "2:07.500"], [1.5, 2.125]), (["14:30:00+01:00", "08:15:00Z"], [14.5, 8.25]):
+    laps, zoned = (["1:30.000", "2:07.500"], [1.5, 2.125]), (["14:30:00+01:00", "08:15:00Z"], [14.5, 8.25])
+    for cells, hours in laps, zoned, (["15:00", "45:00", "1:30:00"], [0.25, 0.75, 1.5]):
         assert read(cells * 4)[0].read(np.array(cells, dtype=object)).values.tolist() == pytest.approx(hours)
 
 

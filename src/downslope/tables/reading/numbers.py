@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from downslope.tables.reading.table import Decimal
-from downslope.tables.reading.units import CURRENCY, DURATION, ONES, SCALES, SIGNS, factor, split_unit
+from downslope.tables.reading.units import CURRENCY, DOUBTFUL_SCALES, DURATION, ONES, SCALES, SIGNS, factor, split_unit
 
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 MISSING_MARKS = frozenset(
@@ -23,7 +23,8 @@ _NUMBER = re.compile(
     rf"""(?:(?P<bound>[<>]=?|[≤≥~≈]|(?i:under|over|below|above|about|up\ to|(?:less|more)\ than))\ *)?
     (?P<bracket>\()?
     (?P<sign>[-+])? \s? (?P<currency>{CURRENCY})? \s* (?P<late_bracket>\()? (?P<late_sign>-)?
-    (?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?) (?P<exponent>[eE][-+]?\d+)? (?(sign)|(?P<plus>\+)?)
+    (?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?) (?:(?<=[.,])[-—]{{1,2}})?  # The dash of 19,- stands for no cents.
+    (?P<exponent>[eE][-+]?\d+)? (?(sign)|(?P<plus>\+)?)
     (?:\ ?(?P<scale>[kKMB]|thousand|[mb]illion)(?=\ ))?
     (?P<space>\s)? (?P<unit>{_UNIT})??
     (?P<last_sign>-)? (?(sign)|(?P<late_bound>\+|\ ?or\ (?:more|less|fewer))?)
@@ -70,7 +71,9 @@ class Number(NamedTuple):
     def base_unit(self) -> str:
         """The unit of a column of such cells: $1.2M is in dollars."""
         currency, rest = split_unit(self.unit) if self.unit else ("", "")
-        if rest in SCALES and (currency or len(rest) > 1 or (rest not in ("", "m") and not self.is_spaced)):
+        if rest in SCALES and (
+            currency or len(rest) > 1 or (rest not in ("", *DOUBTFUL_SCALES) and not self.is_spaced)
+        ):
             return currency or ONES
         return "s" if self.unit == DURATION else self.unit
 

@@ -23,7 +23,10 @@ def _metric(unit: str, prefixes: str) -> dict[str, float]:
     return {unit if len(unit) == 1 else unit.lower(): 1} | {(one + unit).lower(): sizes[one] for one in prefixes}
 
 
-SCALES = _family({f"|{ONES}": 1, "k|K|thousand": 1e3, "M|m|mn|mio|million": 1e6, "B|bn|billion": 1e9, "trillion": 1e12})
+SCALES = _family({f"|{ONES}": 1, "k|K|thousand": 1e3, "lakh|lac": 1e5, "M|m|mn|mio|million": 1e6, "crore": 1e7})
+SCALES |= _family({"B|b|bn|billion": 1e9, "T|tn|trillion": 1e12})
+DOUBTFUL_SCALES = frozenset("mbT")
+"""These are scales only beside a currency or another scale. Alone they may be metres, bytes or tonnes."""
 _DAY = 86_400
 _FAMILIES = (
     SCALES,
@@ -49,6 +52,8 @@ def split_unit(unit: str) -> tuple[str, str]:
     found = re.search(rf"^(?![KMB][{SIGNS}]$)(?:{CURRENCY}|(?:{_CODES})(?=[KMB]$))|[{SIGNS}]$", unit)
     currency = found[0] if found else ""
     rest = unit.replace(currency, "", 1)
+    if currency and rest.lower() == "mm":
+        return currency, "M"
     if rest in _KNOWN or len(rest) < 2:
         return currency, rest
     words = re.split(r"[ .]+", rest.lower())
@@ -66,7 +71,7 @@ def factor(given: str, unit: str) -> float | None:
     (currency, rest), (to_currency, to_rest) = split_unit(given), split_unit(unit)
     if currency and (to_currency not in ("", currency) or to_rest not in SCALES):
         return None
-    if rest == "m" and not (currency or unit):
+    if rest in DOUBTFUL_SCALES and not (currency or unit):
         return None
     if rest == to_rest:
         return 1.0

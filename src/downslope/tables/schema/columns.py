@@ -25,6 +25,8 @@ LARGEST = 1e30
 """Larger values are cut to this, which float32 can hold."""
 LONGEST_TEXT = 10_000
 """Characters. The rest of a free text is not read."""
+MINUTES = "mm:ss"
+"""The unit of a column of times in which 59:30 is less than an hour."""
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _TRUTHS = {"false": "0", "true": "1"}
@@ -124,7 +126,7 @@ class Column:
         return Reading(np.array(parsed, dtype=np.float64)[rows], unread[rows])
 
     def _parser(self) -> Callable[[str], float | None]:
-        parsers = {"number": self._number, "category": self._code, "date": self._date, "time": parse_time}
+        parsers = {"number": self._number, "category": self._code, "date": self._date, "time": self._time}
         return parsers.get(self.kind, _checksum)
 
     def _number(self, text: str) -> float | None:
@@ -135,6 +137,10 @@ class Column:
     def _date(self, text: str) -> float | None:
         date = parse_date(text)
         return date.days(self.order, self.last_year) if date else None
+
+    def _time(self, text: str) -> float | None:
+        hours = parse_time(text)
+        return hours / 60 if hours and self.unit == MINUTES and text.count(":") == 1 else hours
 
     def _code(self, text: str) -> float | None:
         key = category_key(text)

@@ -54,7 +54,7 @@ class Inference:
             case "date":
                 return self._dates(name, cells, texts)
             case "time":
-                return column("time")
+                return column("time", unit=texts.time_unit)
             case "text":
                 return column("text", missing=(*blank_marks(counts), *options.missing))
 

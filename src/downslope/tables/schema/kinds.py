@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from downslope.tables.reading.dates import Date, parse_date, parse_time
 from downslope.tables.reading.numbers import MISSING_MARKS, Number, parse_number
 from downslope.tables.reading.table import Cells
-from downslope.tables.reading.units import ONES, SCALES, factor
-from downslope.tables.schema.columns import Kind, plain_numbers
+from downslope.tables.reading.units import DOUBTFUL_SCALES, ONES, SCALES, factor
+from downslope.tables.schema.columns import MINUTES, Kind, plain_numbers
 from downslope.tables.schema.conventions import are_strays
 
 MOST_LABELS = 10
@@ -41,7 +41,7 @@ class Texts:
             return "category" if is_labels else "number"
         if self._are_most([text for text in self.dates if not text.isdigit()]) and not self._are_seasons():
             return "date"
-        return "time" if self._are_times() else "category"
+        return "time" if self._are_most(self._hours) else "category"
 
     def _are_most(self, readable: Collection[str]) -> bool:
         """Whether the others are a few stray cells, or a few words that stand for no value, as "refused" does."""
@@ -77,7 +77,7 @@ class Texts:
         ranked = [unit for unit, _ in units.most_common()]
         usual = [unit for unit in ranked if not are_strays(units[unit], self.n_cells)] or ranked[:1] or [""]
         scales = SCALES.keys() & usual
-        if len(scales) > 1 and scales != {"", "m"}:
+        if len(scales) > 1 and not scales <= {"", *DOUBTFUL_SCALES}:
             usual.insert(0, ONES)
         if "%" not in usual:  # Between 25 and 25%, the commoner decides. Otherwise a bare number lacks only its unit.
             usual = [unit for unit in usual if unit] or usual
@@ -133,12 +133,16 @@ class Texts:
         matches = filter(None, map(_SEASON.fullmatch, self.counts))
         return self._are_most([match[0] for match in matches if (int(match[1]) + 1) % 100 == int(match[2])])
 
-    def _are_times(self) -> bool:
-        """Not where 59:30 stands beside 1:02:00: it would count in hours, and they in minutes."""
-        hours = {text: time for text in self.counts if (time := parse_time(text)) is not None}
-        minutes = [text for text, time in hours.items() if time > 24 and text.count(":") == 1]
-        is_mixed = self._count(minutes) > 1 and self._count([text for text in hours if text.count(":") == 2]) > 1
-        return self._are_most(hours) and not is_mixed
+    @cached_property
+    def _hours(self) -> dict[str, float]:
+        return {text: time for text in self.counts if (time := parse_time(text)) is not None}
+
+    @property
+    def time_unit(self) -> str:
+        """What the first of two parts counts, if not hours: beside 1:02:00, 59:30 is a stopwatch's minutes."""
+        minutes = [text for text, time in self._hours.items() if time > 24 and text.count(":") == 1]
+        longer = [text for text in self._hours if text.count(":") == 2]
+        return MINUTES if self._count(minutes) > 1 and self._count(longer) > 1 else ""
 
     def years(self) -> NDArray[np.int64]:
         return np.repeat([found.year for found in self.dates.values()], [self.counts[text] for text in self.dates])
