@@ -267,13 +267,16 @@ class _Reader:
         notices = self.table.notices + self.tally.notices() + (self.classes.notices() if self.classes else [])
         if n_dropped:
             notices.append(f"Left out {counted(n_dropped, 'row')} with no value for the target.")
-        if not self.classes and _ends_in_total(y):
-            notices.append("Left out the last row, whose target is the total of all the others.")
-            values, y, whole = values[:-1], y[:-1], {key: part[:-1] for key, part in whole.items()}
+        kept = slice(None)
+        for place, row, others in () if self.classes else (("last", -1, slice(-1)), ("first", 0, slice(1, None))):
+            if _is_total(y[row], y[others]):
+                notices.append(f"Left out the {place} row, whose target is the total of all the others.")
+                kept = others
+        values, y, whole = values[kept], y[kept], {key: part[kept] for key, part in whole.items()}
         inputs = tuple(name for name in self.table.columns if name not in self.roles.targets + self.roles.beside)
         schema = Schema(self.task, tuple(targets), tuple(self.features), tuple(self.left_out), inputs, spellings)
         dataset = Dataset(schema, self.reason, values, y, notices=notices)
-        dataset.texts = {position: texts[: len(y)] for position, texts in self.texts.items()}
+        dataset.texts = {position: texts[kept] for position, texts in self.texts.items()}
         dataset.ids = {name: _numbered(whole["id", name]) for name in self.id_names}
         if self.weight:
             dataset.weights = checked_weights(whole["weight", self.weight.name], self.weight.name)
@@ -287,10 +290,9 @@ class _Reader:
         return dataset
 
 
-def _ends_in_total(y: Floats) -> bool:
-    others = y[:-1]
-    stands_out = len(others) >= 5 and np.all(np.abs(y[-1]) > 2 * np.abs(others).max(axis=0))
-    return bool(stands_out and np.allclose(y[-1], others.sum(axis=0), rtol=1e-4, atol=0))
+def _is_total(row: Floats, others: Floats) -> bool:
+    stands_out = len(others) >= 5 and np.all(np.abs(row) > 2 * np.abs(others).max(axis=0))
+    return bool(stands_out and np.allclose(row, others.sum(axis=0), rtol=1e-4, atol=0))
 
 
 def _hashed(cells: Cells) -> Integers:

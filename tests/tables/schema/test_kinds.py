@@ -3,12 +3,14 @@
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from downslope.tables.dataset import Roles, read_dataset
-from downslope.tables.reading.frames import columns_of, table_of
+from downslope.tables.reading.frames import cells_of, columns_of, table_of
+from downslope.tables.reading.table import ReadOptions
 from downslope.tables.report.predictions import inert
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -113,6 +115,10 @@ def test_a_period_is_its_first_day(cells, days):
         ["1", "2", "3", "4", "5", "6", "7", "8", "1,1", "1,10", "no answer"],
         ["1.2.3", "1.2.10", "2.0.11"],
         ["4A", "4B", "5C"],
+        ["AABB", "AaBB", "AaBb", "aabb"],
+        ["AAA", "AAa", "Aaa", "aaa"],
+        ["0015000Gv7qJ", "0015000Gv7qj", "0015000Gv7QJ"],
+        [f"894410000000000000{i}" for i in range(6)],
         ["3.1", "3.9", "3.10", "3.11"],
         [*["0 No"] * 30, "1 Yes", "2 Not sure"],
     ],
@@ -144,6 +150,9 @@ def test_every_level_that_repeats_is_kept_however_small_the_sample(monkeypatch, 
         ("size", np.random.default_rng(0).permutation(20_000), True),
         ("ticket_no", np.random.default_rng(0).permutation(20_000), False),
         ("line", np.arange(20_000), False),
+        ("row", np.arange(400) % 20, True),
+        ("index", np.arange(400) % 20, False),
+        ("card", np.arange(400) % 20 + 10**18, True),
         ("X", np.arange(1, 99), False),
         ("image", np.arange(1, 99), False),
         ("patientAge", np.arange(1, 99), True),
@@ -186,3 +195,31 @@ def test_lap_times_and_zoned_times_are_times():
 
 def test_a_phrase_that_starts_like_a_number_is_written_as_text():
     assert [inert(text) for text in ("+1 for this", "-2/s2", "-4 kg")] == ["'+1 for this", "'-2/s2", "-4 kg"]
+
+
+@pytest.mark.parametrize("stand_in", [-999.9, 9.96921e36, -1e20, -9999])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_declared_stand_in_is_missing_at_any_precision(stand_in, dtype):
+    data = {"x": np.array([1.5, stand_in, 2.5, -999.8], dtype), "y": np.arange(4) / 8}
+    table = table_of(*columns_of(data), ReadOptions(missing=(str(stand_in),)))
+    assert np.isnan(read_dataset(table, Roles(("y",))).values[:, 0]).tolist() == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("stored", "written"),
+    [
+        (np.float32([0.1, 0.2]), ["0.1", "0.2"]),
+        (pd.to_datetime(["2024-01-31", "2024-02-01"]), ["2024-01-31", "2024-02-01T00:00:00.000000"]),
+    ],
+)
+def test_categories_of_any_type_are_known_again_in_a_file(stored, written):
+    column, _ = read(pd.Series(stored).repeat(4).astype("category"), categorical=("x",))
+    assert column.read(cells_of(written)).values.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("position", [0, 12])
+def test_a_total_above_or_below_the_rows_is_not_learned(position):
+    y = np.arange(12) + 0.5
+    _, dataset = read(np.insert(y / 7, position, 9), np.insert(y, position, y.sum()))
+    assert dataset.y[:, 0].tolist() == y.tolist()
+    np.testing.assert_allclose(dataset.schema.features[0].uncentred(dataset.values[:, 0]), y / 7, atol=1e-6)

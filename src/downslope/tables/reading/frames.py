@@ -90,6 +90,8 @@ def cells_of(column: Any) -> Cells:
     """One column as numbers if it holds numbers, and otherwise as `Cell` objects."""
     if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind in "fiu":
         return _array_cells(_array(column))
+    if getattr(getattr(dtype, "categories", None), "dtype", None) == np.float32:
+        return np.asarray(column)  # As Python's floats, 0.1 would be the category 0.10000000149.
     if getattr(getattr(column, "type", None), "extension_name", "").startswith("pandas."):
         column = column.to_pandas()  # Arrow holds a period such as 2024-01 as its count since 1970.
     if hasattr(column, "__arrow_c_array__"):

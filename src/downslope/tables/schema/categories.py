@@ -40,15 +40,16 @@ def filled_counts(counts: Iterable[tuple[str, int]], missing: Sequence[str]) -> 
 def categorical(name: str, counts: Counter[str], missing: Sequence[str]) -> tuple[Column, list[str]]:
     """The column, and notices. A word in another letter case joins its commonest spelling.
 
-    Short codes, as Aa and AA, do so only if rare.
+    Short codes, as Aa and AA, do so only if rare, and so do all in a column whose case has a meaning.
     """
     kept: dict[str, str] = {}
     commonest: dict[str, str] = {}
-    merged = []
-    for text, count in counts.most_common(MAX_CATEGORIES):
+    merged, frequent = [], counts.most_common(MAX_CATEGORIES)
+    are_words = not _has_meaningful_case(frequent)
+    for text, count in frequent:
         key = category_key(text)
         usual = commonest.setdefault(loose_key(key), text)
-        is_retyped = usual != text and not key.isdigit() and (len(key) > 2 or count * 5 < counts[usual])
+        is_retyped = usual != text and not key.isdigit() and ((are_words and len(key) > 2) or count * 5 < counts[usual])
         if is_retyped and key not in kept:
             merged.append(f'"{text}" as "{usual}"')
         else:
@@ -59,6 +60,18 @@ def categorical(name: str, counts: Counter[str], missing: Sequence[str]) -> tupl
         notices.append(f'Column "{name}" has over {MAX_CATEGORIES:,} categories, so the rarer ones count as one.')
     categories = tuple(kept[key] for key in sorted(kept))
     return Column(name, "category", categories=categories, missing=(*blank_marks(counts), *missing)), notices
+
+
+def _has_meaningful_case(frequent: list[tuple[str, int]]) -> bool:
+    """People retype a word in lower, upper or title case. Keys, and genotypes such as AaBb, have other spellings."""
+    spellings: dict[str, list[tuple[str, int]]] = {}
+    for text, count in frequent:
+        spellings.setdefault(text.lower(), []).append((text, count))
+    for word, found in spellings.items():
+        common = {text for text, count in found if count * 5 >= found[0][1] and count > 1}
+        if len(common) > 1 and len(common - {word, word.upper(), word.title(), word.capitalize()}) > (len(common) < 4):
+            return True
+    return False
 
 
 class Settled(NamedTuple):

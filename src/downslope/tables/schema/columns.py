@@ -29,6 +29,7 @@ MINUTES = "mm:ss"
 """The unit of a column of times in which 59:30 is less than an hour."""
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_STAMP = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?")
 _TRUTHS = {"false": "0", "true": "1"}
 # In these centuries, float64 holds each microsecond since 1970.
 _PLAIN_DATE = re.compile(
@@ -94,9 +95,12 @@ class Column:
 
     @cached_property
     def missing_numbers(self) -> list[float]:
-        """So that declaring -200 also covers "-200,0"."""
+        """So that declaring -999.9 also covers "-999,90", and what float32 has made of it."""
         numbers = map(parse_number, self.missing) if self.kind == "number" else ()
-        return [number.value(".") for number in numbers if number]
+        values = [number.value(".") for number in numbers if number]
+        with np.errstate(over="ignore"):  # Whole numbers that float32 only rounds are other numbers.
+            rounded = [float(np.float32(value)) for value in values if value % 1 or abs(value) > 2**53]
+        return list(dict.fromkeys(values + [value for value in rounded if 0 < abs(value) < np.inf]))
 
     def centred(self, values: Floats) -> NDArray[np.float32]:
         with np.errstate(over="ignore"):
@@ -168,6 +172,8 @@ def category_key(text: str) -> str:
 
 def loose_key(key: str) -> str:
     """What is left of a category after a spreadsheet has dropped its leading zeros or a person has retyped it."""
+    if stamp := _STAMP.fullmatch(key):  # Each program writes a date in its own way.
+        return f"{stamp[1]} {stamp[2]}".removesuffix(" 00:00:00")
     key = _TRUTHS.get(key, key)
     return key.lstrip("0") if key.isdigit() else unicodedata.normalize("NFKC", key).casefold().removesuffix(".")
 

@@ -16,7 +16,7 @@ LEAST_ROWS_PER_ID = 10
 """An ID with more rows than this for each value, as a store has, is a category."""
 
 _INDEX_NAME = re.compile(r"(?i)|unnamed: 0(\.\d+|_level_\d+)?|__index_level_\d+__|\.\.\.1|level_0")
-_ROW_NAME = re.compile(r"(?i)index|row([\W_]?(id|no\.?|nr|number|names?))?")
+_ROW_NAME = re.compile(r"(?i)index|row[\W_]?(id|no\.?|nr|number|names?)")  # A plain "row" may be one of seats.
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(row|customer|patient|user|subject|client|participant"
     r"|account|order|record)[\W_]?(id|no\.?|nr|number)$|^(index|row|customer|patient|user|participant)$)|[a-z]I[dD]$"
@@ -49,6 +49,8 @@ def feature(
         return index
     is_coded = is_coded or name in inference.table.coded
     column, values = inference.read(name, cells, kind or ("category" if is_coded else None))
+    if kind is None and column.kind == "number" and _are_long_codes(inference, cells, values):
+        column, values = inference.read(name, cells, "category")
     filled = values[~np.isnan(values)]
     if not len(filled):
         return LeftOut(name, "empty")
@@ -66,6 +68,12 @@ def feature(
         remedy = advice("Or give {} to count them as missing.", option("numeric", name))
         inference.table.notices.append(f"{mix} Mend those cells.{remedy}")
     return _unless_nearly_unique(inference, column, cells)
+
+
+def _are_long_codes(inference: Inference, cells: Cells, values: Floats) -> bool:
+    """Whole numbers, such as those of SIM cards, which differ in more digits than a float has."""
+    sizes = np.abs(values[~np.isnan(values)])
+    return bool((sizes >= 2**53).all()) and len(np.unique(sizes)) < 0.9 * len(inference.counts(cells))
 
 
 def _as_index(inference: Inference, name: str, cells: Cells) -> LeftOut | None:
