@@ -61,9 +61,15 @@ from .rl.envs.cart_pole import CartPole as CartPole
 from .rl.envs.environment import Environment as Environment
 from .rl.envs.maze import Maze as Maze
 from .rl.envs.mountain_car import MountainCar as MountainCar
+from .rl.envs.mountain_car import MountainCarContinuous as MountainCarContinuous
+from .rl.envs.pendulum import Pendulum as Pendulum
+from .rl.ppo.agent import PPO as PPO
 from .rl.runs.comparison import Comparison as Comparison
 from .rl.runs.seeds import Seeds as Seeds
+from .rl.sac.agent import SAC as SAC
 from .rl.settings import DQNSettings as DQNSettings
+from .rl.settings import PPOSettings as PPOSettings
+from .rl.settings import SACSettings as SACSettings
 from .rl.studies import compare as compare
 from .rl.studies import learn_seeds as learn_seeds
 from .search.interface import sweep as sweep

@@ -22,9 +22,13 @@ class Kind:
         return ending in ("", *self.endings) or (self.is_ending_free and ending not in _FORMATS)
 
 
+_AGENTS = "dqn|ppo|sac"  # One may take another's place.
+
+
 def model_kind(kind: str) -> Kind:
-    what = {"dqn": "an agent", "table": "a table's model"}.get(kind, f"a {kind}")
-    start = rb'.{8}\{"__metadata__":\{"downslope":"\{\\"version\\": \d+, \\"kind\\": \\"%b\\"' % kind.encode()
+    kind = _AGENTS if kind in _AGENTS.split("|") else kind
+    what = {_AGENTS: "an agent", "table": "a table's model"}.get(kind, f"a {kind}")
+    start = rb'.{8}\{"__metadata__":\{"downslope":"\{\\"version\\": \d+, \\"kind\\": \\"(%b)\\"' % kind.encode()
     return Kind(what, start, (".safetensors",))
 
 

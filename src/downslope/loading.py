@@ -15,6 +15,8 @@ KINDS = {
     "model": "downslope.models.model:Model",
     "network": "downslope.models.network:Network",
     "playground": "downslope.playground.model:PlaygroundModel",
+    "ppo": "downslope.rl.ppo.agent:PPO",
+    "sac": "downslope.rl.sac.agent:SAC",
     "table": "downslope.tables.fit.model:TabularModel",
 }
 

@@ -69,6 +69,18 @@ def test_learn_play_and_export(downslope):
     assert actions.tolist() == list(map(agent.act, observations))
 
 
+@pytest.mark.parametrize(("name", "other"), [("ppo", "sac"), ("sac", "ppo")])
+def test_the_actors_learn_resume_and_play(downslope, name, other):
+    quick = "--set", "rollout=50" if name == "ppo" else "warmup=50", "--set", "score_episodes=2", "--set", "n_envs=1"
+    downslope(name, "Pendulum-v1", "--steps", "100", "--tensorboard", "board", *quick)
+    assert f"downslope {name} --resume" in downslope(other, "--resume", AGENT, code=1)
+    downslope(name, "--resume", AGENT, "--steps", "100")
+    played = json.loads(downslope("play", AGENT, "--json", "--episodes", "2", "--gif", "swing.gif"))
+    assert (ds.load(AGENT).steps, played["mean"]) == (200, ds.load(AGENT).evaluate(2).mean)
+    assert Image.open("swing.gif").n_frames > 10
+    assert len([*Path("board").glob("**/events.*")]) == 1
+
+
 def test_a_maze_file_is_learned_and_recorded_without_the_file(downslope):
     Path("map.txt").write_text("S.#\n#.G\n")
     downslope("dqn", "map.txt")

@@ -156,7 +156,6 @@ def test_a_preset_gives_way_to_the_caller():
         ({"env": "Pendulum-v1"}, "continuous actions"),
         ({"env": 3}, "Expected an id"),
         ({"steps": 1000}, 'Here it is "budget"'),
-        ({"env": lambda: gymnasium.make_vec("CartPole-v1", 2)}, "not a vector"),
     ],
 )
 def test_bad_settings_are_named(small, settings, message):
@@ -171,7 +170,6 @@ def test_bad_settings_are_named(small, settings, message):
         (0.5, "shape"),
         ([[0] * 4, [0]], "shape"),
         ([0, 0, np.nan, 0], "holds nan"),
-        ([[0] * 4] * 2, "one observation"),
         ((np.zeros(4), {}), "observation, info = env.reset"),
     ],
 )

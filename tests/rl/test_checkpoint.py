@@ -74,8 +74,8 @@ def test_a_file_cannot_name_a_module_to_import(small, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda about, _: about["run"]["ring"].update(head=9999),
-        lambda about, _: about["run"]["turn"].update(action=4),
+        lambda _, tensors: tensors["run.memory.heads"].fill(9999),
+        lambda _, tensors: tensors["run.actions"].fill(4),
         lambda about, _: about["run"]["turn"].update(episodes=9999),
         lambda about, _: about["settings"].update(hidden=[17]),
         lambda about, _: about["observations"].update(sizes=[5]),
@@ -83,7 +83,7 @@ def test_a_file_cannot_name_a_module_to_import(small, tmp_path, monkeypatch):
         lambda _, tensors: tensors["run.memory.observations"].fill(81),
         lambda _, tensors: tensors.pop("run.ranges"),
         lambda _, tensors: tensors["run.memory.actions"].fill(4),
-        lambda about, tensors: (about["run"]["turn"].update(is_playing=1), tensors["run.state"].fill(81)),
+        lambda about, tensors: (about["run"]["seats"][0].update(is_playing=1), tensors["run.state"].fill(81)),
         lambda about, _: about["env"]["arguments"].update(text="S.G"),
     ],
 )

@@ -17,6 +17,8 @@ COMMANDS = [
     "export",
     "sweep",
     "dqn",
+    "ppo",
+    "sac",
     "play",
     "reproduce",
     "playground",

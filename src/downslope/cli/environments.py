@@ -1,4 +1,4 @@
-"""What `dqn` and `play` share: environments by name, and their errors and warnings as short messages."""
+"""What the commands for agents share: environments by name, and their errors and warnings as short messages."""
 
 import os
 import re
@@ -15,8 +15,8 @@ from downslope.cli.frame import warnings_as_notices
 from downslope.errors import DownslopeError, InputError, suggestion
 
 if TYPE_CHECKING:
-    from downslope.rl.dqn.agent import DQN
     from downslope.rl.envs.sources import EnvLike
+    from downslope.rl.runs.agent import Agent
 
 HELP = "A Gymnasium id, a text file with a maze, or module:function for a function that makes an environment."
 _GYMNASIUMS_MARKUP = re.compile(r"\x1b\[\d+m(WARN: )?")
@@ -51,12 +51,14 @@ def files_of(text: str | None) -> list[str]:
     return [path for path in (text or "", module, f"{module}.py") if os.path.isfile(path)]
 
 
-def load_agent(path: Path) -> "DQN":
+def load_agent(path: Path) -> "Agent":
     from downslope.loading import load
-    from downslope.rl.dqn.agent import DQN
+    from downslope.rl.runs.agent import Agent
 
-    if not isinstance(agent := load(path), DQN):
-        raise InputError(f"{path} holds a {type(agent).__name__}, not an agent. `downslope dqn` makes one.")
+    if not isinstance(agent := load(path), Agent):
+        raise InputError(
+            f"{path} holds a {type(agent).__name__}, not an agent. `downslope dqn`, `ppo` or `sac` makes one."
+        )
     return agent
 
 

@@ -12,7 +12,7 @@ from downslope.files import Output
 
 
 def play(
-    agent: Annotated[Path, Argument(metavar="AGENT", help="A file from `downslope dqn`.")],
+    agent: Annotated[Path, Argument(metavar="AGENT", help="A file from `downslope dqn`, `ppo` or `sac`.")],
     gif: Annotated[Path | None, Option(metavar="FILE", help="Record an episode.")] = None,
     episodes: Annotated[int, Option(metavar="N", min=1, help="How many to score.")] = 100,
     seed: Annotated[int, Option(metavar="N", min=0, help="Picks the episodes.")] = 0,

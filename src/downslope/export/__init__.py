@@ -11,6 +11,7 @@ from downslope.sharing import Shared, reads
 
 # For each class of model, by name, the function that states it. Only the one that is needed is imported.
 STATEMENTS = {
+    "ActorAgent": "downslope.export.agents:state_actor",
     "BaseMLP": "downslope.export.estimators:state_mlp",
     "DQN": "downslope.export.agents:state_dqn",
     "Model": "downslope.export.networks:state_model",

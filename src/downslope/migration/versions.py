@@ -11,7 +11,8 @@ Content = tuple[dict[str, Any], dict[str, Any]]
 
 
 def _agent_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:
-    """Version 2 has the wrappers' statistics, the forms of actions and masks, own rules, and counters as numbers."""
+    """Version 2 has the wrappers' statistics, the forms of actions and masks, own rules, counters as numbers, and
+    room for many environments."""
     no_statistics = {"counts": {}, "is_scaled": False}
     new: dict[str, Any] = description | {
         "statistics": no_statistics,
@@ -20,6 +21,8 @@ def _agent_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:
         "masks_by_part": False,
     }
     new["settings"] = description["settings"] | {"own_rewards": True, "target": None, "explore": None}
+    new["settings"] |= {"n_envs": 1, "processes": False, "schedule": None, "precision": "full"}
+    tensors = {name: array for name, array in tensors.items() if name not in ("run.observation", "run.allowed")}
     if "run" in description:
         run = new["run"] = description["run"] | {"statistics": no_statistics}
         run["best"] = run["best"] and run["best"] | {"statistics": no_statistics}
@@ -28,7 +31,14 @@ def _agent_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:
                 name: run[block][name] for name in run[block].keys() - {"reward", "terminated", "truncated", "n_stale"}
             }
             run[block] = {name: json.loads(text) if text[-1].isdigit() else 0.0 for name, text in kept.items()}
-    return new, {name: array for name, array in tensors.items() if name not in ("run.observation", "run.allowed")}
+        turn = run["turn"]
+        own = {name: turn.pop(name) for name in ("length", "n_updates", "total", "loss_sum", "is_playing")}
+        run["seats"] = [own | {"episodes": turn["episodes"]}]
+        tensors["run.actions"] = np.full((2, 1, 1), turn.pop("action"), np.float64)
+        tensors["run.memory.heads"] = np.array([run["ring"].pop("head")], np.int64)
+        tensors["run.memory.actions"] = tensors["run.memory.actions"][:, None]
+        tensors |= {name: tensors[name][None] for name in tensors.keys() & {"run.state"}}
+    return new, tensors
 
 
 def _table_2(description: dict[str, Any], tensors: dict[str, Any]) -> Content:

@@ -1,1 +1,1 @@
-"""Deep Q-learning: the learner, its replay memory, and environments."""
+"""Reinforcement learning: DQN, PPO and SAC, the environments, and the runs that all three share."""

@@ -1,7 +1,8 @@
 """The replay memory: a ring of slots, each with one observation and what followed it.
 
 A transition's next observation is simply a later slot, so each is stored once. The last observation of a truncated
-episode is needed for a target and begins no transition, so it takes a slot of its own.
+episode is needed for a target and begins no transition, so it takes a slot of its own. Many environments have a ring
+each, and their slots take turns.
 """
 
 from math import exp, log
@@ -13,6 +14,9 @@ from downslope.engine import Array
 from downslope.engine.language.random import below, random_key
 from downslope.engine.language.words import Block, Part, View
 from downslope.memory import require_memory
+from downslope.rl import turns
+from downslope.rl.envs.actions import Actions
+from downslope.rl.turns import Exchange
 
 TERMINAL, NO_TRANSITION = 0, -1  # spans that lead nowhere
 ACTION, RETURN, DISCOUNT, WEIGHT = range(4)  # the columns of a sample's numbers
@@ -21,7 +25,6 @@ _LEAST_ERROR = 1e-6  # keeps every priority above 0
 
 
 class Ring(Block):
-    head: int  # the slot of the present observation
     n_filled: int
     latest: int  # the slot of the last transition
     top_priority: float  # which new transitions get
@@ -29,23 +32,25 @@ class Ring(Block):
 
 class Memory(NamedTuple):
     ring: Ring
+    heads: Any  # for each environment, the slot of its present observation
     observations: Any
     forbidden: Any  # (slots, actions)
-    actions: Any
+    actions: Any  # (slots, columns)
     returns: Any  # r₁ + γ r₂ + ..., over as many of the next n steps as have happened in this episode
     spans: Any  # how many steps that is, which is also how far ahead the observation after them lies
     tree: Any  # Node i sums nodes 2i and 2i + 1. The second half holds the priorities. Empty for uniform replay.
 
     @classmethod
-    def of(cls, capacity: int, n_columns: int, n_actions: int, prioritized: bool) -> "Memory":
-        n = capacity + 1  # The present observation has no transition yet.
-        n_bytes = n * (4 * n_columns + n_actions + 8 + 8 * prioritized)
+    def of(cls, capacity: int, n_envs: int, n_columns: int, actions: Actions, prioritized: bool = False) -> "Memory":
+        n = (-(-capacity // n_envs) + 1) * n_envs  # The present observations have no transitions yet.
+        n_bytes = n * (4 * n_columns + actions.n_flags + 4 * actions.n_columns + 6 + 8 * prioritized)
         require_memory(n_bytes, f"A replay memory of {capacity:,} steps", "Lower memory.")
         return cls(
-            Ring(n_filled=1, top_priority=1),
+            Ring(n_filled=n_envs, top_priority=1),
+            np.arange(n_envs, dtype=np.int64),
             np.zeros((n, n_columns), np.float32),
-            np.zeros((n, n_actions), np.uint8),
-            np.zeros(n, np.uint16),
+            np.zeros((n, actions.n_flags), np.uint8),
+            np.zeros((n, actions.n_columns), np.uint16 if actions.n_flags else np.float32),
             np.zeros(n, np.float32),
             np.full(n, NO_TRANSITION, np.int16),
             np.zeros(2 * n * prioritized, np.float32),
@@ -55,14 +60,20 @@ class Memory(NamedTuple):
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self[1:])
 
+    @property
+    def depth(self) -> int:
+        """How many transitions of one environment it can hold."""
+        return len(self.spans) // len(self.heads) - 1
+
     def transitions(self, powers: Array) -> "Transitions":
-        slots = np.roll(np.arange(self.ring.n_filled), -self.ring.head - 1)
+        slots, n_envs = np.arange(self.ring.n_filled), len(self.heads)
+        slots = np.argsort((slots - self.heads[slots % n_envs]) % len(self.spans), kind="stable")
         slots = slots[self.spans[slots] != NO_TRANSITION]
         spans = self.spans[slots]
-        later = (slots + spans) % len(self.spans)
+        later = (slots + spans.astype(int) * n_envs) % len(self.spans)
         return Transitions(
             self.observations[slots],
-            self.actions[slots].astype(int),
+            self.actions[slots, 0].astype(int) if self.forbidden.shape[1] else self.actions[slots],
             self.returns[slots],
             np.where(spans == TERMINAL, 0, powers[spans]),
             self.observations[later],
@@ -100,34 +111,50 @@ class Sample(NamedTuple):
 # Storing
 
 
-def put_observation(memory: Memory, observation: View, allowed: View) -> None:
-    head = memory.ring.head
-    for i in range(observation.shape[0]):
-        memory.observations[head, i] = observation[i]
-    for action in range(allowed.shape[0]):
-        memory.forbidden[head, action] = allowed[action] == 0
+def remember(memory: Memory, x: Exchange, i: int, n_step: int, powers: View) -> None:
+    """The answer at seat i, once it has been counted."""
+    seat = turns.seat_at(x, i)
+    if seat.event == turns.STEP:
+        for column in range(memory.actions.shape[1]):
+            memory.actions[memory.heads[i], column] = x.actions[turns.CHOSEN, i, column]
+        _put_reward(memory, i, seat.reward, seat.terminated != 0, min(seat.length, n_step), powers)
+    last_span = memory.spans[_before(memory, memory.heads[i])]
+    if seat.event == turns.STEP or last_span > 0:  # Or else the last episode's end is needed for a target.
+        _advance(memory, i)
+    head = memory.heads[i]
+    for column in range(x.observations.shape[1]):
+        memory.observations[head, column] = x.observations[i, column]
+    for action in range(x.allowed.shape[1]):
+        memory.forbidden[head, action] = x.allowed[i, action] == 0
 
 
-def advance(memory: Memory) -> None:
+def _advance(memory: Memory, i: int) -> None:
     """Move on to the next slot, and forget what it held."""
-    ring = memory.ring
-    ring.head = ring.head + 1 if ring.head + 1 < memory.spans.shape[0] else 0
-    ring.n_filled = max(ring.n_filled, ring.head + 1)
-    memory.spans[ring.head] = NO_TRANSITION
-    _set_priority(memory.tree, ring.head, 0.0)
+    head = memory.heads[i] = _later(memory, memory.heads[i], 1)
+    memory.ring.n_filled = max(memory.ring.n_filled, head + 1)
+    memory.spans[head] = NO_TRANSITION
+    _set_priority(memory.tree, head, 0.0)
 
 
-def put_step(memory: Memory, action: int, reward: float, is_terminal: bool, n_open: int, powers: View) -> None:
+def _put_reward(memory: Memory, i: int, reward: float, is_terminal: bool, n_open: int, powers: View) -> None:
     """Complete the present slot, and add the reward to the returns of the last `n_open`, this one included."""
-    ring = memory.ring
-    slot = ring.latest = ring.head
-    memory.actions[slot], memory.returns[slot] = action, 0.0
-    _set_priority(memory.tree, slot, ring.top_priority)
+    slot = memory.ring.latest = memory.heads[i]
+    memory.returns[slot] = 0.0
+    _set_priority(memory.tree, slot, memory.ring.top_priority)
     for age in range(n_open):
         memory.returns[slot] += powers[age] * reward
         memory.spans[slot] = TERMINAL if is_terminal else age + 1
-        slot = slot - 1 if slot > 0 else memory.spans.shape[0] - 1
-    advance(memory)
+        slot = _before(memory, slot)
+
+
+def _before(memory: Memory, slot: int) -> int:
+    slot -= int(memory.heads.shape[0])
+    return slot if slot >= 0 else slot + int(memory.spans.shape[0])
+
+
+def _later(memory: Memory, slot: int, span: int) -> int:
+    slot += span * int(memory.heads.shape[0])
+    return slot if slot < memory.spans.shape[0] else slot - int(memory.spans.shape[0])
 
 
 # Drawing
@@ -164,12 +191,11 @@ def draw_by_priority(part: Part, memory: Memory, sample: Sample, exponents: Any)
 
 
 def load_sample(part: Part, memory: Memory, sample: Sample, powers: View, turn: Any) -> None:
-    n_slots = memory.spans.shape[0]
     for row in range(sample.slots.shape[0]):
         slot = sample.slots[row]
         span = memory.spans[slot]
-        sample.later_slots[row] = slot + span if slot + span < n_slots else slot + span - n_slots
-        sample.numbers[row, ACTION], sample.numbers[row, RETURN] = memory.actions[slot], memory.returns[slot]
+        sample.later_slots[row] = _later(memory, slot, span)
+        sample.numbers[row, ACTION], sample.numbers[row, RETURN] = memory.actions[slot, 0], memory.returns[slot]
         sample.numbers[row, DISCOUNT] = 0.0 if span == TERMINAL else powers[span]
     if turn.has_masks:
         for row in range(sample.slots.shape[0]):

@@ -6,17 +6,18 @@ from gymnasium.utils.env_checker import check_env
 import downslope as ds
 from downslope.rl.envs.sources import BUILT_IN
 
-TWINS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"]
+DISCRETE, CONTINUOUS = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"], ["Pendulum-v1", "MountainCarContinuous-v0"]
+TWINS = DISCRETE + CONTINUOUS
 REACH = {"CartPole-v1": [2.5, 3, 0.22, 3], "Acrobot-v1": [np.pi, np.pi, 12, 28], "MountainCar-v0": [1.2, 0.07]}
 
 
-@pytest.mark.filterwarnings("error", "ignore:.*not having a spec")
+@pytest.mark.filterwarnings("error", "ignore:.*not having a spec", "ignore:.*symmetric and normalized")
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_each_passes_gymnasiums_checks(name):
     check_env(BUILT_IN[name](render_mode="rgb_array"))
 
 
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("name", DISCRETE)
 def test_a_twin_matches_from_any_state(name):
     twin, original, generator = BUILT_IN[name](), gymnasium.make(name).unwrapped, np.random.default_rng(0)
     spec, endings = gymnasium.spec(name), set()
@@ -33,7 +34,37 @@ def test_a_twin_matches_from_any_state(name):
     assert endings == {False, True}
 
 
-@pytest.mark.parametrize("options", [None, {"low": 0.1, "high": 0.2}, {"low": -0.4}, {"high": "0.3"}, {"other": 1}])
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_a_continuous_twin_matches_from_any_state_and_for_actions_out_of_bounds(name):
+    twin, original, generator = BUILT_IN[name](), gymnasium.make(name).unwrapped, np.random.default_rng(0)
+    spec, endings = gymnasium.spec(name), set()
+    assert (twin.max_steps, twin.reward_threshold) == (spec.max_episode_steps, spec.reward_threshold)
+    assert (twin.action_space, twin.observation_space) == (original.action_space, original.observation_space)
+    for _ in range(1500):
+        twin.reset(), original.reset()
+        twin.state = original.state = generator.uniform(-1, 1, 2) * ([9, 8] if name == "Pendulum-v1" else [1.2, 0.07])
+        action = generator.uniform(-3, 3, 1)
+        ours, theirs = twin.step(action), original.step(action)
+        np.testing.assert_allclose([*ours[0], ours[1]], [*theirs[0], theirs[1]], rtol=1e-6, atol=1e-9)
+        assert ours[2:] == theirs[2:]
+        endings.add(ours[2])
+    assert endings == {False, name != "Pendulum-v1"}
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_a_compiled_continuous_twin_matches_while_learning(name):
+    agent = ds.SAC(name, preset=False, hidden=(16,), warmup=20, batch_size=16, n_step=1, evaluate_every=None)
+    original, memory = gymnasium.make(name).unwrapped, agent.learn(150).memory
+    for state, action, reward, _, next_state, _ in zip(*memory, strict=True):
+        original.reset()
+        original.state = np.array([np.arctan2(state[1], state[0]), state[2]]) if name == "Pendulum-v1" else state
+        observation, expected, *_ = original.step(action)
+        np.testing.assert_allclose([*next_state, reward], [*observation, expected], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options", [None, {"low": 0.1, "high": 0.2}, {"low": -0.4}, {"high": "0.3"}, {"other": 1}, {"x_init": 0.3}]
+)
 @pytest.mark.parametrize("name", TWINS)
 def test_a_twin_starts_where_the_original_does(name, options):
     twin, original = BUILT_IN[name](), gymnasium.make(name)
@@ -52,15 +83,15 @@ def test_the_hook_that_registers_the_ids_leaves_when_it_has(run_python):
     assert run_python(code) == "True []"
 
 
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("name", DISCRETE)
 def test_the_compiled_twin_matches_step_for_step_while_learning(small, name):
     agent, original = small(name, epsilon=1, warmup=0), gymnasium.make(name)
     agent.learn(episodes=1).learn(1)
     original.reset(), original.step(0)
-    total, is_over = agent._learner.exchange.turn.total, False
+    total, is_over = agent._learner.exchange.seat(0).total, False
     while not is_over:
         original.unwrapped.state = agent.env.state.copy()
-        _, reward, *ends, _ = original.step(agent._learner.exchange.turn.action)
+        _, reward, *ends, _ = original.step(int(agent._learner.exchange.actions[0, 0, 0]))
         total, is_over = total + reward, any(ends)
         np.testing.assert_allclose(agent.learn(1).env.state, original.unwrapped.state, rtol=0, atol=1e-12)
         assert len(agent.episodes) == 1 + is_over
@@ -97,7 +128,7 @@ def test_gymnasiums_attributes_cannot_be_assigned_in_vain(name):
     unused = {"clock", "screen", "isopen", "steps_beyond_terminated", "action_arrow", "actions_num", "domain_fig"}
     others = {*dir(original)} - {*dir(twin)} - unused
     attributes = [one for one in others if not one.startswith("_") and not callable(getattr(original, one))]
-    assert len(attributes) > 10
+    assert len(attributes) > 5
     for attribute in attributes:
         with pytest.raises(ds.InputError, match=f"{attribute} (is fixed|to change)"):
             setattr(twin, attribute, 123.0)

@@ -13,31 +13,30 @@ from downslope.engine.runtime.plan import Plan
 from downslope.engine.runtime.tensors import Tensors
 from downslope.errors import InputError
 from downslope.nn.formulas import Formula
-from downslope.rl import replay
+from downslope.rl import replay, replay_files
 from downslope.rl.dqn import loop
-from downslope.rl.dqn.network import CENTRE, GAIN, QNetwork
+from downslope.rl.dqn.network import QNetwork
 from downslope.rl.dqn.update import Update
-from downslope.rl.runs.policy import Actor
-from downslope.rl.turns import Exchange
+from downslope.rl.networks import CENTRE, GAIN
+from downslope.rl.runs.learner import Counter, Learner, StoredBlocks, require
 
 _LEAST_WARMUP = 100  # Fewer observations say too little about the inputs' ranges.
 _LARGE = 10.0  # Inputs of a usual size are left alone: a warm-up sees little of the world, so its ranges can mislead.
 
 
-class Learner:
+class DQNLearner(Learner):
+    network: QNetwork
+    measures = "loss", "q_value"
+    diverging = "Q-values"
+    remedies = 'use loss="huber", or scale the rewards'
+
     def __init__(self, network: QNetwork, seed: int) -> None:
-        self.network, self.seed = network, seed
+        super().__init__(network, seed)
         settings, observations = network.settings, network.observations
-        self.observations, self.n_actions = observations, network.n_actions
-        self.online = Tensors(network.parameters, np.float32)
-        self.online.initialize(seed)
         self.target = self.online if settings.target_every is None else self.online.copy()
         self.updater = Updater(settings.optimizer, self.online, clip_norm=settings.clip_norm)
-        capacity = settings.memory or 1
-        sizes = capacity, observations.n_columns, network.n_actions
-        self.memory = replay.Memory.of(*sizes, settings.prioritized)
-        self.exchange = Exchange.of(observations, network.n_actions)
-        self.exchange.log.bind(np.zeros((256, 5)))
+        sizes = settings.memory or 1, settings.n_envs, observations.n_columns
+        self.memory = replay.Memory.of(*sizes, network.actions, settings.prioritized)
         is_scaled = settings.scale_inputs and settings.warmup >= _LEAST_WARMUP
         self.progress = loop.Progress(scale_at=settings.warmup if is_scaled else 0)
         self.ranges = np.repeat([[np.inf], [-np.inf]], observations.n_numbers, axis=1)
@@ -47,7 +46,7 @@ class Learner:
             line = epsilon if isinstance(epsilon, tuple) else (epsilon, epsilon, 1)
         self.rules = loop.Rules(
             *line,
-            n_step=min(settings.n_step, capacity),
+            n_step=min(settings.n_step, self.memory.depth),
             powers=settings.gamma ** np.arange(settings.n_step + 1.0),
             warmup=settings.warmup,
             train_every=settings.train_every,
@@ -56,9 +55,9 @@ class Learner:
             tau=settings.tau,
             first_beta=settings.priority_beta,
             budget=settings.budget,
+            schedule=self.schedule,
             scale_above=_LARGE if settings.scale_inputs == "auto" else 0.0,
         )
-        self._plan: Plan | None = None
         self._schedule: Function | None = None
         if isinstance(epsilon, Formula):
             self._schedule = Function(Program([epsilon.output]), epsilon.inputs[0], {}, np.float64)
@@ -68,65 +67,40 @@ class Learner:
                 raise InputError(f"epsilon must stay from 0 to 1, and is {shares[at]:g} at step {steps[at]:,.0f}.")
 
     @property
-    def weights(self) -> Array:
-        return self.online.flat
-
-    @property
     def updates(self) -> int:
         return self.progress.updates
-
-    def tensors(self, weights: Array) -> Tensors:
-        values = self.online.zeros()
-        values.flat[:] = weights
-        return values
-
-    def actor(self, row: Array) -> Actor:
-        values = self.online.zeros()
-        return Actor(values.flat, *self.network.one_row(values, row))
 
     def epsilons(self, steps: Any) -> Any:
         if self._schedule is None:
             return loop.epsilon_at(steps, self.rules)
         return self._schedule(np.array(steps, float).reshape(-1, 1)).reshape(np.shape(steps))
 
-    def divergence(self) -> str:
-        return (
-            f"The Q-values became infinite or NaN at step {self.exchange.turn.steps:,}. Lower learning_rate "
-            f'(now {self.network.settings.optimizer.learning_rate:g}), use loss="huber", or scale the rewards.'
-        )
-
-    def plan(self) -> Plan:
-        """The plan of one turn."""
-        if self._plan is None or self._plan.is_stale:
-            self._plan = self._record()
-        return self._plan
-
     def _record(self) -> Plan:
         network, exchange = self.network, self.exchange
         exponents = loop.Exponents(alpha=network.settings.priority_alpha)
-        update, losses, alarms = self._record_update(exponents)
+        update, totals, alarms = self._record_update(exponents)
         step = np.zeros((1, 1))
-        act, q = network.one_row(self.online, exchange.observation, step)
+        act, q = network.acting(network.exploring, self.online, exchange.observations, {network.step: step})
         schedule, epsilon = act, step  # Stand-ins, which are never used.
         if self._schedule is not None:
             schedule, feeds = Plan(row_wise=True), {self._schedule.x: Feed(ByRows.of(step))}
             epsilon = self._schedule.program.record(schedule, feeds).rows[0].slabs[0]
         unused = np.zeros(0, np.float32)
         scales = tuple((net.get(CENTRE, unused), net.get(GAIN, unused)) for net in (self.online, self.target))
+        flats = self.online.flat, self.target.flat
         nets = loop.Networks(
-            q, step, epsilon, exponents, losses, alarms, self.online.flat, self.target.flat, self.ranges, scales
+            q, step, epsilon, exponents, self.updater.rates, totals, alarms, *flats, self.ranges, scales
         )
         plan, plans = Plan(), loop.Plans(act, schedule, update)
         plan.control.seed = update.control.seed = self.seed
         act.control.seed = ~self.seed  # Its steps are not the updates', so it needs other random numbers.
         plan.once(loop.take_turn, exchange, self.progress, self.rules, self.memory, nets, plans)
-        plan.seal()
         return plan
 
     def _record_update(self, exponents: loop.Exponents) -> tuple[Plan, Array, Array]:
         settings, memory = self.network.settings, self.memory
         update = Update(self.network)
-        plan = update.program.training_plan(np.float32, settings.batch_size if settings.memory else 1)
+        plan = self.training_plan(update.program, settings.batch_size if settings.memory else 1)
         plan.batch(self.network.n_actions)  # It refuses a batch that would not fit in memory.
         sample = self.sample = replay.Sample.of(plan.capacity, self.network.n_actions)
         if settings.prioritized:
@@ -138,3 +112,27 @@ class Learner:
         if settings.prioritized:
             plan.once(replay.reprioritize, memory, sample, exponents)
         return plan, *totals
+
+    # Files
+
+    def blocks(self) -> StoredBlocks:
+        return {"progress": (self.progress, {"updates": Counter, "scale_at": Counter})} | replay_files.blocks(
+            self.memory
+        )
+
+    def networks(self) -> dict[str, Tensors]:
+        moments = {f"optimizer.{name}": tensors for name, tensors in self.updater.memory.items()}
+        return {"online": self.online, "target": self.target, **moments}
+
+    def arrays(self) -> dict[str, Array]:
+        return replay_files.arrays(self.memory) | {"ranges": self.ranges}
+
+    def check_restored(self) -> None:
+        low, high = self.ranges
+        is_unseen = (low == np.inf) & (high == -np.inf)
+        require((is_unseen | ((low > -1e39) & (low <= high) & (high < 1e39))).all(), "the range of its inputs")
+        replay_files.check_restored(self.memory, self, self.rules.n_step)
+
+    def start_from(self, weights: Array) -> None:
+        self.online.flat[:] = self.target.flat[:] = weights
+        self.progress.scale_at = 0

@@ -1,6 +1,5 @@
 """The learner's turn, compiled: remember the step, learn from the memory, move the target, choose an action."""
 
-from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +7,9 @@ import numpy as np
 from downslope.engine.language.random import below, random_key
 from downslope.engine.language.words import Block, Control, Part, View
 from downslope.engine.runtime.executor import replay
-from downslope.engine.runtime.passes import take_total
 from downslope.rl import turns
-from downslope.rl.replay import NO_TRANSITION, TERMINAL, Memory, advance, put_observation, put_step
+from downslope.rl.networks import move_target
+from downslope.rl.replay import Memory, remember
 from downslope.rl.turns import Exchange
 
 NEVER, EACH_EPISODE = 0, -1  # for `target_every`
@@ -43,15 +42,17 @@ class Rules(NamedTuple):
     tau: float
     first_beta: float
     budget: int
+    schedule: Any
     scale_above: float  # An input that grows larger than this is rescaled.
 
 
 class Networks(NamedTuple):
-    q: Any
+    q: Any  # a row for each seat
     step: Any  # (1, 1), for the user's rules
     epsilon: Any  # what the user's schedule has given, in its first place
     exponents: Exponents
-    losses: Any
+    rates: Any  # the updater's
+    totals: Any
     alarms: Any
     online: Any  # all the parameters, flat
     target: Any
@@ -60,7 +61,7 @@ class Networks(NamedTuple):
 
 
 class Plans(NamedTuple):
-    act: Any  # computes `Networks.q` for the present observation
+    act: Any  # computes `Networks.q` for the present observations
     schedule: Any  # computes `Networks.epsilon`
     update: Any  # draws a batch and learns from it
 
@@ -68,37 +69,27 @@ class Plans(NamedTuple):
 def take_turn(
     part: Part, x: Exchange, at: Progress, rules: Rules, memory: Memory, nets: Networks, plans: Plans
 ) -> None:
-    turn, is_first = x.turn, not x.turn.is_playing
     if not turns.is_usable(x):
         return
-    _remember(x, rules, memory)
-    if at.scale_at > 0 and turn.steps <= at.scale_at:
-        _watch_inputs(x.observation, nets.ranges)
-        if turn.steps == at.scale_at and not is_first:
-            _fix_scales(nets, rules.scale_above)
-    if not is_first:
-        if turn.steps > rules.warmup and turn.steps % rules.train_every == 0:
-            _learn(part, x, at, plans.update, rules, nets)
-        is_over, every = turn.terminated != 0 or turn.truncated != 0, rules.target_every
-        if (every == EACH_EPISODE and is_over) or (every > 0 and turn.steps % every == 0):
-            _move_target(nets.online, nets.target, rules.tau)
-        if is_over:
-            turns.end_episode(x)
-            return
-    turn.action = _choose(part, x, rules, plans, nets)
-
-
-def _remember(x: Exchange, rules: Rules, memory: Memory) -> None:
-    turn = x.turn
-    if turn.is_playing:
-        turns.count_step(turn)
-        put_step(memory, turn.action, turn.reward, turn.terminated != 0, min(turn.length, rules.n_step), rules.powers)
-    else:
-        turns.begin_episode(turn)
-        last_span = memory.spans[memory.ring.latest]
-        if last_span != TERMINAL and last_span != NO_TRANSITION:  # The last episode's end is needed for a target.
-            advance(memory)
-    put_observation(memory, x.observation, x.allowed)
+    for i in range(x.seats.shape[0]):
+        seat, turn = turns.seat_at(x, i), x.turn
+        if seat.event == turns.NOTHING:
+            continue
+        turns.count(x, seat)
+        remember(memory, x, i, rules.n_step, rules.powers)
+        if at.scale_at > 0 and turn.steps <= at.scale_at:
+            _watch_inputs(x.observations, i, nets.ranges)
+        if seat.event == turns.STEP:
+            if turn.steps == at.scale_at:
+                _fix_scales(nets, rules.scale_above)
+            if turn.steps > rules.warmup and turn.steps % rules.train_every == 0:
+                _learn(part, x, at, plans.update, rules, nets)
+            every = rules.target_every
+            if (every == EACH_EPISODE and turns.is_over(seat)) or (every > 0 and turn.steps % every == 0):
+                move_target(nets.online, nets.target, rules.tau)
+        turns.settle(x, seat, turns.NO_LIMIT)
+    if turns.must_choose(x):
+        _choose(part, x, rules, plans, nets)
 
 
 def epsilon_at(step: Any, rules: Rules) -> Any:
@@ -107,49 +98,43 @@ def epsilon_at(step: Any, rules: Rules) -> Any:
     return rules.epsilon_end + (rules.epsilon_start - rules.epsilon_end) * share_left
 
 
-def _choose(part: Part, x: Exchange, rules: Rules, plans: Plans, nets: Networks) -> int:
+def _choose(part: Part, x: Exchange, rules: Rules, plans: Plans, nets: Networks) -> None:
     """ε-greedy, among the allowed actions."""
     key = random_key(part.control.seed, _EXPLORE_STREAM, x.turn.steps)
     nets.step[0, 0] = plans.act.step = x.turn.steps
     if rules.epsilon_steps == 0:
         replay(part, plans.schedule)
     epsilon = nets.epsilon[0, 0] if rules.epsilon_steps == 0 else epsilon_at(x.turn.steps, rules)
-    if below(key, 0, 2**52) >= epsilon * 2**52:
-        replay(part, plans.act)
-        return turns.greedy_action(nets.q, x.allowed)
-    action, n_to_pass = -1, below(key, 1, turns.n_allowed(x))
-    while n_to_pass >= 0:
-        action += 1
-        n_to_pass -= x.allowed[action] != 0
-    return action
+    has_q = False
+    for i in range(x.seats.shape[0]):
+        if below(key, 2 * i, 2**52) >= epsilon * 2**52 or not turns.seat_at(x, i).is_playing:
+            if not has_q:
+                replay(part, plans.act)
+            has_q = True
+            turns.choose_best(x, i, nets.q)
+        else:
+            action, n_to_pass = -1, below(key, 2 * i + 1, turns.n_allowed(x, i, 0, x.allowed.shape[1]))
+            while n_to_pass >= 0:
+                action += 1
+                n_to_pass -= x.allowed[i, action] != 0
+            turns.choose(x, i, 0, float(action))
 
 
 def _learn(part: Part, x: Exchange, at: Progress, update: Control, rules: Rules, nets: Networks) -> None:
     nets.exponents.beta = rules.first_beta + (1 - rules.first_beta) * min(1.0, x.turn.steps / rules.budget)
+    nets.rates.schedule = turns.scheduled(rules.schedule, x.turn.steps / rules.budget)
     for _ in range(rules.train_repeats):
         at.updates += 1
         update.step = at.updates
         replay(part, update)
-        loss = take_total(nets.losses) + take_total(nets.alarms)
-        x.turn.loss_sum += loss
-        x.turn.n_updates += 1
-        if not isfinite(loss):
-            x.limits.fault = turns.DIVERGED
+        turns.note_update(x, nets.totals, nets.alarms, 0)
+        if x.limits.fault:
             return
 
 
-def _move_target(online: View, target: View, tau: float) -> None:
-    if tau == 1:
-        for i in range(online.shape[0]):
-            target[i] = online[i]
-    else:
-        for i in range(online.shape[0]):
-            target[i] += tau * (online[i] - target[i])
-
-
-def _watch_inputs(observation: View, ranges: View) -> None:
+def _watch_inputs(observations: View, seat: int, ranges: View) -> None:
     for i in range(ranges.shape[1]):
-        ranges[0, i], ranges[1, i] = min(ranges[0, i], observation[i]), max(ranges[1, i], observation[i])
+        ranges[0, i], ranges[1, i] = min(ranges[0, i], observations[seat, i]), max(ranges[1, i], observations[seat, i])
 
 
 def _fix_scales(nets: Networks, scale_above: float) -> None:

@@ -34,15 +34,18 @@ class Update:
         state, next_state, numbers, allowed = self._inputs = [Input(width) for width in widths]
         batch = Batch(state, numbers[:, ACTION], numbers[:, RETURN], numbers[:, DISCOUNT], next_state, allowed)
         rule = OwnTarget(settings.target) if settings.target else double_target if settings.double else bellman_target
-        losses, errors = loss_and_error(batch, online, rule(batch, online, target), settings.loss)
+        y = rule(batch, online, target)
+        losses, errors = loss_and_error(batch, online, y, settings.loss)
         weighted = numbers[:, WEIGHT] * ops.sum(losses)
         slopes = graph.named(gradients(sum_rows(weighted), graph.learned()))
-        self.program = Program([errors] if settings.prioritized else [], [weighted], slopes)
+        self.program = Program(
+            [errors] if settings.prioritized else [], [weighted, numbers[:, WEIGHT] * (errors + y)], slopes
+        )
 
     def record(
         self, plan: Plan, updater: Updater, target: Tensors, memory: Memory, sample: Sample
     ) -> tuple[Array, Array]:
-        """Returns the totals, for `take_total`, of the loss and of the updater's alarm."""
+        """Returns the totals, for `take_total`, of the loss and the mean Q, and of the updater's alarm."""
         states = ByRows.of(memory.observations)
         rows = (
             Feed(states, sample.slots),

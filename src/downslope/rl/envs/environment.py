@@ -38,6 +38,7 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
         step: `step(state, action, noise, settings)` advances the state and returns `(reward, terminated)`.
         n_state: The length of the state.
         n_actions: Actions are 0 to `n_actions - 1`.
+        action_space: In its place, a `Box` of continuous actions. `step` gets them as a flat array.
         observe: `observe(state, observation, settings)` fills in a flat array. By default the agent sees the state.
         observation_space: A `Box` or `Discrete`; by default a `Box` of the state's length.
         mask: `mask(state, allowed, settings)` sets the entries of forbidden actions to 0.
@@ -66,7 +67,8 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
         step: Function,
         *,
         n_state: int,
-        n_actions: int,
+        n_actions: int | None = None,
+        action_space: spaces.Box | None = None,
         observe: Function | None = None,
         observation_space: spaces.Space[Any] | None = None,
         mask: Function | None = None,
@@ -83,8 +85,8 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
         self.mask_rule = mask and _checked_function("mask", mask, "state, allowed, settings")
         self.draw = draw
         self.state = np.zeros(checks.whole("n_state", n_state))
-        self.n_actions = checks.whole("n_actions", n_actions)
-        self.action_space = spaces.Discrete(n_actions)
+        self.n_actions = None if n_actions is None else checks.whole("n_actions", n_actions)
+        self.action_space = _checked_actions(self.n_actions, action_space, mask is not None)
         self.observation_space = _checked_space(observation_space, n_state, observe is not None)
         self.n_noise = checks.whole("n_noise", n_noise, least=0)
         self.max_steps = None if max_steps is None else checks.whole("max_steps", max_steps)
@@ -141,7 +143,7 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
                 self.state[: self.n_noise] = bounds[0] + (bounds[1] - bounds[0]) * noise
             return self.observation(), self._info()
 
-    def _start_bounds(self, options: dict[str, Any] | None) -> tuple[float, float] | None:
+    def _start_bounds(self, options: dict[str, Any] | None) -> tuple[Any, Any] | None:
         if not (options and self._start_range):
             return None
         from gymnasium.envs.classic_control.utils import maybe_parse_reset_bounds
@@ -149,10 +151,9 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
         return maybe_parse_reset_bounds(options, *self._start_range)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if not self.action_space.contains(action):
-            raise InputError(f"The action must be a whole number from 0 to {self.n_actions - 1}, not {action!r}.")
+        action = self._checked_action(action)
         with _ONE_CALL:
-            answer = self.step_rule(self.state, int(action), self.np_random.random(self.n_noise), self.settings)
+            answer = self.step_rule(self.state, action, self.np_random.random(self.n_noise), self.settings)
             if not (isinstance(answer, tuple) and [np.shape(item) for item in answer] == [(), ()]):
                 raise InputError(f"{self.step_rule.__name__} must return (reward, terminated), not {answer!r}.")
             reward, terminated = answer
@@ -160,6 +161,16 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
             self._n_calls += 1
             truncated = self.max_steps is not None and self._length >= self.max_steps
             return self.observation(), float(reward), bool(terminated), truncated, self._info()
+
+    def _checked_action(self, action: Any) -> Any:
+        if self.n_actions is None:  # As in Gymnasium, what lies out of bounds is for the functions to deal with.
+            numbers, shape = checks.numbers("The action", action, np.float64), self.action_space.shape
+            if numbers.shape != shape:
+                raise InputError(f"The action must be numbers of shape {shape}, not {action!r}.")
+            return numbers.flatten()
+        if not self.action_space.contains(action):
+            raise InputError(f"The action must be a whole number from 0 to {self.n_actions - 1}, not {action!r}.")
+        return int(action)
 
     def observation(self) -> Any:
         """What the agent sees of the present state."""
@@ -197,7 +208,7 @@ class Environment(PickledAsData, gymnasium.Env[Any, Any]):
         return {**found, "_observe_state": _observe_state}
 
     def _info(self) -> dict[str, Any]:
-        if self.mask_rule is None:
+        if self.mask_rule is None or self.n_actions is None:
             return {}
         allowed = np.ones(self.n_actions, np.int8)
         _check_filled("mask", "allowed", allowed, self.mask_rule(self.state, allowed, self.settings))
@@ -236,6 +247,16 @@ def _checked_state(value: Any, n_state: int) -> Array:
     if state.shape != (n_state,):
         raise InputError(f"state must have shape ({n_state},), not {state.shape}.")
     return state.copy()
+
+
+def _checked_actions(n_actions: int | None, space: Any, has_mask: bool) -> spaces.Space[Any]:
+    if n_actions is not None and space is None:
+        return spaces.Discrete(n_actions)
+    if n_actions is not None or not (isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"):
+        raise InputError("Give either n_actions, for discrete actions, or a Box of floats as action_space.")
+    if has_mask:
+        raise InputError("A mask is for discrete actions, and action_space is continuous.")
+    return space
 
 
 def _checked_space(space: spaces.Space[Any] | None, n_state: int, has_observe: bool) -> spaces.Space[Any]:

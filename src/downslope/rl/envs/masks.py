@@ -12,7 +12,7 @@ from gymnasium import spaces, wrappers
 
 from downslope.engine import Array
 from downslope.errors import InputError
-from downslope.rl.envs.spaces import Actions
+from downslope.rl.envs.actions import Actions, Choices, actions_of
 from downslope.rl.envs.wrappers import Env, Tap, is_gymnasiums, layers
 
 _SHOW_THE_PAST = wrappers.DelayObservation, wrappers.FrameStackObservation
@@ -21,31 +21,35 @@ _SHOW_THE_PAST = wrappers.DelayObservation, wrappers.FrameStackObservation
 class Masks:
     """A mask is in `info`, in a Dict observation, or given by `action_masks()`. The outermost layer's counts."""
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: Env, actions: Actions, ask: Callable[[], Any] | None = None) -> None:
+        """`ask` stands in for `action_masks()`, where `env` only shows what the one that is stepped is like."""
         stack = layers(env)
-        self.actions = Actions.of(env.action_space)
         self.taps: list[Tap] = []
         """To be entered while the environment is stepped."""
         self.key: str | None = None
         """Where the agent's own observation holds the mask, if it does."""
-        depth = next(depth for depth, layer in enumerate(stack) if not is_gymnasiums(layer))
-        places = [_Place(stack[: depth + 1], self.actions, _in_info, by_part=False)]
-        if in_observation := self._in_observation(stack):
-            places.append(in_observation)
-        places += [
-            _Place(stack[: depth + 1], self.actions, _by_method(layer), by_part=True)
-            for depth, layer in enumerate(stack)
-            if hasattr(layer, "action_masks")
-        ][:1]
+        places = self._find(stack, actions, ask) if isinstance(actions, Choices) else []
         self.by_part = len(places) > 1
-        """How this environment means a flat mask that would fit both ways: see `Actions.flat_mask`."""
+        """How this environment means a flat mask that would fit both ways: see `Choices.flat_mask`."""
         self._places = sorted(places, key=lambda place: len(place.stack))
-        self.needs_info = len(places) == 1
+        self.needs_info = len(places) <= 1
         """Whether an empty `info` means that there is no mask."""
         if self.key and (places[1].is_translated or any(len(p.stack) < len(places[1].stack) for p in places[2:])):
             self.key = None
 
-    def _in_observation(self, stack: list[Env]) -> "_Place | None":
+    def _find(self, stack: list[Env], actions: Choices, ask: Callable[[], Any] | None) -> "list[_Place]":
+        depth = next(depth for depth, layer in enumerate(stack) if not is_gymnasiums(layer))
+        places = [_Place(stack[: depth + 1], actions, _in_info, by_part=False)]
+        if in_observation := self._in_observation(stack, actions):
+            places.append(in_observation)
+        by_method = [
+            _Place(stack[: depth + 1], actions, _by_method(layer, ask), by_part=True)
+            for depth, layer in enumerate(stack)
+            if hasattr(layer, "action_masks")
+        ]
+        return places + by_method[:1]
+
+    def _in_observation(self, stack: list[Env], actions: Choices) -> "_Place | None":
         """In the outermost layer that may have written it, short of any wrapper that shows earlier observations."""
         depth, is_seen = None, _mask_key(stack[0]) is not None
         for at, layer in reversed(list(enumerate(stack))):
@@ -62,7 +66,7 @@ class Masks:
         def find(observation: Any, info: Any) -> Any:
             return (observation if is_seen else tap.observation)[key]
 
-        return _Place(stack[: depth + 1], self.actions, find, by_part=True)
+        return _Place(stack[: depth + 1], actions, find, by_part=True)
 
     def allowed(self, observation: Any, info: Any) -> Array | None:
         """A flag for each action, from the latest answer of an episode that has not terminated."""
@@ -75,7 +79,7 @@ class Masks:
 class _Place:
     """Where a mask may be found. `stack` runs from the outermost layer to the one that gives it."""
 
-    def __init__(self, stack: list[Env], actions: Actions, find: Callable[[Any, Any], Any], by_part: bool) -> None:
+    def __init__(self, stack: list[Env], actions: Choices, find: Callable[[Any, Any], Any], by_part: bool) -> None:
         self.stack, self.find, self._actions, self._by_part = stack, find, actions, by_part
         self._maps = [layer.action for layer in stack[:-1] if isinstance(layer, wrappers.TransformAction)]
         self.is_translated = bool(self._maps) and not isinstance(stack[-1].action_space, spaces.Box)
@@ -103,35 +107,44 @@ class _Place:
         return inner.flat_mask(mask, self._by_part)[numbers]
 
     @cached_property
-    def _translation(self) -> tuple[Actions, Array]:
+    def _translation(self) -> tuple[Choices, Array]:
         """The layer's own actions, and which of them each of the agent's becomes."""
-        inner, outer = Actions.of(self.stack[-1].action_space), self._actions
+        inner, outer = actions_of(self.stack[-1].action_space, joint=True), self._actions
+        if not (isinstance(inner, Choices) and outer.is_joint):
+            raise InputError(
+                "TransformAction changes the actions, and the mask from within it says nothing of the parts of the new "
+                "ones. Give that wrapper a method action_masks(), which returns a flag for each value of each part."
+            )
+        actions = [outer.of_row([number]) for number in range(outer.n_flags)]
         numbers, again = (
-            [inner.number_of(reduce(lambda action, f: f(action), self._maps, outer[i])) for i in range(outer.n)]
-            for _ in range(2)
+            [inner.number_of(reduce(lambda action, f: f(action), self._maps, one)) for one in actions] for _ in range(2)
         )
         is_noise = numbers != again and inner.description == outer.description  # such as a slip of the hand
-        return inner, np.arange(outer.n) if is_noise else np.array(numbers)
+        return inner, np.arange(outer.n_flags) if is_noise else np.array(numbers)
 
 
 def _reorders_actions(layer: Env) -> bool:
     """Whether a user's wrapper always turns some action into the same other one. One that slips by chance does not."""
     if not isinstance(layer, gymnasium.ActionWrapper) or type(layer).__module__.startswith("gymnasium."):
         return False
-    actions, twin = Actions.of(layer.action_space), copy(layer)
+    actions, twin = actions_of(layer.action_space, joint=False), copy(layer)
+    assert isinstance(actions, Choices)
+    tried = {*map(tuple, np.random.default_rng(0).integers(actions.parts, size=(256, len(actions.parts))).tolist())}
     chance = layer.np_random.bit_generator.state
-    outcomes = [{actions.number_of(twin.action(actions[i])) for _ in range(20)} for i in range(min(actions.n, 64))]
+    outcomes = {
+        row: {actions.digits_of(twin.action(actions.of_row(np.array(row)))) for _ in range(20)} for row in sorted(tried)
+    }
     layer.np_random.bit_generator.state = chance
-    return any(len(numbers) == 1 and i not in numbers for i, numbers in enumerate(outcomes))
+    return any(len(rows) == 1 and row not in rows for row, rows in outcomes.items())
 
 
 def _in_info(observation: Any, info: Any) -> Any:
     return info.get("action_mask" if "action_mask" in info else "action_masks") if isinstance(info, dict) else None
 
 
-def _by_method(layer: Any) -> Callable[[Any, Any], Any]:
+def _by_method(layer: Any, ask: Callable[[], Any] | None) -> Callable[[Any, Any], Any]:
     """As sb3-contrib has it."""
-    return lambda *_: mask() if callable(mask := layer.action_masks) else mask
+    return lambda *_: mask() if callable(mask := ask or layer.action_masks) else mask
 
 
 def _mask_key(layer: Env) -> str | None:

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 import gymnasium
+from gymnasium.vector import VectorEnv
 
 from downslope.errors import InputError, suggestion
 from downslope.rl.envs.acrobot import Acrobot
@@ -17,28 +18,33 @@ from downslope.rl.envs.cart_pole import CartPole, CartPoleV1
 from downslope.rl.envs.copies import copy_of, environments_named_by
 from downslope.rl.envs.environment import Environment
 from downslope.rl.envs.maze import Maze
-from downslope.rl.envs.mountain_car import MountainCar
+from downslope.rl.envs.mountain_car import MountainCar, MountainCarContinuous
+from downslope.rl.envs.pendulum import Pendulum
 from downslope.rl.envs.sharing import Use, use_of
+from downslope.rl.envs.vectors import Vector, vector_of
 from downslope.rl.envs.worlds import is_compiled
 from downslope.rl.envs.wrappers import Env, is_gymnasiums, layers
 
-EnvLike = str | Env | Callable[[], Env]
+EnvLike = str | Env | VectorEnv[Any, Any, Any] | Callable[[], Any]
 BUILT_IN: dict[str, Callable[..., Environment]] = {
-    kind.name: kind for kind in (CartPole, CartPoleV1, Acrobot, MountainCar, Maze)
+    kind.name: kind for kind in (CartPole, CartPoleV1, Acrobot, MountainCar, MountainCarContinuous, Pendulum, Maze)
 }
 
 
 class Lease:
     """An environment to step. One that was made for us is closed when its last lease is closed or dropped."""
 
-    def __init__(self, env: Env, is_copy: bool = False) -> None:
-        """A copy is never closed, since it may share a file or a connection with its original."""
-        self.env, self.is_copy, self.use = env, is_copy, use_of(env)
+    def __init__(self, env: Env, is_copy: bool = False, vector: Vector | None = None) -> None:
+        """A copy is never closed, since it may share a file or a connection with its original.
+
+        With a `vector`, it is that which learning steps, and `env` is one like those in it.
+        """
+        self.env, self.is_copy, self.vector, self.use = env, is_copy, vector, use_of(env)
         self.use.leases.add(id(self))
-        self.close = weakref.finalize(self, _release, env, self.use, id(self))
+        self.close = weakref.finalize(self, _release, vector or env, self.use, id(self))
 
 
-def _release(env: Env, use: Use, lease: int) -> None:
+def _release(env: Env | Vector, use: Use, lease: int) -> None:
     use.leases.discard(lease)
     if use.is_ours and not use.leases:
         env.close()
@@ -47,14 +53,16 @@ def _release(env: Env, use: Use, lease: int) -> None:
 def make(given: EnvLike) -> Lease:
     """A Python object is used as it is. A compiled one is copied, as it may be shared."""
     if isinstance(given, str):
-        env = BUILT_IN[given]() if given in BUILT_IN else _from_registry(given)
+        env: Any = BUILT_IN[given]() if given in BUILT_IN else _from_registry(given)
     else:
         env = given() if callable(given) and not isinstance(given, gymnasium.Env) else given
+    is_given, vector = env is given, vector_of(env)
+    env = vector.single() if vector else env
     _check_interface(env)
-    if is_compiled(env):
+    if is_compiled(env) and not vector:
         return Lease(copy.deepcopy(env), is_copy=True)
-    lease = Lease(env)
-    if env is given:
+    lease = Lease(env, vector=vector)
+    if is_given:
         lease.use.is_ours = bool(lease.use.is_ours)
     else:  # A function may hand out one that exists already.
         is_new = all(env.unwrapped is not one.unwrapped for one in environments_named_by(given))
@@ -64,7 +72,7 @@ def make(given: EnvLike) -> Lease:
 
 def make_spare(given: EnvLike, in_use: Lease, holder: object) -> Lease:
     """An environment like that in use, which can be stepped without disturbing it or writing over its videos."""
-    spare = make(given) if in_use.use.is_ours else None
+    spare = make(given) if in_use.use.is_ours and not in_use.vector else None
     if spare is None or spare.use is in_use.use:
         spare = Lease(copy_of(in_use.env, holder), is_copy=True)
     for layer in layers(spare.env):
@@ -75,8 +83,6 @@ def make_spare(given: EnvLike, in_use: Lease, holder: object) -> Lease:
 
 
 def _check_interface(env: Any) -> None:
-    if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "num_envs"):
-        raise InputError("DQN takes one environment, not a vector of them. To use more cores, run several seeds.")
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"Expected an id, a Gymnasium environment or a function that makes one, and got {env!r}.")
     for space in ("observation_space", "action_space"):

@@ -93,10 +93,18 @@ class Statistics:
             yield
 
 
+def pool(env: Env, other: Env) -> None:
+    """From now on the wrappers of the other use and add to the statistics of this one's."""
+    places = _places(env)
+    for name, place in _places(other).items():
+        if name in places:
+            setattr(*place, getattr(*places[name]))
+
+
 def _places(env: Env) -> dict[str, tuple[Env, str]]:
     """Each wrapper's attributes that are like Gymnasium's `RunningMeanStd`, which many have copied."""
     places, seen = {}, Counter[str]()
-    for layer in reversed(layers(env)[:-1]):
+    for layer in (one for outer in reversed(layers(env)[:-1]) for one in getattr(outer, "vector_wrappers", [outer])):
         # Asking an object for its dict slows its attributes down for good, so it is done only where there is a need.
         is_known = type(layer).__module__.startswith("gymnasium.")
         for attribute in ("obs_rms", "return_rms") if is_known else list(vars(layer)):

@@ -41,6 +41,8 @@ class Tap:
         self.observation: Any = None
         self.rewards: list[Any] = []
         """Of its steps since this list was last cleared. A wrapper may take many for one action, or none."""
+        self.before_reset: list[Any] = []
+        """What was in that list at its last reset."""
 
     def __enter__(self) -> None:
         layer: Any = self._layer
@@ -62,5 +64,5 @@ class Tap:
     def reset(self, *args: Any, **kwargs: Any) -> Any:  # Gymnasium's checker looks for the name kwargs.
         answer = self._reset(*args, **kwargs)
         self.observation = answer[0]
-        self.rewards.clear()
+        self.before_reset, self.rewards = self.rewards, []
         return answer

@@ -1,56 +1,71 @@
 """What every agent can do, whichever algorithm it learns by."""
 
 import dataclasses
-import threading
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from types import EllipsisType
-from typing import Any, Self
-
-import numpy as np
+from typing import Any, ClassVar, NamedTuple, Self
 
 from downslope import checks
 from downslope.engine import Array
 from downslope.errors import InputError
 from downslope.files import PathLike
+from downslope.rl.common_settings import AgentSettings
 from downslope.rl.envs import sources
+from downslope.rl.envs.actions import Choices, actions_of
 from downslope.rl.envs.masks import Masks
 from downslope.rl.envs.sources import EnvLike, Lease
-from downslope.rl.envs.spaces import Actions
+from downslope.rl.envs.spaces import Observations, describe
 from downslope.rl.envs.statistics import Statistics
 from downslope.rl.envs.worlds import derived_seed
 from downslope.rl.envs.wrappers import Env
+from downslope.rl.networks import Networks
+from downslope.rl.runs.acting import Acting
 from downslope.rl.runs.arena import Arena, check_spaces, visiting
-from downslope.rl.runs.coach import ON_REQUEST, Coach
+from downslope.rl.runs.coach import ON_REQUEST, Call
 from downslope.rl.runs.evaluation import Score, Scorer, warn_of_doubts
 from downslope.rl.runs.gif import write_gif
-from downslope.rl.runs.policy import Actor, Learner, Policy, Terms
+from downslope.rl.runs.learner import Learner
 from downslope.rl.runs.records import Episodes, Evaluation, Result
 from downslope.rl.runs.reporting import Callback, Reporter
 
 
-class Agent(ABC):
-    """An algorithm supplies a `Learner`, and settings that include the `Terms`."""
+class Algorithm(NamedTuple):
+    name: str  # as in `downslope.loading.KINDS`
+    settings: type[AgentSettings]
+    presets: Mapping[str, Mapping[str, Any]]
+    networks: Callable[..., Networks]
+    learner: Callable[[Any, int], Learner]
+    has_joint_actions: bool = False
 
+
+class Agent(Acting, ABC):
+    _algorithm: ClassVar[Algorithm]
     settings: Any
 
-    def _build(self, learner: Learner, actions: Actions) -> None:
-        self.seed = learner.seed
-        self.result: Result | None = None
-        """How the last call of `learn` ended."""
-        self._coach, self._actions = Coach(learner), actions
-        self._arena: Arena | None = None
-        self._source: EnvLike | None = None  # that of a pickled or closed agent, until it is needed
-        self._mask_key: str | None = None
-        self._masks_by_part = self._is_learning = False
-        # Acting has a lock of its own, so that it never waits for learning.
-        self._row, self._acting = np.zeros(learner.observations.n_columns, np.float32), threading.Lock()
-        self._actor: Actor | None = None
-        self._acted_policy: Policy | None = None
+    def __init__(self, env: EnvLike, *, seed: int = 0, preset: bool = True, **settings: Any) -> None:
+        algorithm, lease = self._algorithm, sources.make(env)
+        actions = actions_of(lease.env.action_space, algorithm.has_joint_actions)
+        observations = Observations(describe(lease.env.observation_space, "observation"))
+        usual = algorithm.presets.get(sources.name_of(lease.env), {}) if preset else {}
+        given = ({"n_envs": lease.vector.n_envs} if lease.vector else {}) | settings
+        self._build(algorithm.networks(observations, actions, algorithm.settings.of(given, usual)), seed)
+        self._start_in(env, lease)
 
     @abstractmethod
     def save(self, path: PathLike) -> None: ...
+
+    def _build(self, network: Networks, seed: int) -> None:
+        self.settings, self.seed = network.settings, checks.whole("seed", seed, least=0)
+        self.result: Result | None = None
+        """How the last call of `learn` ended."""
+        self._arena: Arena | None = None
+        self._source: EnvLike | None = None  # that of a pickled or closed agent, until it is needed
+        self._is_learning = False
+        self._act_for(self._algorithm.learner(network, self.seed))
 
     # Environments
 
@@ -60,16 +75,18 @@ class Agent(ABC):
         self._enter(given, lease)
 
     def _check_fit(self, env: Env) -> None:
-        check_spaces(env, self._coach.learner.observations.description, self._actions.description)
+        check_spaces(env, self._learner.observations.description, self._actions.description)
         self._coach.policy.statistics.check_fit(env)
 
     def _enter(self, given: EnvLike, lease: Lease) -> Arena:
-        masks, before = Masks(lease.env), self._arena
-        arena = Arena(given, lease, self._coach.learner, Terms.of(self.settings))
+        actions = actions_of(lease.env.action_space, self._algorithm.has_joint_actions)
+        masks, before = Masks(lease.env, actions), self._arena
+        self._learner.network.actions = actions  # It may have other dtypes.
+        arena = Arena(given, lease, self._learner)
         with lease.use.claimed(arena) if self.statistics.moments else nullcontext():
             self._coach.enter(arena)
         self._arena, self._source = arena, None
-        self._actions, self._mask_key, self._masks_by_part = masks.actions, masks.key, masks.by_part
+        self._mask_key, self._masks_by_part = masks.key, masks.by_part
         self.env_name, self._recipe = sources.name_of(lease.env), sources.recipe_of(given, lease.env)
         if before:
             before.close()
@@ -124,16 +141,16 @@ class Agent(ABC):
 
     @property
     def steps(self) -> int:
-        return self._coach.learner.exchange.turn.steps
+        return self._learner.exchange.turn.steps
 
     @property
     def updates(self) -> int:
-        return self._coach.learner.updates
+        return self._learner.updates
 
     @property
     def episodes(self) -> Episodes:
         with self.paused():
-            return Episodes.of(self._coach.learner)
+            return Episodes.of(self._learner)
 
     @property
     def evaluations(self) -> list[Evaluation]:
@@ -145,11 +162,16 @@ class Agent(ABC):
         return self._coach.policy.statistics
 
     @property
+    def choices(self) -> list[int]:
+        """How many of the policy's outputs belong to each choice that it makes. Continuous actions have none."""
+        return list(map(int, self._actions.sizes))
+
+    @property
     def mask_columns(self) -> list[Array]:
-        """If the flattened observation holds the mask: lists of a column for each action, which must all be 1."""
-        if self._mask_key is None:
+        """If the flattened observation holds the mask: lists of a column for each output, which must all be 1."""
+        if self._mask_key is None or not isinstance(self._actions, Choices):
             return []
-        columns = self._coach.learner.observations.flag_columns(self._mask_key)
+        columns = self._learner.observations.flag_columns(self._mask_key)
         return self._actions.spread(columns, self._masks_by_part)
 
     def paused(self) -> AbstractContextManager[None]:
@@ -173,6 +195,8 @@ class Agent(ABC):
         progress: bool = False,
         log: PathLike | None = None,
         checkpoint: PathLike | None = None,
+        tensorboard: PathLike | None = None,
+        threads: int | None = None,
     ) -> Self:
         """Learn on from where the last call ended, until the task is solved or the steps are spent.
 
@@ -185,24 +209,39 @@ class Agent(ABC):
             progress: Show a progress bar on stderr.
             log: A CSV file for every episode and evaluation.
             checkpoint: A file to save to every 30 seconds and at the end, also after Ctrl-C.
+            tensorboard: A folder for TensorBoard's event files.
+            threads: The most that an update may use; by default all cores. It changes no result.
         """
         given: dict[str, Any] = {"evaluate_every": evaluate_every, "stop_at": stop_at}
         changes = {name: value for name, value in given.items() if value is not ...}
         changes |= {} if steps is None else {"budget": checks.count("steps", steps)}
-        terms = Terms.of(dataclasses.replace(self.settings, **changes))
+        terms = dataclasses.replace(self.settings, **changes)
         if isinstance(changes.get("stop_at"), int | float) and terms.evaluate_every is None:
             raise InputError("stop_at needs evaluation, and evaluate_every is None.")
         n_episodes = None if episodes is None else checks.whole("episodes", episodes)
+        threads = None if threads is None else checks.whole("threads", threads)
         with self._learning() as arena, Reporter(self, callback) as reporter:
+            self._warn_if_past_schedule(terms.budget)
             if checkpoint:
                 reporter.keep_checkpoint(checkpoint)
             if log:
                 reporter.keep_log(log)
+            if tensorboard:
+                reporter.keep_board(tensorboard, self._learner, arena.world, terms.budget)
             if progress:
                 reporter.show_progress(terms.budget)
             self.result = None
-            self.result = self._coach.run(arena, terms, n_episodes, reporter.watch)
+            self.result = self._coach.run(arena, terms, Call(n_episodes, threads, reporter.watch, reporter.stride))
         return self
+
+    def _warn_if_past_schedule(self, n_steps: int) -> None:
+        settings, end = self.settings, self.steps + n_steps
+        if self._learner.schedule[-1] == 0 and end > settings.budget + settings.n_envs:
+            warnings.warn(
+                f"The schedule brings the learning rate to 0 at step {settings.budget:,}, and this call may go on to "
+                f"step {end:,} without learning more. Give a new agent a larger budget, which the schedule spans.",
+                stacklevel=3,
+            )
 
     @contextmanager
     def _learning(self) -> Iterator[Arena]:
@@ -214,43 +253,7 @@ class Agent(ABC):
                 self._is_learning = True
             yield arena
 
-    # Acting
-
-    def _preferences(self, observation: Any, policy: Policy) -> Array:
-        """A number for each action. Unless the space is a Tuple or Dict, an array of observations gives a row each."""
-        space = self._coach.learner.observations
-        if space.is_answer(observation):
-            raise InputError("Pass the observation alone, as from: observation, info = env.reset()")
-        if space.is_batch(observation):
-            rows = [self._preferences(one, policy) for one in observation]
-            return np.array(rows, np.float32).reshape(-1, self._actions.n)
-        with self._acting, np.errstate(over="ignore"):
-            space.write(observation, self._row)
-            if fault := space.fault(self._row):
-                raise InputError(f"The observation {fault}.")
-            if self._actor is None or self._actor.plan.is_stale:
-                self._actor, self._acted_policy = self._coach.learner.actor(self._row), None
-            if self._acted_policy is not policy:
-                self._actor.weights[:], self._acted_policy = policy.weights, policy
-            self._actor.plan.run()
-            return self._actor.preferences[:, 0].copy()
-
-    def act(self, observation: Any, action_mask: Any = None) -> Any:
-        """The greedy action, as the environment takes it. Pass the mask, if there is one outside the observation."""
-        preferences = self._preferences(observation, self._coach.policy)
-        if preferences.ndim > 1:
-            raise InputError(f"act takes one observation, and this is an array of {len(preferences)}.")
-        if action_mask is None and self._mask_key is not None:
-            action_mask = observation[self._mask_key]
-        allowed = None if action_mask is None else self._actions.flat_mask(action_mask, self._masks_by_part)
-        return self._greedy(preferences, allowed)
-
-    def _greedy(self, preferences: Array, allowed: Array | None) -> Any:
-        if allowed is None:
-            return self._actions[int(preferences.argmax())]
-        if len(numbers := np.flatnonzero(allowed)) == 0:
-            raise InputError("The action mask allows no action.")
-        return self._actions[int(numbers[preferences[numbers].argmax()])]
+    # Playing
 
     def evaluate(self, episodes: int = 100, *, seed: int = 0, env: EnvLike | None = None) -> Score:
         """Play greedy episodes, in `env` if it is given. This changes nothing that has been learned."""
@@ -262,7 +265,7 @@ class Agent(ABC):
                 scorer = stack.enter_context(self._own_arena().scoring(policy, seed))
             else:
                 self._check_fit(other := stack.enter_context(visiting(env, self._arena or self)))
-                scorer = Scorer(self._coach.learner, Terms.of(self.settings))
+                scorer = Scorer(self._learner)
                 stack.enter_context(scorer.playing(other, policy, seed))
             score = scorer.play(n_episodes)
             warn_of_doubts(score, policy, scorer.world.env, stacklevel=3)
@@ -276,4 +279,4 @@ class Agent(ABC):
         with ExitStack() as stack:
             stack.callback(spare.close)
             stack.enter_context(policy.statistics.frozen_in(spare.env))
-            write_gif(path, spare.env, lambda seen, mask: self._greedy(self._preferences(seen, policy), mask), seed)
+            write_gif(path, spare.env, self._actions, partial(self._act_by, policy), seed)

@@ -1,27 +1,49 @@
 """An agent's environments: the one it learns in, and the spares and others in which it is scored."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+import gymnasium
 
 from downslope.errors import InputError
 from downslope.rl.envs import sources
 from downslope.rl.envs.copies import copy_of
+from downslope.rl.envs.environment import Environment
+from downslope.rl.envs.python_worlds import PythonWorld, VectorWorld
 from downslope.rl.envs.sources import EnvLike, Lease
 from downslope.rl.envs.spaces import Description, describe
-from downslope.rl.envs.worlds import world_for
+from downslope.rl.envs.vectors import in_processes
+from downslope.rl.envs.worlds import CompiledWorld, World, is_compiled
 from downslope.rl.envs.wrappers import Env
 from downslope.rl.runs.evaluation import Goal, Scorer
-from downslope.rl.runs.policy import Learner, Policy, Terms
+from downslope.rl.runs.learner import Learner
+from downslope.rl.runs.policy import Policy
 
 
 class Arena:
-    def __init__(self, given: EnvLike, lease: Lease, learner: Learner, terms: Terms) -> None:
+    def __init__(self, given: EnvLike, lease: Lease, learner: Learner) -> None:
         self.given, self.lease, self.env = given, lease, lease.env
-        self._learner, self._terms = learner, terms
-        self.world = world_for(self.env, learner.exchange, learner.observations, terms.own_rewards, seed_all=False)
+        self._learner = learner
+        self._others: list[Lease] = []
+        self.world = self._new_world()
         self._spare: Lease | None = None
         self._scorer: Scorer | None = None
         lease.use.learners.add(self)
+
+    def _new_world(self) -> World:
+        env, vector, learner = self.env, self.lease.vector, self._learner
+        settings = learner.network.settings
+        shared = env, learner.exchange, learner.observations, learner.actions, settings.own_rewards
+        if vector is not None:
+            if vector.n_envs != settings.n_envs:
+                raise InputError(f"The vector has {vector.n_envs} environments, and n_envs is {settings.n_envs}.")
+            return VectorWorld(*shared, source=lambda: vector, is_ours=False)
+        if isinstance(env, Environment) and is_compiled(env):
+            return CompiledWorld(env, learner.exchange, learner.observations)
+        if settings.processes:
+            return VectorWorld(*shared, source=partial(in_processes, _maker(self.given), settings.n_envs), is_ours=True)
+        return PythonWorld(*shared, another=partial(_another, self.given, self.lease, self._others))
 
     def new_spare(self) -> Lease:
         return sources.make_spare(self.given, self.lease, self)
@@ -35,7 +57,7 @@ class Arena:
     @contextmanager
     def scoring(self, policy: Policy, seed: int) -> Iterator[Scorer]:
         if self._scorer is None:
-            self._scorer = Scorer(self._learner, self._terms)
+            self._scorer = Scorer(self._learner)
         with self._scorer.playing(self.spare().env, policy, seed):
             yield self._scorer
 
@@ -48,8 +70,21 @@ class Arena:
         """Only what was made for the agent is closed."""
         spare, self._spare = self._spare, None
         with ExitStack() as stack:
-            for lease in filter(None, (spare, self.lease)):
+            stack.callback(self.world.close)
+            for lease in filter(None, (spare, self.lease, *self._others)):
                 stack.callback(lease.close)
+
+
+def _another(given: EnvLike, first: Lease, others: list[Lease]) -> Env:
+    others.append(sources.make_spare(given, first, others))
+    return others[-1].env
+
+
+def _maker(given: EnvLike) -> Callable[[], Env]:
+    """For another process, which need not have run the script that has registered an id."""
+    if isinstance(given, str):
+        return partial(gymnasium.make, gymnasium.registry.get(given, given))
+    return partial(copy_of, given, None) if isinstance(given, gymnasium.Env) else given  # type: ignore[return-value]
 
 
 @contextmanager

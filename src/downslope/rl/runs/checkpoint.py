@@ -14,28 +14,23 @@ from downslope.described import Count, NotNegative, restore
 from downslope.engine import Array
 from downslope.engine.language.words import Block
 from downslope.engine.runtime.tensors import Tensors
-from downslope.errors import InputError
 from downslope.model_file import ModelFile
 from downslope.rl import turns
+from downslope.rl.envs.actions import HIGH, LOW
 from downslope.rl.envs.statistics import Moments, Statistics
 from downslope.rl.runs.coach import Coach
 from downslope.rl.runs.evaluation import Candidate, Score
-from downslope.rl.runs.policy import Learner, Policy
+from downslope.rl.runs.learner import Counter, Learner, require
+from downslope.rl.runs.policy import Policy
 from downslope.rl.runs.records import Evaluation
 
-Counter = Annotated[int, Meta(ge=0, lt=2**61)]
-"""Compiled code can count on from it."""
 _Flag = Annotated[int, Meta(ge=0, le=1)]
-_TURN = {
-    **dict.fromkeys(("action", "steps", "episodes", "length", "n_updates"), Counter),
-    **dict.fromkeys(("has_masks", "is_playing"), _Flag),
+_TURN = {"steps": Counter, "episodes": Counter, "has_masks": _Flag}
+_SEAT = {
+    **dict.fromkeys(("episodes", "length", "n_updates"), Counter),
     **dict.fromkeys(("total", "loss_sum"), float),
+    "is_playing": _Flag,
 }
-
-
-def require(holds: Any, what: str) -> None:
-    if not holds:
-        raise InputError(f"{what} is inconsistent")
 
 
 def pack_block(block: Block, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,10 +90,15 @@ def _unpack_statistics(learner: Learner, description: Any, prefix: str, file: Mo
 
 def pack_run(coach: Coach, env_state: Array | None, tensors: dict[str, Array]) -> dict[str, Any]:
     """Adds to `tensors`, and returns the description."""
-    exchange, best = coach.learner.exchange, coach.best
-    tensors |= {"run.episodes": exchange.ended_episodes()} | ({} if env_state is None else {"run.state": env_state})
-    description = {
-        "turn": pack_block(exchange.turn, _TURN),
+    learner, x, best = coach.learner, coach.learner.exchange, coach.best
+    own = {"episodes": x.ended_episodes(), "actions": x.actions} | ({} if env_state is None else {"state": env_state})
+    tensors |= named("run.", own | learner.arrays())
+    for role, values in learner.networks().items():
+        tensors |= named(f"run.{role}.", values)
+    description: dict[str, Any] = {
+        **{name: pack_block(*stored) for name, stored in learner.blocks().items()},
+        "turn": pack_block(x.turn, _TURN),
+        "seats": [pack_block(x.seat(i), _SEAT) for i in range(len(x.seats))],
         "statistics": _pack_statistics(coach.statistics, "run.", tensors),
         "evaluations": [[one.step, one.mean, one.n_episodes] for one in coach.evaluations],
         "best": None,
@@ -109,16 +109,38 @@ def pack_run(coach: Coach, env_state: Array | None, tensors: dict[str, Array]) -
     return description
 
 
+def _unpack_turns(x: turns.Exchange, description: Any, file: ModelFile) -> None:
+    unpack_block(x.turn, _TURN, description["turn"])
+    seats = [x.seat(i) for i in range(len(x.seats))]
+    for seat, stored in zip(seats, description["seats"], strict=True):
+        unpack_block(seat, _SEAT, stored)
+    x.turn.n_playing = sum(seat.is_playing for seat in seats)
+    x.actions[...] = file.tensor("run.actions", x.actions.shape, np.float64)
+    checked = x.actions if len(x.parts) else x.actions[turns.SENT]
+    is_within = np.isfinite(x.actions).all() and ((checked >= x.bounds[LOW]) & (checked <= x.bounds[HIGH])).all()
+    require(is_within and all(seat.length <= x.turn.steps for seat in seats), "its present episode")
+
+
+def _unpack_learner(learner: Learner, description: Any, file: ModelFile) -> None:
+    for name, stored in learner.blocks().items():
+        unpack_block(*stored, description[name])
+    for role, values in learner.networks().items():
+        values.assign(Tensors.from_file(file, values.parameters.values(), np.float32, f"run.{role}."))
+    for name, array in learner.arrays().items():
+        array[...] = file.tensor(f"run.{name}", array.shape, array.dtype)
+    learner.check_restored()
+
+
 def unpack_run(coach: Coach, description: Any, file: ModelFile) -> None:
     learner, turn = coach.learner, coach.learner.exchange.turn
-    unpack_block(turn, _TURN, description["turn"])
-    require(turn.action < learner.n_actions and turn.length <= turn.steps, "its present episode")
+    _unpack_turns(learner.exchange, description, file)
+    _unpack_learner(learner, description, file)
     log = np.array(file.tensor("run.episodes", (turn.episodes, 5), np.float64))
     counts = log[:, [turns.END_STEP, turns.LENGTH]]
     require(np.isfinite(log[:, turns.RETURN]).all() and ((counts >= 0) & (counts <= turn.steps)).all(), "its log")
     learner.exchange.log.bind(log)
     if "run.state" in file.tensors:
-        coach.paused_state = file.tensor("run.state", (None,), np.float64)
+        coach.paused_state = file.tensor("run.state", (len(learner.exchange.seats), None), np.float64)
     coach.statistics = _unpack_statistics(learner, description["statistics"], "run.", file)
     if (best := description["best"]) is not None:
         policy = unpack_policy(learner, best["statistics"], "run.best.", file)

@@ -101,8 +101,9 @@ def learning_curve(
     first_update = min(agent.settings.first_update, points[-1])
     with agent, suppress(DivergedError):
         for number, step in enumerate(points):
-            if step >= first_update:  # Before it the policy is untrained anyway, and `learn` would warn of that.
-                agent.learn(step - agent.steps, evaluate_every=None, callback=callback)
+            # Before the first update the policy is untrained anyway, and `learn` would warn of that.
+            if step >= first_update and step > agent.steps:
+                agent.learn(step - agent.steps, evaluate_every=None, callback=callback, threads=1)
                 if agent.steps < step:
                     break  # It has been called off.
             curve[number] = agent.evaluate(episodes, seed=seed * len(points) + number).mean

@@ -16,10 +16,13 @@ from downslope.engine.runtime.executor import replay
 from downslope.engine.runtime.plan import Plan
 from downslope.errors import InputError
 from downslope.rl import turns
+from downslope.rl.envs.environment import Environment
+from downslope.rl.envs.python_worlds import PythonWorld
 from downslope.rl.envs.sources import has_time_limit
-from downslope.rl.envs.worlds import World, world_for
+from downslope.rl.envs.worlds import CompiledWorld, World, is_compiled
 from downslope.rl.envs.wrappers import Env
-from downslope.rl.runs.policy import Learner, Policy, Terms
+from downslope.rl.runs.learner import Learner
+from downslope.rl.runs.policy import Policy
 from downslope.rl.turns import NO_LIMIT, Exchange
 
 _MOST_CAPPED = 5  # An evaluation during learning ends after this many capped episodes, as each is so long.
@@ -81,22 +84,27 @@ class Scorer:
 
     world: World
 
-    def __init__(self, learner: Learner, terms: Terms) -> None:
-        self._observations, self._terms = learner.observations, terms
-        self._x = Exchange.of(learner.observations, learner.n_actions)
-        self._actor = learner.actor(self._x.observation)
+    def __init__(self, learner: Learner) -> None:
+        self._network = network = learner.network
+        self._x, self._values = Exchange.of(network.observations, network.actions), learner.online.zeros()
+        self._act = network.acting(network.greedy, self._values, self._x.observations)
         self._plans: dict[int, Plan] = {}  # by the cap on an episode's length
 
     @contextmanager
     def playing(self, env: Env, policy: Policy, seed: int) -> Iterator[None]:
-        turn, actor = self._x.turn, self._actor
-        actor.weights[:] = policy.weights
-        turn.is_playing = turn.steps = turn.episodes = 0
-        cap = NO_LIMIT if has_time_limit(env) else self._terms.episode_cap
+        x, network = self._x, self._network
+        self._values.flat[:] = policy.weights
+        x.give_up()
+        x.turn.steps = x.turn.episodes = x.seat(0).episodes = 0
+        cap = NO_LIMIT if has_time_limit(env) else network.settings.episode_cap
         if cap not in self._plans:
             self._plans[cap] = Plan()
-            self._plans[cap].once(_take_turn, self._x, cap, actor.plan, actor.preferences)
-        self.world = world_for(env, self._x, self._observations, self._terms.own_rewards, seed_all=True)
+            self._plans[cap].once(_take_turn, x, cap, *self._act)
+        if isinstance(env, Environment) and is_compiled(env):
+            self.world = CompiledWorld(env, x, network.observations)
+        else:
+            shared = env, x, network.observations, network.actions, network.settings.own_rewards
+            self.world = PythonWorld(*shared, seeds_all=True)
         self.world.seed = seed
         self.world.prepare(self._plans[cap])
         with policy.statistics.frozen_in(env):
@@ -113,19 +121,13 @@ class Scorer:
             self.world.play(NO_LIMIT, min(n_episodes, turn.episodes + most_capped - n_capped))
 
 
-def _take_turn(part: Part, x: Exchange, cap: int, act: Control, q: View) -> None:
-    turn = x.turn
-    if not turns.is_usable(x):
-        return
-    if not turn.is_playing:
-        turns.begin_episode(turn)
-    else:
-        turns.count_step(turn)
-        if turn.terminated or turn.truncated or turn.length >= cap:
-            turns.end_episode(x)
-            return
-    replay(part, act)
-    turn.action = turns.greedy_action(q, x.allowed)
+def _take_turn(part: Part, x: Exchange, cap: int, act: Control, outputs: View) -> None:
+    if turns.is_usable(x):
+        turns.count(x, turns.seat_at(x, 0))
+        turns.settle(x, turns.seat_at(x, 0), cap)
+        if turns.must_choose(x):
+            replay(part, act)
+            turns.choose_best(x, 0, outputs)
 
 
 @dataclass(frozen=True)

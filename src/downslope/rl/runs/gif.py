@@ -11,6 +11,7 @@ from downslope.engine import Array
 from downslope.errors import InputError
 from downslope.file_kinds import GIF
 from downslope.files import PathLike, check_writable, replacing
+from downslope.rl.envs.actions import Actions
 from downslope.rl.envs.masks import Masks
 from downslope.rl.envs.sources import name_of
 from downslope.rl.envs.wrappers import Env
@@ -19,7 +20,7 @@ MOST_FRAMES = 1000
 _LEAST_MS = 20  # Browsers slow anything quicker down to 100 ms.
 
 
-def write_gif(path: PathLike, env: Env, act: Callable[[Any, Any], Any], seed: int) -> None:
+def write_gif(path: PathLike, env: Env, actions: Actions, act: Callable[[Any, Any], Any], seed: int) -> None:
     """`env` is switched to drawing, so it must be a spare. `act` gets an observation and the allowed actions."""
     from PIL import Image
 
@@ -29,7 +30,8 @@ def write_gif(path: PathLike, env: Env, act: Callable[[Any, Any], Any], seed: in
     env.unwrapped.render_mode = "rgb_array"
     try:
         frames = [
-            Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE) for picture in _pictures(env, act, seed)
+            Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE)
+            for picture in _pictures(env, actions, act, seed)
         ]
     except gymnasium.error.DependencyNotInstalled as error:
         raise InputError(f"Cannot draw {name_of(env)}: {error}") from error
@@ -38,8 +40,8 @@ def write_gif(path: PathLike, env: Env, act: Callable[[Any, Any], Any], seed: in
         frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=[*durations, 1000], loop=0)
 
 
-def _pictures(env: Env, act: Callable[[Any, Any], Any], seed: int) -> Iterator[Array]:
-    masks = Masks(env)
+def _pictures(env: Env, actions: Actions, act: Callable[[Any, Any], Any], seed: int) -> Iterator[Array]:
+    masks = Masks(env, actions)
     with ExitStack() as stack:
         for tap in masks.taps:
             stack.enter_context(tap)

@@ -14,6 +14,7 @@ from downslope.errors import InputError
 from downslope.rl.envs import sources
 from downslope.rl.envs.copies import copy_of
 from downslope.rl.envs.sources import EnvLike
+from downslope.rl.envs.vectors import vector_of
 from downslope.rl.envs.worlds import is_compiled
 from downslope.training.progress import live_bar
 from downslope.workers import Scheduler, workers_for
@@ -39,7 +40,10 @@ def run_all(
     n_workers = min(len(tasks), default_threads() if workers is None else checks.whole("workers", workers))
     lease, done = sources.make(env), {}
     made = lease.env
+    is_shared = is_compiled(made) and not lease.vector
     lease.close()  # It only shows what kind of environment this is.
+    if vector_of(env):
+        raise InputError("Each run needs environments of its own. Pass an id or a function, with n_envs.")
     spec = gymnasium.registry.get(env) if isinstance(env, str) and not is_compiled(made) else None
     with live_bar() if progress else nullcontext() as update:
 
@@ -55,8 +59,8 @@ def run_all(
                 )
             for i, task in enumerate(tasks):
                 receive(i, task(copy_of(made, lease), None))
-        elif is_compiled(made) or scheduler is not None:
-            with workers_for(made if is_compiled(made) else env, n_workers, scheduler) as pool:
+        elif is_shared or scheduler is not None:
+            with workers_for(made if is_shared else env, n_workers, scheduler) as pool:
                 pool.run([partial(_on_worker, task, spec) for task in tasks], receive)
         else:
             from joblib import Parallel, delayed

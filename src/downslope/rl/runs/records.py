@@ -13,7 +13,7 @@ from downslope.file_kinds import EPISODE_LOG
 from downslope.files import PathLike, open_in_place
 from downslope.rl import turns
 from downslope.rl.runs.evaluation import Score
-from downslope.rl.runs.policy import Learner
+from downslope.rl.runs.learner import Learner
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Episodes:
     returns: Array
     lengths: Array
     losses: Array  # the mean over each one's updates; NaN where there were none
-    epsilons: Array  # at the end of each
+    epsilons: Array  # at the end of each; NaN but for DQN
 
     @classmethod
     def of(cls, learner: Learner) -> "Episodes":
@@ -78,13 +78,17 @@ class CsvLog:
         first, first_evaluation = self._written.get(seed, (0, 0))
         columns = (column[first:].tolist() for column in vars(episodes).values())
         rows: list[tuple[Any, ...]] = [
-            (seed, "training", step, number, total, length, "" if math.isnan(loss) else f"{loss:.6g}", f"{epsilon:.6g}")
+            (seed, "training", step, number, total, length, _cell(loss), _cell(epsilon))
             for number, (step, total, length, loss, epsilon) in enumerate(zip(*columns, strict=True), first + 1)
         ]
         rows += [(seed, "evaluation", step, "", mean, "", "", 0) for step, mean, _ in evaluations[first_evaluation:]]
         self._writer.writerows(sorted(rows, key=lambda row: row[2]))
         self._file.flush()
         self._written[seed] = len(episodes), len(evaluations)
+
+
+def _cell(number: float) -> str:
+    return "" if math.isnan(number) else f"{number:.6g}"
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What goes on beside a call of `learn`: the callback, the progress bar, the log and the checkpoints."""
+"""What goes on beside a call of `learn`: the callback, the progress bar, the logs and the checkpoints."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -10,11 +10,16 @@ import numpy as np
 from downslope.errors import DivergedError, InputError
 from downslope.file_kinds import AGENT
 from downslope.files import PathLike, check_writable
+from downslope.rl.envs.worlds import World
+from downslope.rl.runs.board import Board
+from downslope.rl.runs.learner import Learner
 from downslope.rl.runs.records import Episodes, Evaluation, csv_log
+from downslope.rl.turns import NO_LIMIT
 from downslope.training.progress import live_bar
 
 Callback = Callable[[Any], bool | None]
 CHECKPOINT_SECONDS = 30
+_BOARD_POINTS = 200  # the fewest in a run, however quick it is
 
 
 class Watched(Protocol):
@@ -43,6 +48,8 @@ class Reporter(ExitStack):
             raise InputError(f"callback must be one function, which gets the agent, not {callback!r}.")
         self._agent, self._callback, self._first_step = agent, callback, agent.steps
         self._reports: list[Callable[[], None]] = []
+        self.stride = NO_LIMIT
+        """The most steps between two calls of `watch`."""
 
     def watch(self) -> bool:
         """Returns whether the callback asks to stop."""
@@ -68,6 +75,13 @@ class Reporter(ExitStack):
     def keep_log(self, path: PathLike) -> None:
         table, agent = self.enter_context(csv_log(path)), self._agent
         self._reports.append(lambda: table.catch_up(agent.seed, agent.episodes, agent.evaluations))
+        self.callback(self._reports[-1])
+
+    def keep_board(self, folder: PathLike, learner: Learner, world: World, n_steps: int) -> None:
+        board, agent = Board(folder, learner, world, len(self._agent.evaluations)), self._agent
+        self.stride = max(1, n_steps // _BOARD_POINTS)
+        self.callback(board.close)
+        self._reports.append(lambda: board.catch_up(agent.evaluations))
         self.callback(self._reports[-1])
 
     def show_progress(self, n_steps: int) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -95,10 +96,11 @@ def run_seeds(
     scheduler: "Scheduler | None",
     progress: bool,
     log: PathLike | None,
+    tensorboard: PathLike | None,
 ) -> Seeds[A]:
     if "seed" in settings:
         raise InputError("learn_seeds takes seeds, as a count or a list, and no single seed.")
-    tasks = [partial(_learn, algorithm, seed, settings) for seed in checked_seeds(seeds)]
+    tasks = [partial(_learn, algorithm, seed, settings, tensorboard) for seed in checked_seeds(seeds)]
     if log:
         check_writable(log, EPISODE_LOG)
     agents = run_all(env, tasks, workers, progress, scheduler)
@@ -109,10 +111,17 @@ def run_seeds(
     return Seeds(agents)
 
 
-def _learn(algorithm: Callable[..., A], seed: int, settings: dict[str, Any], env: EnvLike, callback: Any) -> A:
+def _learn(
+    algorithm: Callable[..., A],
+    seed: int,
+    settings: dict[str, Any],
+    board: PathLike | None,
+    env: EnvLike,
+    callback: Any,
+) -> A:
     try:
         with algorithm(env, seed=seed, **settings) as agent:
-            return agent.learn(callback=callback)
+            return agent.learn(callback=callback, threads=1, tensorboard=board and Path(board, f"seed {seed}"))
     except DivergedError as error:
         raise DivergedError(f"Seed {seed}: {error}") from None
 

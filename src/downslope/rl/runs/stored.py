@@ -1,8 +1,7 @@
 """An agent as a model file or a pickle, and back."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,37 +14,24 @@ from downslope.nn.rules import Rules
 from downslope.pickling import ModelData, PickledAsData
 from downslope.rl import turns
 from downslope.rl.envs import sources
-from downslope.rl.envs.spaces import Actions, Observations, WholeType, restored
+from downslope.rl.envs.actions import WholeType, actions_from
+from downslope.rl.envs.spaces import Observations, restored
 from downslope.rl.envs.worlds import CompiledWorld
 from downslope.rl.runs.agent import Agent
-from downslope.rl.runs.checkpoint import pack_policy, pack_run, require, unpack_policy, unpack_run
+from downslope.rl.runs.checkpoint import pack_policy, pack_run, unpack_policy, unpack_run
 from downslope.rl.runs.evaluation import Candidate, Score
+from downslope.rl.runs.learner import require
 from downslope.rl.runs.records import Result
 
 _OF_A_RESULT = "stopped_by", "steps", "new_steps", "seconds", "policy_step", "goal", "solved"
 
 
-def spaces_in(file: ModelFile) -> tuple[Observations, Actions]:
-    dtypes = restore(list[WholeType], file.description["action_dtypes"])
-    observations, actions = (restored(file.description[role]) for role in ("observations", "actions"))
-    return Observations(observations), Actions(actions, dtypes)
-
-
 class StoredAgent(Agent, PickledAsData):
-    _kind: ClassVar[str]
-    """As in `downslope.loading.KINDS`."""
-
-    @abstractmethod
-    def _pack_learner(self, tensors: dict[str, Array]) -> dict[str, Any]:
-        """Add the algorithm's own state to `tensors`, and return its part of the run's description."""
-
-    @abstractmethod
-    def _unpack(self, file: ModelFile, rules: Rules) -> None:
-        """Build the learner, call `_unpack_agent`, and restore the algorithm's own state."""
-
-    @abstractmethod
-    def _rules(self) -> list[Any]:
-        """Those in its settings, in their order."""
+    @classmethod
+    def from_file(cls, file: ModelFile, rules: Rules = ()) -> Self:
+        agent = cls.__new__(cls)
+        agent._unpack(file, rules)
+        return agent
 
     def save(self, path: PathLike, *, checkpoint: bool = True) -> None:
         """Write a file for `downslope.load`. Without `checkpoint` it holds the policy alone, and is far smaller."""
@@ -54,7 +40,7 @@ class StoredAgent(Agent, PickledAsData):
                 raise DivergedError(
                     "This run has diverged, so it cannot resume. Save its policy with checkpoint=False."
                 )
-            write_model(path, self._kind, *self._pack(checkpoint))
+            write_model(path, self._algorithm.name, *self._pack(checkpoint))
 
     def _pack(self, checkpoint: bool) -> tuple[dict[str, Any], dict[str, Array]]:
         """The tensors are the learner's own, so hold the lock for as long as they are read."""
@@ -74,9 +60,22 @@ class StoredAgent(Agent, PickledAsData):
         }
         if checkpoint:
             world = arena and arena.world
-            state = world.env.state if isinstance(world, CompiledWorld) else coach.paused_state
-            description["run"] = pack_run(coach, state, tensors) | self._pack_learner(tensors)
+            state = world.states if isinstance(world, CompiledWorld) else coach.paused_state
+            description["run"] = pack_run(coach, state, tensors)
         return description, tensors
+
+    def _unpack(self, file: ModelFile, rules: Rules) -> None:
+        description, algorithm = file.description, self._algorithm
+        observations, actions = (restored(description[role]) for role in ("observations", "actions"))
+        dtypes = restore(list[WholeType], description["action_dtypes"])
+        network = algorithm.networks(
+            Observations(observations),
+            actions_from(actions, dtypes, algorithm.has_joint_actions),
+            algorithm.settings.restore(description["settings"], rules),
+        )
+        file.check_parameters(network.parameters, np.float32, "policy.")
+        self._build(network, description["seed"])
+        self._unpack_agent(file)
 
     def _unpack_agent(self, file: ModelFile) -> None:
         coach, description = self._coach, file.description
@@ -92,6 +91,7 @@ class StoredAgent(Agent, PickledAsData):
             unpack_run(coach, description["run"], file)
         else:
             coach.statistics, coach.best = coach.policy.statistics, Candidate.unscored(coach.policy)
+            coach.learner.start_from(coach.policy.weights)
         if self._recipe and "arguments" in self._recipe and not file.is_pickle:
             self._check_built_in_environment()
 
@@ -99,12 +99,14 @@ class StoredAgent(Agent, PickledAsData):
         """It costs little to make, and its functions will run on the stored state."""
         env: Any = sources.from_recipe(self._recipe, self.env_name)
         self._check_fit(env)
-        learner, state = self._coach.learner, self._coach.paused_state
-        if state is not None and learner.exchange.turn.is_playing:
-            env.state = state
-            with np.errstate(all="ignore"):
-                learner.observations.write(env.observation(), self._row)
-            require(learner.observations.fault(self._row) is None, "the state of its environment")
+        learner, states = self._learner, self._coach.paused_state
+        row = np.zeros(learner.observations.n_columns, np.float32)
+        for number, state in enumerate(() if states is None else states):
+            if learner.exchange.seat(number).is_playing:
+                env.state = state
+                with np.errstate(all="ignore"):
+                    learner.observations.write(env.observation(), row)
+                require(learner.observations.fault(row) is None, "the state of its environment")
 
     def _to_data(self) -> ModelData:
         """An agent travels as its checkpoint, with its last result and its environment."""
@@ -117,7 +119,7 @@ class StoredAgent(Agent, PickledAsData):
             if result:
                 description["result"]["score"] = result.score and result.score.describe()
             tensors = {name: array.copy() for name, array in tensors.items()}
-        return ModelData(self._kind, description, tensors, self._rules(), {"env": env})
+        return ModelData(self._algorithm.name, description, tensors, self.settings.rules(), {"env": env})
 
     def _from_data(self, file: ModelFile, rules: Mapping[str, Any], objects: Mapping[str, Any]) -> None:
         self._unpack(file, rules)

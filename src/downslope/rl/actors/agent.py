@@ -1,0 +1,17 @@
+"""What an agent with an actor can do beyond any other."""
+
+from downslope.models.model import Model
+from downslope.rl.actors.networks import ActorNetworks
+from downslope.rl.runs.stored import StoredAgent
+
+
+class ActorAgent(StoredAgent):
+    @property
+    def network(self) -> Model:
+        """A copy of the policy as a plain model of `gymnasium.spaces.flatten(space, observation)`.
+
+        It gives the best continuous action, flat and in the environment's units, or else a logit for each choice.
+        """
+        network = self._learner.network
+        assert isinstance(network, ActorNetworks)
+        return network.as_network(self._learner.tensors(self._coach.policy.weights))

@@ -1,0 +1,1 @@
+"""Proximal policy optimization. The algorithm is in `equations.py` and `loop.py`."""

@@ -1,0 +1,1 @@
+"""Soft actor-critic. The algorithm is in `equations.py` and `loop.py`."""
