@@ -34,7 +34,7 @@ $(LOWEST)/has-test: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/$(SCRIPTS)/python -m pip install --quiet uv
 	$(LOWEST)/$(SCRIPTS)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --no-deps \
-		--extra cluster --extra onnx --extra sweep --output-file $(LOWEST)/pins.txt pyproject.toml
+		--extra cluster --extra onnx --extra sweep --extra tensorboard --output-file $(LOWEST)/pins.txt pyproject.toml
 	$(LOWEST)/$(SCRIPTS)/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/pins.txt --editable ".[test]"
 	@echo test > $@
 
