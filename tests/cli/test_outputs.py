@@ -102,7 +102,8 @@ ROUTES = [
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(list(WRITERS)), st.sampled_from([*WRITERS, *OTHERS]), st.sampled_from(ROUTES))
 def test_a_file_of_another_kind_is_spared(made, tmp_path_factory, writer, victim, route):
-    if writer.split(".")[1:] != victim.split(".")[1:]:
+    are_exports = writer.startswith("export.") and victim.startswith("export.")  # Then the name chooses the kind.
+    if writer.split(".")[1:] != victim.split(".")[1:] and not are_exports:
         with chdir(folder := shutil.copytree(made, tmp_path_factory.mktemp("try") / "here")):
             path = route(victim, f"new{Path(writer).suffix}")
             before = content_of(folder)

@@ -89,7 +89,7 @@ def test_code_from_other_options_of_numba_is_kept_apart_and_its_jit_cannot_be_di
 
 def test_cached_kernels_take_no_mathematics_from_the_c_library():
     ds.train(ds.Network([1, 1]), [0], [0], optimizer="adam", updates=1)
-    kernels = [cache.fetch(path.name) for path in cache.folder().glob("_update-*")]
+    kernels = [cache.fetch(path.name) for path in cache.folder().glob("update-*")]
     assert any(not {"pow", "powf"} & {*kernel.imports} and b"pow" not in kernel.code for kernel in kernels if kernel)
 
 
@@ -112,7 +112,7 @@ def test_new_architectures_and_array_layouts_compile_nothing():
         return net.predict(X, threads=1)
 
     X = np.random.default_rng(0).integers(0, 3, (5000, 20))
-    for batch_size in (1, 64):  # These reach every kernel of such a network.
+    for batch_size in (1, 1000, 64):  # These reach every kernel of such a network.
         expected = work([20, 64, 64, 2], batch_size, X.astype("float32"))
     compiled = []
     frozen = X.astype("float32")
