@@ -6,12 +6,16 @@ import warnings
 import numpy as np
 import onnxruntime
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import downslope as ds
 from downslope.cli import main
+from downslope.tables.dataset import Roles
+from downslope.tables.reading.table import ReadOptions
+from downslope.tables.sources import frame_dataset
 
 LABELS = [
     [0, 1],
@@ -102,3 +106,12 @@ def test_a_target_that_is_still_a_column_is_refused_with_advice_that_works(pick)
         with pytest.raises(ds.InputError, match=r'still holds the target, "b".* drop="b"'):
             fit()
         assert fit(drop="b").features == ["a"]
+
+
+def test_a_lazy_frame_whose_order_changes_keeps_its_labels():
+    rng = np.random.default_rng(0)
+    frame = pl.LazyFrame({"x": [0.5, 1.5, 2.5] * 20, "y": ["a", "b", "c"] * 20})
+    shuffled = frame.map_batches(lambda rows: rows[rng.permutation(60)])
+    dataset, _ = frame_dataset(shuffled, Roles(("y",)), ReadOptions())
+    x = dataset.schema.features[0].uncentred(dataset.values[:, 0])
+    assert set(zip(x, dataset.labels[dataset.y[:, 0].astype(int)], strict=True)) == {(0.5, "a"), (1.5, "b"), (2.5, "c")}

@@ -16,6 +16,7 @@ from downslope.tables.dataset import Dataset, Roles, read_dataset
 from downslope.tables.reading.frames import (
     categorical_names,
     cells_of,
+    collected,
     column_at,
     columns_of,
     positional_names,
@@ -41,6 +42,7 @@ def frame_dataset(
     The targets are `y` or else the columns that `roles` names. `beside` holds a `weight`, `group` or `time` for each
     row. All are joined into one table, which is read as a file is.
     """
+    data, y = collected(data), collected(y)
     given_names, columns = columns_of(data)
     if not columns:
         raise InputError(f"Found 0 feature(s) (shape={np.shape(data)}) while a minimum of 1 is required.")

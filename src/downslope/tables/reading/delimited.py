@@ -149,6 +149,8 @@ def _encoding(path: Path, name: str) -> str:
 
 def _dialect(sample: str) -> tuple[str, bool]:
     """The separator, and whether a backslash escapes quotes. Titles make lines uneven, so the sniffer is lenient."""
+    if set(sample).isdisjoint(";\t|\\"):  # The sniffer takes 30 ms, for each of a folder's many parts.
+        return ",", False
     lines = [_without_decimal_commas(line) for line in sample.split("\n")]
     with TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
         path = Path(folder, "sample.csv")

@@ -44,6 +44,12 @@ def column_at(data: Any, position: int) -> Any:
     return _split(data)[1][position]
 
 
+def collected(data: Any) -> Any:
+    """A lazy frame's result. Each run of its query may give the rows in another order, so there must be only one."""
+    frame = nw.from_native(data, pass_through=True) if not nw.dependencies.is_pandas_dataframe(data) else data
+    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else data
+
+
 def _split(data: Any) -> tuple[list[Any] | None, list[Any]]:
     """The names and the columns of any container, each column still of the container's own kind."""
     if hasattr(data, "toarray"):
@@ -60,9 +66,7 @@ def _split(data: Any) -> tuple[list[Any] | None, list[Any]]:
         return list(data.columns) if is_named else None, [column for _, column in data.items()]
     if hasattr(data, "column_names") and hasattr(data, "columns"):  # Arrow's tables and batches
         return list(data.column_names), list(data.columns)
-    frame = nw.from_native(data, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
+    frame = nw.from_native(collected(data), pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame.columns, list(frame.iter_columns())
     array = _array(data)
