@@ -2,6 +2,7 @@
 
 import gzip
 import tracemalloc
+import zipfile
 from urllib.parse import quote
 
 import numpy as np
@@ -153,3 +154,32 @@ def test_a_far_cell_in_a_workbook_is_named_unless_it_has_only_a_format(load, tmp
             load(path)
     else:
         assert len(load(path).y) == 2
+
+
+def ods(path, rows):
+    """Each row is its XML. As LibreOffice does, the sheet ends in a million empty rows."""
+    rest = '<table:table-row table:number-rows-repeated="1048000">'
+    rest += '<table:table-cell table:number-columns-repeated="16384"/>'
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            '<office:spreadsheet><table:table table:name="S">'
+            + "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+            + f"{rest}</table:table-row></table:table></office:spreadsheet>",
+        )
+    return path
+
+
+def test_an_ods_file_has_merged_cells_and_a_limit_as_other_workbooks_do(load, tmp_path):
+    def cell(text, more=""):
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p></table:table-cell>'
+
+    merged, covered = 'table:number-rows-spanned="3"', "<table:covered-table-cell/>"
+    firsts = [cell("a", merged), covered, covered, cell("b", merged), covered, covered]
+    rows = ["", cell("k") + cell("y"), *(first + cell(i / 8) for i, first in enumerate(firsts))]
+    assert load(ods(tmp_path / "a.ods", rows)).values[:, 0].tolist() == [0, 0, 0, 1, 1, 1]
+    far = '<table:table-cell table:number-columns-repeated="16383"/>' + cell(" ")
+    with pytest.raises(InputError, match="as far out as XFD309,"):
+        load(ods(tmp_path / "a.ods", [*rows, *[""] * 300, far]))

@@ -3,10 +3,12 @@
 import re
 import zipfile
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
+from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -14,24 +16,22 @@ from downslope.errors import InputError, suggestion
 from downslope.options import advice, option
 from downslope.tables.reading.frames import cell_of, packed
 from downslope.tables.reading.layout import HEAD_ROWS, Row, header_index, is_blank, table_on
+from downslope.tables.reading.opendocument import Corner, outlines
 from downslope.tables.reading.table import Cell, Chunk, ReadOptions, Table, fold, quoted, text_of
 
 MAX_EMPTY_CELLS = 4_000_000
 """A sheet is held as a full rectangle, at 40 bytes a cell. It may have this many, and ten for each filled one."""
 
-_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
+_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]+)(\d+)"')  # Some programs always state A1.
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</)')
-
-Corner = tuple[int, int]
 
 
 def read_workbook(path: Path, name: str, wanted: Sequence[str], options: ReadOptions) -> Table:
     try:
-        with CalamineWorkbook.from_path(path) as opened:
-            book = _Book(opened, path, name)
+        with _opened(path, name) as book:
             title = book.named(options.sheet) if options.sheet else book.holding(wanted)
             rows = book.rows(title, wanted)
-            name = f'{name}, sheet "{title}"' if len(opened.sheet_names) > 1 else name
+            name = f'{name}, sheet "{title}"' if len(book.book.sheet_names) > 1 else name
     except (CalamineError, OSError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise InputError(f"Cannot read {name} as a workbook: {error}.") from error
 
@@ -47,8 +47,22 @@ def read_workbook(path: Path, name: str, wanted: Sequence[str], options: ReadOpt
 
 def sheet_titles(path: Path) -> list[str]:
     """Those of the tabs that one sees."""
+    with _opened(path, path.name) as book:
+        return book.titles()
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator["_Book"]:
+    """calamine reads every sheet of an .ods file as it opens it, so those are measured first."""
+    try:
+        sheets = outlines(path) if path.suffix.lower() == ".ods" else {}
+    except (ExpatError, KeyError, ValueError) as error:
+        raise InputError(f"Cannot read {name} as a workbook: {error}.") from error
+    for title, sheet in sheets.items():
+        if corner := _far_corner(sheet.n_columns, sheet.n_rows, sheet.n_filled):
+            raise InputError(_too_sparse(title, name, corner))
     with CalamineWorkbook.from_path(path) as opened:
-        return _Book(opened, path, path.name).titles()
+        yield _Book(opened, path, name, {title: sheet.merged for title, sheet in sheets.items()})
 
 
 @dataclass
@@ -56,6 +70,8 @@ class _Book:
     book: CalamineWorkbook
     path: Path
     name: str
+    merged: dict[str, list[tuple[Corner, Corner]]]
+    """For the sheets whose merged cells calamine does not know."""
 
     def titles(self, hidden: bool = False) -> list[str]:
         sheets = (sheet for sheet in self.book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet)
@@ -90,20 +106,24 @@ class _Book:
 
     def rows(self, title: str, wanted: Sequence[str]) -> list[list[Cell]]:
         self._check_size(title)
-        knows_merges = self.path.suffix.lower() != ".ods"
+        knows_merges = title not in self.merged
         sheet = self.book.get_sheet_by_name(title, load_merged_cells=knows_merges)
         rows = [list(map(cell_of, row)) for row in sheet.to_python(skip_empty_area=False)]
-        if knows_merges and rows:
-            _unmerge(rows, sheet.merged_cell_ranges, wanted)
+        if rows:
+            _unmerge(rows, sheet.merged_cell_ranges if knows_merges else self.merged[title], wanted)
         return rows
 
     def _check_size(self, title: str) -> None:
-        if self.path.suffix.lower() in (".xlsx", ".xlsm") and (corner := _far_corner(self.path, title)):
-            raise InputError(
-                f'Sheet "{title}" of {self.name} has stray cells as far out as {corner}, with over '
-                f"{MAX_EMPTY_CELLS:,} empty ones between, which is the limit. Delete the rows and columns beyond the "
-                "table, or copy it to a new workbook." + advice("If it is on another sheet, give {}.", option("sheet"))
-            )
+        if self.path.suffix.lower() in (".xlsx", ".xlsm") and (corner := _far_corner(*_extent(self.path, title))):
+            remedy = advice("If it is on another sheet, give {}.", option("sheet"))
+            raise InputError(_too_sparse(title, self.name, corner) + remedy)
+
+
+def _too_sparse(title: str, name: str, corner: str) -> str:
+    return (
+        f'Sheet "{title}" of {name} has stray cells as far out as {corner}, with over {MAX_EMPTY_CELLS:,} empty ones '
+        "between, which is the limit. Delete the rows and columns beyond the table, or copy it to a new workbook."
+    )
 
 
 def _unmerge(rows: list[list[Cell]], ranges: list[tuple[Corner, Corner]], wanted: Sequence[str]) -> None:
@@ -120,15 +140,20 @@ def _unmerge(rows: list[list[Cell]], ranges: list[tuple[Corner, Corner]], wanted
                 row[left : right + 1] = [row[left]] * len(row[left : right + 1])
 
 
-def _far_corner(path: Path, title: str) -> str | None:
-    """The last column and row of a sheet that is too sparse. calamine has no way to ask before it allocates."""
+def _far_corner(n_columns: int, n_rows: int, n_filled: int) -> str | None:
+    """The last column and row of a sheet that is too sparse."""
+    return f"{_column_letters(n_columns)}{n_rows}" if n_columns * n_rows > MAX_EMPTY_CELLS + 10 * n_filled else None
+
+
+def _extent(path: Path, title: str) -> tuple[int, int, int]:
+    """The columns, rows and filled cells of an .xlsx sheet that may be too sparse. calamine would first allocate."""
     with zipfile.ZipFile(path) as archive:
         if (member := _member_of(archive, title)) is None:
-            return None
+            return 0, 0, 0
         with archive.open(member) as xml:
             stated = _DIMENSION.search(xml.read(4096))
             if stated and _column_number(stated[1]) * int(stated[2]) <= MAX_EMPTY_CELLS + member.file_size / 10:
-                return None
+                return 0, 0, 0
             # The stated size counts cells that have only a format, so the filled ones are looked for.
             xml.seek(0)
             letters, last_row, n_filled = b"A", 1, 0
@@ -136,8 +161,7 @@ def _far_corner(path: Path, title: str) -> str | None:
                 if found := _FILLED_CELL.findall(block):
                     letters = max({letters, *(column for column, _ in found)}, key=_column_number)
                     last_row, n_filled = max(last_row, int(found[-1][1])), n_filled + len(found)
-    is_sparse = _column_number(letters) * last_row > MAX_EMPTY_CELLS + 10 * n_filled
-    return f"{letters.decode()}{last_row}" if is_sparse else None
+    return _column_number(letters), last_row, n_filled
 
 
 def _member_of(archive: zipfile.ZipFile, title: str) -> zipfile.ZipInfo | None:
@@ -154,3 +178,7 @@ def _member_of(archive: zipfile.ZipFile, title: str) -> zipfile.ZipInfo | None:
 
 def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _column_letters(number: int) -> str:
+    return _column_letters((number - 1) // 26) + chr(ord("A") + (number - 1) % 26) if number else ""
