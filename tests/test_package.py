@@ -38,7 +38,9 @@ def test_no_private_name_of_scikit_learn_is_imported():
 
 def test_every_package_that_is_imported_is_declared():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    extras = (line for name in ("cluster", "onnx", "sweep", "tensorboard") for line in project["optional-dependencies"][name])
+    extras = (
+        line for name in ("cluster", "onnx", "sweep", "tensorboard") for line in project["optional-dependencies"][name]
+    )
     declared = {canonicalize_name(Requirement(line).name) for line in (*project["dependencies"], *extras)}
     providers = packages_distributions()
     packages = {name.partition(".")[0] for name in imports()} - sys.stdlib_module_names - {"downslope"}

@@ -95,6 +95,7 @@ def test_rows_of_any_kind(first, name):
     models = pair("MLPClassifier", first, CODES)
     assert_same_outcome(lambda model: model.predict_proba(INPUTS[name]), models)
     assert_same_outcome(lambda model: float(model.partial_fit(INPUTS[name], CODES).loss_), models)
+    assert_same_outcome(lambda model: [float(model.fit(INPUTS[name], CODES).loss_), model.n_features_in_], models)
 
 
 @pytest.mark.parametrize("name", [*PLAIN_NAMED, "Polars float32", "nullable"])
@@ -111,6 +112,13 @@ def test_the_precision_of_predictions(name):
 @pytest.mark.parametrize("y", [CODES, WORDS], ids=["numbers", "words"])
 def test_labels_of_any_kind(y, convert):
     assert_same_outcome(lambda model: model.partial_fit(X, convert(y)).loss_, pair("MLPClassifier", X, y))
+    assert_same_outcome(lambda model: model.fit(X, convert(y)).loss_, pair("MLPClassifier", X, y))
+
+
+@pytest.mark.parametrize("y", [CODES.astype("int8"), CODES > 0, CODES.astype(float), WORDS, WORDS.astype(object)])
+def test_classes_have_the_type_that_scikit_learn_gives_them(y):
+    ours, theirs = (model.fit(X, y).classes_ for model in pair("MLPClassifier", X, y))
+    np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
 @pytest.mark.parametrize(("kind", "y"), [("MLPClassifier", WORDS), ("MLPRegressor", CODES)])

@@ -22,7 +22,7 @@ from downslope.estimators.mlp.data import Data, checked_weights
 from downslope.estimators.mlp.fitted import FLOATS, SPARSE_FORMATS, FittedWeights
 from downslope.estimators.mlp.job import Curves, Job, Judge, curves_after
 from downslope.estimators.mlp.perceptron import Perceptron, activation_for, sizes_of
-from downslope.estimators.mlp.plain import plain_targets, plain_training_rows
+from downslope.estimators.mlp.plain import columns_of, plain_targets, plain_training_rows
 from downslope.estimators.mlp.settings import Settings, takes_all_rows
 from downslope.estimators.mlp.stopping import SolverState
 from downslope.nn.curvature import LBFGS
@@ -127,10 +127,10 @@ class BaseMLP(Settings, Curves, FittedWeights):
     def _checked(self, X: Any, y: Any, sample_weight: Any, is_new: bool) -> Data:
         """Its targets are still y itself."""
         given, is_numeric = X, not self._takes_text_labels
-        rows = None if is_new else plain_training_rows(X, self.__dict__)
+        rows = plain_training_rows(X, columns_of(X) if is_new else self.__dict__)
         targets = None if rows is None else plain_targets(y, len(rows), self._takes_text_labels)
         if targets is not None:
-            X, y = rows, targets
+            X, y, self.n_features_in_ = rows, targets, rows.shape[1]
         else:
             options = {"accept_sparse": SPARSE_FORMATS, "dtype": FLOATS, "multi_output": True, "y_numeric": is_numeric}
             X, y = validate_data(self, X, y, reset=is_new, **options)

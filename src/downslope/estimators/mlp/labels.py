@@ -10,10 +10,13 @@ from sklearn.utils.multiclass import type_of_target, unique_labels
 
 from downslope.engine import Array
 from downslope.errors import InputError, suggestion
+from downslope.estimators.mlp.plain import plain_classes
 
 
 def classes_in(y: Any) -> Array:
     """The sorted labels or, for a matrix with a column for each label, the columns' numbers."""
+    if (classes := plain_classes(y)) is not None:
+        return classes
     if y.ndim == 2 and "multioutput" in type_of_target(y, input_name="y"):
         raise InputError("Multioutput target data is not supported with label binarization")
     return np.asarray(unique_labels(y))

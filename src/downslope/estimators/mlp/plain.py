@@ -15,6 +15,11 @@ from downslope.engine import Array
 NUMBERS = "biuf"  # as kinds of dtype
 
 
+def columns_of(X: Any) -> dict[str, int]:
+    """The fitted attributes that a first fit takes from a bare matrix, and none for anything else."""
+    return {"n_features_in_": X.shape[1]} if type(X) is np.ndarray and X.ndim == 2 and X.size else {}
+
+
 def plain_rows(X: Any, fitted: Mapping[str, Any]) -> Array | None:
     """Rows of numbers with the columns that these fitted attributes describe. They may still hold NaN."""
     names = fitted.get("feature_names_in_")
@@ -31,7 +36,7 @@ def plain_rows(X: Any, fitted: Mapping[str, Any]) -> Array | None:
 
 def plain_training_rows(X: Any, fitted: Mapping[str, Any]) -> Array | None:
     """Finite floats. scikit-learn keeps float32 only where NumPy or pandas holds it."""
-    rows = plain_rows(X, fitted)
+    rows = plain_rows(X, fitted) if fitted else None
     if rows is None:
         return None
     if not (rows.dtype == np.float32 and (rows is X or _is(X, "pandas", "DataFrame"))):
@@ -50,6 +55,14 @@ def plain_targets(y: Any, n_rows: int, allows_text: bool) -> Array | None:
     else:
         is_plain = allows_text and (targets.dtype.kind == "U" or set(map(type, targets.tolist())) == {str})
     return targets if is_plain else None
+
+
+def plain_classes(y: Any) -> Array | None:
+    """The sorted labels among whole numbers or texts."""
+    if y.ndim == 1 and y.dtype.kind == "i":
+        return np.unique(y)
+    labels = set(y.tolist()) if y.ndim == 1 and y.dtype.kind in "UO" and isinstance(y[0], str) else ()
+    return np.array(sorted(labels)) if set(map(type, labels)) == {str} else None
 
 
 def _is(data: Any, library: str, name: str) -> bool:
