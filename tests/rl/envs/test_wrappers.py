@@ -204,3 +204,31 @@ def test_rewards_of_several_numbers_ask_for_the_wrappers(script, small):
         small(env).learn(30)
     assert small(env, own_rewards=False).learn(30).episodes.returns[0] == 2
     assert "step" not in vars(env.unwrapped)
+
+
+class PaysOne(Drift):
+    def step(self, action):
+        return super().step(action)[0], 1.0, self.time == 5, False, {}
+
+
+class ResetsAtOnce(gymnasium.Wrapper):
+    def step(self, action):
+        observation, *rest = self.env.step(action)
+        return self.env.reset()[0] if rest[1] else observation, *rest
+
+
+class NewLevels(gymnasium.Wrapper):
+    def reset(self, **arguments):
+        self.env = PaysOne()
+        return self.env.reset(**arguments)
+
+
+@pytest.mark.parametrize("wrapper", [ResetsAtOnce, NewLevels])
+@pytest.mark.parametrize("is_vector", [False, True])
+def test_a_wrapper_that_resets_or_replaces_the_task_hides_no_reward(wrapper, is_vector):
+    def make():
+        return w.ClipReward(wrapper(PaysOne()), 0, 0.5)
+
+    vector = gymnasium.vector.SyncVectorEnv([make] * 2, autoreset_mode="SameStep")
+    agent = ds.DQN(vector if is_vector else make, **QUICK).learn(60)
+    assert {*agent.episodes.returns, *agent.result.score.returns} == {5}

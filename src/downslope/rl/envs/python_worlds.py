@@ -149,22 +149,20 @@ class PythonWorld(InPython):
         if n_playing < len(self._players):
             return self._reset()
         for env, writer, task in self._players:
+            if task:
+                task.expect_action(env.unwrapped)
             answer = env.step(writer.action())
             writer.step(answer, task.rewards if task else None)
-            if task:
-                task.rewards.clear()
         return None
 
     def _reset(self) -> None:
-        for env, writer, task in self._players:
+        for env, writer, _ in self._players:
             if not writer.seat.is_playing:
                 episode = writer.seat.episodes * len(self._players) + writer.number
                 is_due = self._seeds_all or not self._is_seeded
                 answer = env.reset(seed=derived_seed(self.seed, episode)) if is_due else env.reset()
                 if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
                     raise writer.complaint(f"reset must return (observation, info), not {answer!r}.")
-                if task:
-                    task.rewards.clear()  # No action of the agent's has earned the steps of a wrapper's reset.
                 writer.reset(*answer)
         self._is_seeded = True
 
@@ -243,15 +241,16 @@ class VectorWorld(InPython):
         return None
 
     def _step(self, vector: Vector) -> None:
-        for tap in filter(None, self._tasks):
-            tap.rewards.clear()
+        for tap, env in zip(self._tasks, vector.envs, strict=True):
+            if tap:
+                tap.expect_action(env.unwrapped)
         answers, own_rewards, self._starts = vector.step([writer.action() for writer in self._writers])
         for writer, answer in zip(self._writers, answers, strict=True):
             self._number = writer.number
             if not writer.seat.is_playing:
                 writer.reset(answer[0], answer[-1])
             elif task := self._tasks[self._number] if self._tasks else None:
-                writer.step(answer, task.before_reset if self._number in self._starts else task.rewards)
+                writer.step(answer, task.rewards)
             else:
                 writer.step(answer, [own_rewards[self._number]] if self._own_rewards else None)
 

@@ -39,10 +39,21 @@ class Tap:
     def __init__(self, layer: Env) -> None:
         self._layer = layer
         self.observation: Any = None
-        self.rewards: list[Any] = []
-        """Of its steps since this list was last cleared. A wrapper may take many for one action, or none."""
-        self.before_reset: list[Any] = []
-        """What was in that list at its last reset."""
+        self._rewards: list[Any] = []
+        self._before_reset: list[Any] = []
+
+    @property
+    def rewards(self) -> list[Any]:
+        """Of its steps for one action, which may be many or none. No action has earned those that follow a reset."""
+        return self._before_reset or self._rewards
+
+    def expect_action(self, layer: Env) -> None:
+        """The `layer` is another one where a wrapper has made its task anew."""
+        self._rewards, self._before_reset = [], []
+        if layer is not self._layer:
+            self.__exit__()
+            self._layer = layer
+            self.__enter__()
 
     def __enter__(self) -> None:
         layer: Any = self._layer
@@ -58,11 +69,11 @@ class Tap:
     def step(self, action: Any) -> Any:
         answer = self._step(action)
         self.observation = answer[0]
-        self.rewards.append(answer[1])
+        self._rewards.append(answer[1])
         return answer
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:  # Gymnasium's checker looks for the name kwargs.
         answer = self._reset(*args, **kwargs)
         self.observation = answer[0]
-        self.before_reset, self.rewards = self.rewards, []
+        self._before_reset, self._rewards = self.rewards, []
         return answer
