@@ -110,15 +110,15 @@ def test_several_inputs_and_outputs_with_missing_targets_weights_and_metrics(tmp
     out = model.predict(inputs)
     losses = (has_size * (out["size"] - size) ** 2).sum(1) / 2, -np.log(out["class"][range(90), labels]) * has_label
     options = {"sample_weight": weights, "output_weights": {"class": 3}, "optimizer": ds.SGD(0), "epochs": 1}
-    metrics = {"class": ["accuracy"], "size": ["mean_absolute_error"]}
+    metrics = {"class": ["accuracy"], "size": ["mean_absolute_error", "mean_squared_error"]}
     history = ds.train(model, inputs, targets, metrics=metrics, validation=(inputs, targets, weights), **options)
     expected = (np.transpose(losses) * weights * [1, 3]).sum() / weights.mean() / 90
     assert (history.loss[0], history.validation_loss[0]) == pytest.approx((expected, expected))
     accuracy = np.average(out["class"].argmax(1) == labels, weights=weights[:, 1] * has_label)
-    error = np.average(abs(out["size"] - size), weights=weights[:, :1] * has_size)
+    error, square = (np.average(abs(out["size"] - size) ** n, weights=weights[:, :1] * has_size) for n in (1, 2))
     for found in history.metrics, history.validation_metrics:
         assert {name: curve[0] for name, curve in found.items()} == pytest.approx(
-            {"class.accuracy": accuracy, "size.mean_absolute_error": error}
+            {"class.accuracy": accuracy, "size.mean_absolute_error": error, "size.mean_squared_error": square}
         )
     assert model.check_gradients(inputs, targets, sample_weight=weights)
     assert model.jacobian(inputs).shape == (90, 5, 9)

@@ -158,6 +158,12 @@ def test_activations_stay_right_far_from_zero(dtype):
         )
 
 
+def test_activations_take_their_settings():
+    for activation, expected in (ds.Sine(3), np.sin([-3, 6])), (ds.LeakyReLU(0.2), [-0.2, 2]):
+        net = ds.Network([1, 1], output=activation, initializer=ds.Constant(1), dtype="float64")
+        np.testing.assert_allclose(net.predict([[-1], [2]])[:, 0], expected)
+
+
 def test_cross_entropy_of_huge_logits_is_exact():
     net = ds.Network([1, 1], output="sigmoid", initializer=ds.Constant(1))
     assert net.loss([[1e4], [-1e4]], [0, 0]) == pytest.approx(5e3)

@@ -227,6 +227,14 @@ def test_powers_have_slopes_at_zero():
     np.testing.assert_allclose(slopes, [[0, 0], [1, 0], [0, 0], [0, np.log(2)]], rtol=1e-6)
 
 
+def test_at_a_kink_the_second_operand_gets_the_slope_and_abs_has_none():
+    """So a ReLU at exactly 0 is off, as in PyTorch and scikit-learn."""
+    x = ds.Input(1)
+    kinks = [ds.ops.relu(x), ds.ops.maximum(x, 2 * x), ds.ops.minimum(x, 3 * x), abs(x)]
+    assert ds.Model(x, ds.ops.concat(kinks)).jacobian([[0]]).ravel().tolist() == [0, 2, 3, 0]
+    assert ds.Network([1, 1], output="relu").jacobian([[0]]) == 0
+
+
 def test_a_distance_has_a_slope_between_equal_rows():
     x = ds.Input(2)
     model = ds.Model(x, ds.ops.norm(x) + x @ [1, 2])
