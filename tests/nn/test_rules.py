@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from enum import Enum
+from types import ModuleType
 
+import numba
 import numpy as np
 import pytest
 
 import downslope as ds
 from downslope.engine.compiler import cache
+from downslope.engine.compiler.fingerprint import fingerprint
 
 X, Y = ds.datasets.circles(100)
 TABLE = np.array([1.0, 2.0])
@@ -93,6 +97,36 @@ def test_a_redefined_rule_or_global_takes_effect_and_nothing_goes_to_disk(monkey
     net, namespace = defined("gain * z")
     for namespace["gain"] in (2, 7):
         assert net.predict([[3]]) == 3 * namespace["gain"]
+
+
+def with_gain(gain):
+    package = ModuleType("package")
+    package.config = ModuleType("package.config")
+    package.config.GAIN = gain
+    return {"package": package, "Gain": Enum("Gain", {"OURS": gain}), "times": numba.vectorize(lambda z: gain * z)}
+
+
+@pytest.mark.parametrize("source", ["package.config.GAIN * z", "Gain.OURS.value * z", "times(z)"])
+def test_all_that_a_rule_reads_is_in_its_fingerprint(source):
+    digests = [fingerprint(eval(f"lambda z: {source}", with_gain(gain))) for gain in (2, 7, 2)]
+    assert digests[0] == digests[2] != digests[1]
+
+
+def test_a_rule_may_read_its_rate_through_a_helper_under_a_schedule():
+    def rate_of(settings):
+        return settings.learning_rate
+
+    @dataclass(frozen=True)
+    class Indirect(ds.Optimizer):
+        learning_rate: float = 0.5
+
+        def rule(self, w, g, t):
+            return w - rate_of(self) * g
+
+    nets = [ds.Network([1, 1]), ds.Network([1, 1])]
+    for net, optimizer in zip(nets, (Indirect(), ds.SGD(0.5)), strict=True):
+        ds.train(net, [[1]], [3], optimizer=optimizer, schedule=ds.StepDecay(1, 0.5), epochs=3)
+    assert nets[0].weights[0] == pytest.approx(nets[1].weights[0])
 
 
 class NoSlope(ds.Activation):
