@@ -122,7 +122,7 @@ def test_many_threads_and_batch_sizes_get_the_same_bits_from_a_few_plans():
     expected = net.predict(rows)
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(lambda n: np.array_equal(net.predict(rows[:n]), expected[:n]), range(0, 3000, 2)))
-    assert sum(map(len, net.function._idle.values())) <= 8
+    assert sum(map(len, net.function._alone._idle.values())) <= 8
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from downslope.export.operations import Codes, cast, code_of, floor, scores_of, 
 from downslope.export.statement import TEXT, Export
 from downslope.nn.operations import lookup
 from downslope.tables.dataset import Schema
-from downslope.tables.fit.encoding import CLIP, LEAST_EXPOSURE, Encoder, Lookup, Offset, Part, Scaled
+from downslope.tables.fit.encoding import LEAST_EXPOSURE, Encoder, Lookup, Offset, Part, Scaled
+from downslope.tables.fit.scaling import CLIP
 from downslope.tables.reading.units import ONES
 from downslope.tables.schema.columns import LARGEST, Column
 from downslope.tables.text.scorer import Scorer

@@ -3,15 +3,18 @@
 from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from downslope import TabularRegressor
 from downslope.errors import InputError
 from downslope.tables.dataset import Roles, read_dataset
 from downslope.tables.fit.encoding import Encoder, Seen
 from downslope.tables.reading.frames import columns_of, table_of
 from downslope.tables.reading.table import ReadOptions
+from downslope.tables.schema.familiar import Familiar
 from downslope.tables.schema.new_rows import NewRows
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -156,3 +159,30 @@ def test_percent_against_bare_numbers(training, cell, value):
     else:
         rows, notices = predict(dataset, {"rate": cell})
         assert (rows[0], '"rate"' in notices[0]) == (pytest.approx([value]), True)
+
+
+@pytest.mark.filterwarnings("ignore::downslope.DataWarning")
+def test_the_quick_way_gives_the_values_and_notices_of_the_careful_one():
+    rng = np.random.default_rng(0)
+    usual = {
+        "size": [1e9 + 0.5, 1e9 + 3, 1e9 - 7.25],
+        "gappy": [1.5, 2.0, np.nan],
+        "town": ["Oslo", "Rome", "007"],
+        "coded": [0, 3, 12],
+        "flag": [True, False],
+        "share": ["5%", "25%"],
+    }
+    odd = [np.nan, 0, -1e35, np.inf, 3.0, 0.1, 7, "", "NA", " oslo", "7", "new"]
+    X = pd.DataFrame({name: rng.choice(values, 60) for name, values in usual.items()})
+    model = TabularRegressor(effort="fast", epochs=1, categorical="coded").fit(X, X["size"] + 1).model_
+
+    def read(data, familiar):
+        rows = NewRows(table_of(*columns_of(data)), model.schema.features, model.encoder, (), familiar)
+        return np.concatenate([values for _, values in rows]).tobytes(), rows.tally.notices()
+
+    familiar = Familiar(model.schema.features, model.encoder)
+    assert familiar.read(columns_of(X)[1], np.empty((60, 6), np.float32)) == [5]
+    for name in usual:
+        for cell in odd:
+            data = X.assign(**{name: [cell, *X[name][1:]]})
+            assert unless_refused(read, data, familiar) == unless_refused(read, data, None)

@@ -1,6 +1,6 @@
 """`Function`: one traced value as something to call on an array of rows, from any number of threads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,13 +23,28 @@ class Function:
 
     def __init__(self, program: Program, x: Value, others: Mapping[Value, Any], dtype: DTypeLike) -> None:
         self.program, self.x, self.others, self.dtype = program, x, others, np.dtype(dtype)
+        self._alone = Bundle([self])
+
+    def __call__(
+        self, X: Any, threads: int | None = None, layout: type[Source] = ByRows, checks_finite: bool = False
+    ) -> Array:
+        """X must be in that layout and of this precision. `checks_finite` is as for a `Source`."""
+        return self._alone(X, threads, layout, checks_finite)[0]  # type: ignore[no-any-return]
+
+
+class Bundle:
+    """Functions with inputs and outputs of one shape, in one plan. A call gives (functions, rows, outputs)."""
+
+    def __init__(self, functions: Sequence[Function]) -> None:
+        # Without the functions themselves, so that no cycle keeps a model's weights alive.
+        self.parts = [(function.program, function.x, function.others) for function in functions]
+        self.dtype, self._n_inputs = functions[0].dtype, functions[0].x.n_units
         self._few = VECTOR_BYTES // (2 * self.dtype.itemsize)
         self._idle: dict[tuple[Any, ...], list[_Recorded]] = {}
 
     def __call__(
         self, X: Any, threads: int | None = None, layout: type[Source] = ByRows, checks_finite: bool = False
     ) -> Array:
-        """X must be in that layout and of this precision. `checks_finite` is as for a `Source`."""
         n_rows = X.shape[0]
         idle = self._idle.setdefault((n_rows <= self._few, threads, layout, checks_finite), [])
         try:
@@ -37,10 +52,11 @@ class Function:
         except IndexError:
             recorded = None
         if recorded is None or recorded.rows.plan.is_stale:
-            capacity = self._few if n_rows <= self._few else self.program.bulk_rows(self.dtype)
-            recorded = _Recorded(self, capacity, threads, layout(self.dtype, self.x.n_units, checks_finite))
+            sizes = (program.bulk_rows(self.dtype, len(self.parts)) for program, _, _ in self.parts)
+            capacity = self._few if n_rows <= self._few else min(sizes)
+            recorded = _Recorded(self, capacity, threads, layout(self.dtype, self._n_inputs, checks_finite))
         require_memory(n_rows * recorded.row_bytes, "This prediction", "Predict fewer rows at a time.")
-        out = np.empty((n_rows, recorded.n_outputs), self.dtype)
+        out = np.empty((len(self.parts), n_rows, recorded.n_outputs), self.dtype)
         if n_rows:
             recorded.run(X, out)
         idle.append(recorded)
@@ -48,17 +64,21 @@ class Function:
 
 
 class _Recorded:
-    def __init__(self, function: Function, capacity: int, threads: int | None, source: Source) -> None:
-        plan = Plan(function.dtype, capacity, threads)
-        result = function.program.record(plan, {**function.others, function.x: Feed(source)}).rows[0]
-        self.n_outputs, self.row_bytes = result.n_units, result.n_units * plan.dtype.itemsize
-        self._source, self._target = source, Slot(plan.dtype, result.n_units)
-        scatter(plan, result, self._target)
+    def __init__(self, bundle: Bundle, capacity: int, threads: int | None, source: Source) -> None:
+        plan = Plan(bundle.dtype, capacity, threads)
+        self._source, self._targets = source, []
+        for program, x, others in bundle.parts:
+            result = program.record(plan, {**others, x: Feed(source)}).rows[0]
+            self._targets.append(Slot(plan.dtype, result.n_units))
+            scatter(plan, result, self._targets[-1])
+        self.n_outputs, self.row_bytes = result.n_units, len(bundle.parts) * result.n_units * plan.dtype.itemsize
         self.rows = Pass(plan)
 
     def run(self, X: Any, out: Array) -> None:
         self._source.bind(X)
-        self._target.bind(out)
-        self.rows.run(len(out))
+        for index, target in enumerate(self._targets):
+            target.bind(out[index])
+        self.rows.run(out.shape[1])
         self._source.release()
-        self._target.release()
+        for target in self._targets:
+            target.release()

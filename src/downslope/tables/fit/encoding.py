@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from downslope.described import Count
 from downslope.errors import InputError
+from downslope.tables.fit.scaling import BLANK, CLIP, Scales, clipped, scale
 from downslope.tables.fit.splits import Rows
 from downslope.tables.reading.table import fold
 from downslope.tables.schema.columns import LARGEST, Column, Floats
@@ -19,7 +20,6 @@ Matrix = NDArray[np.float32]
 Part = Literal["value", "month", "day", "weekday", "hour"]
 Centred = Annotated[float, Meta(ge=-2 * LARGEST, le=2 * LARGEST)]
 
-CLIP = 3.0
 MOST_INDICATORS = 16
 """A column with more categories is embedded instead."""
 LEAST_ROWS_PER_CATEGORY = 2
@@ -72,8 +72,7 @@ class Scaled:
             raise InputError("the knots of a number must rise")
 
     def encode(self, values: Floats) -> Floats:
-        z = self._standard(values)
-        return np.asarray(z / np.sqrt(1 + (z / CLIP) ** 2))
+        return np.asarray(clipped(self._standard(values)))
 
     def slope(self, values: Floats) -> Floats:
         slopes = (1 + (self._standard(values) / CLIP) ** 2) ** -1.5 / self.scale
@@ -96,9 +95,6 @@ class Indicator:
     position: Count
     code: Count | None
 
-    def encode(self, values: Floats) -> NDArray[Any]:
-        return np.isnan(values) if self.code is None else np.equal(values, self.code)
-
 
 @dataclass(frozen=True)
 class Lookup:
@@ -109,7 +105,13 @@ class Lookup:
     """The categories that have rows of their own, from row 1 on, in rising order."""
 
     def encode(self, values: Floats) -> NDArray[Any]:
-        return np.where(np.isin(values, self.codes), np.searchsorted(self.codes, values) + 1, 0)
+        codes = self._ended
+        places = np.minimum(codes.searchsorted(values), len(self.codes))
+        return np.where(codes[places] == values, places + 1, 0)
+
+    @cached_property
+    def _ended(self) -> Floats:
+        return np.array([*self.codes, np.nan])
 
 
 @dataclass(frozen=True)
@@ -168,19 +170,21 @@ class Encoder:
                 typical = float(np.median(filled[filled > 0])) if filled.any() else 1.0
                 offset = Offset(position, typical)
             else:
-                inputs += _number_inputs(position, column, _thinned(filled))
-                typical = float(np.median(_thinned(filled)))
+                ordered = np.sort(_thinned(filled))
+                inputs += _number_inputs(position, column, ordered)
+                typical = _quantiles(ordered, [0.5])[0]
             seen.append(Seen(float(filled.min()), typical, float(filled.max()), has_blanks))
         owners = [*range(len(columns)), *scored]
         for position, owner in enumerate(scored, len(columns)):
-            inputs += _number_inputs(position, columns[owner], values[_thinned(rows), position].astype(np.float64))[:1]
+            scores = np.sort(values[_thinned(rows), position].astype(np.float64))
+            inputs += _number_inputs(position, columns[owner], scores)[:1]
         inputs.sort(key=lambda one: fold(columns[owners[one.position]].name))  # The columns' order changes nothing.
         numbers = tuple(one for one in inputs if isinstance(one, Scaled))
         indicators = tuple(one for one in inputs if isinstance(one, Indicator))
         lookups = tuple(one for one in inputs if isinstance(one, Lookup))
         return cls(numbers, indicators, lookups, tuple(seen), offset, scored)
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[Scaled | Indicator | Lookup | Offset, ...]:
         return (*self.numbers, *self.indicators, *self.lookups, *filter(None, [self.offset]))
 
@@ -218,13 +222,26 @@ class Encoder:
         return inside
 
     def encode(self, values: Matrix) -> Matrix:
-        inputs = self.inputs
-        out = np.empty((len(values), len(inputs)), np.float32)
-        for start in range(0, len(values), _ROWS_AT_ONCE):
+        out = np.empty((len(values), len(self.inputs)), np.float32)
+        scale(values, self._scales, out)
+        for start in range(0, len(values), _ROWS_AT_ONCE) if self._uncompiled else ():
             block = slice(start, start + _ROWS_AT_ONCE)
-            columns = np.ascontiguousarray(values[block].T, np.float64)
-            out[block] = np.array([one.encode(columns[one.position]) for one in inputs], np.float32).T
+            for index, one in self._uncompiled:
+                out[block, index] = one.encode(values[block, one.position].astype(np.float64))
         return out
+
+    @cached_property
+    def _scales(self) -> Scales:
+        positions = [one.position for one in self.numbers] + [one.position for one in self.indicators]
+        centres = [one.median for one in self.numbers] + [BLANK if i.code is None else i.code for i in self.indicators]
+        scales = [one.scale for one in self.numbers]
+        return Scales(np.array(positions, np.int64), np.array(centres, float), np.array(scales, float))
+
+    @cached_property
+    def _uncompiled(self) -> list[tuple[int, Scaled | Lookup | Offset]]:
+        """The parts of dates, ranks, lookups and any offset, by their places among the inputs."""
+        others = [(index, one) for index, one in enumerate(self.inputs) if not isinstance(one, Indicator)]
+        return [(i, one) for i, one in others if not isinstance(one, Scaled) or one.part != "value" or one.knots]
 
 
 def blocks(n_rows: int, n_columns: int, n_cells: int = _CELLS_AT_ONCE) -> Iterator[slice]:
@@ -243,43 +260,29 @@ def _category_inputs(position: int, counts: NDArray[np.intp]) -> list[Indicator]
     return [Lookup(position, tuple(np.flatnonzero(counts >= LEAST_ROWS_PER_CATEGORY).tolist()))]
 
 
-def _number_inputs(position: int, column: Column, filled: Floats) -> list[Scaled]:
+def _quantiles(ordered: Floats, levels: list[float]) -> list[float]:
+    """As `np.quantile`, which takes ten times as long."""
+    return np.interp(np.multiply(levels, len(ordered) - 1), np.arange(len(ordered)), ordered).tolist()  # type: ignore[no-any-return]
+
+
+def _number_inputs(position: int, column: Column, ordered: Floats) -> list[Scaled]:
     parts: tuple[Part, ...] = ("value", "month", "day", "weekday", "hour") if column.kind == "date" else ("value",)
     inputs = []
     for part in parts:
-        feature = part_of(filled, part, column.origin)
-        low, median, high = np.quantile(feature, [0.25, 0.5, 0.75]).tolist()
+        feature = ordered if part == "value" else np.sort(part_of(ordered, part, column.origin))
+        low, median, high = _quantiles(feature, [0.25, 0.5, 0.75])
         # A mostly constant column has no interquartile range, so its other values give the scale.
         others = np.abs(feature[feature != median] - median)
         if len(others) or part == "value":
-            scale = high - low or (float(np.quantile(others, 0.75)) if len(others) else 1.0)
-            inputs.append(Scaled(position, part, column.origin, median, scale))
-    return inputs + _ranked(inputs[0], filled)
+            spread = high - low or (_quantiles(np.sort(others), [0.75])[0] if len(others) else 1.0)
+            inputs.append(Scaled(position, part, column.origin, median, spread))
+    return inputs + _ranked(inputs[0], ordered)
 
 
-def _ranked(scaled: Scaled, filled: Floats) -> list[Scaled]:
+def _ranked(scaled: Scaled, ordered: Floats) -> list[Scaled]:
     """A second input, by rank, where scaling leaves many rows indistinct: in a far cluster, or beside many 999999s."""
-    knots = np.unique(np.quantile(filled, np.linspace(0, 1, _N_RANKS + 1), method="lower"))
+    knots = np.unique(ordered[np.arange(_N_RANKS + 1) * (len(ordered) - 1) // _N_RANKS])
     if np.sum(np.diff(scaled.encode(knots)) < 1e-3) < 3:
         return []
     middle = (len(knots) - 1) / 2
     return [replace(scaled, median=middle, scale=middle / 1.5, knots=tuple(knots.tolist()))]
-
-
-def ramps_for(numbers: Matrix, n_bins: int) -> Matrix:
-    """For an `Embedding`: each encoded number itself, then ramps between its quantiles, each with a mean of 0."""
-    ramps = np.zeros((numbers.shape[1], n_bins + 1, 4), np.float32)
-    ramps[:, 0] = 0, 1, -2 * CLIP, 2 * CLIP
-    for out, column in zip(ramps, np.ascontiguousarray(numbers.T), strict=True):
-        knots = _evenly_ranked(np.sort(column), n_bins + 1)
-        # Where many rows share a value, the knots that this leaves over go among the rarer values.
-        knots = np.union1d(knots, _evenly_ranked(np.unique(column), n_bins + 1 - len(knots)))
-        knots = knots[np.diff(knots, prepend=-np.inf) > 1e-4]
-        widths = np.diff(knots)
-        means = np.clip((column - knots[:-1, None]) / widths[:, None], 0, 1).mean(axis=1)
-        out[1 : len(knots)] = np.stack([knots[:-1] + means * widths, 1 / widths, -means, 1 - means], axis=1)
-    return ramps
-
-
-def _evenly_ranked(ordered: Matrix, count: int) -> Matrix:
-    return np.unique(ordered[np.linspace(0, len(ordered) - 1, count).round().astype(np.intp)])

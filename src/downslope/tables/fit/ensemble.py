@@ -12,8 +12,9 @@ from downslope.tables.dataset import Dataset
 from downslope.tables.fit.calibration import Spread, best_f1_threshold, best_sharpness
 from downslope.tables.fit.criteria import Criterion
 from downslope.tables.fit.designs import Design, blueprint_for
-from downslope.tables.fit.encoding import Encoder, Matrix, ramps_for
+from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.heads import ClassHead, NumberHead
+from downslope.tables.fit.knots import ramps_for
 from downslope.tables.fit.members import Member
 from downslope.tables.fit.model import TabularModel
 from downslope.tables.fit.splits import Rows, Splitter
@@ -53,7 +54,8 @@ class Workbench:
         sample = self.generator.permutation(rows)[:_ROWS_FOR_KNOTS]
         ranks = ((np.arange(_N_MARGINALS) + 0.5) / _N_MARGINALS * len(sample)).astype(np.intp)
         self._marginals = np.sort(dataset.values[sample], axis=0)[ranks]
-        self._numbers = self.encoder.encode(dataset.values[sample])[:, : len(self.encoder.numbers)]
+        self._ordered = self.encoder.encode(dataset.values[sample]).T[: len(self.encoder.numbers)].copy()
+        self._ordered.sort()
         self._ramps: dict[int, Matrix] = {}
 
     def _with_scores(self, dataset: Dataset) -> tuple[list[Scorer], Dataset]:
@@ -81,7 +83,7 @@ class Workbench:
 
     def training(self, design: Design, fold: Rows, seed: int) -> Training:
         if (n_bins := design.n_bins) not in self._ramps:
-            self._ramps[n_bins] = ramps_for(self._numbers if n_bins else self._numbers[:, :0], n_bins)
+            self._ramps[n_bins] = ramps_for(self._ordered if n_bins else self._ordered[:0], n_bins)
         return Training(self.problem, design, self._ramps[n_bins], self.rows, fold, seed)
 
     def assemble(self, trained: list[Member], folds: list[Rows], fold_outputs: list[Matrix]) -> Blend:

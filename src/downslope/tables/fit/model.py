@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property, reduce
 from itertools import groupby
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.described import restore
+from downslope.engine.lowering.function import Bundle
 from downslope.errors import DataWarning, InputError
 from downslope.files import PathLike
 from downslope.model_file import ModelFile, write_model
@@ -26,6 +28,7 @@ from downslope.tables.fit.metrics import Codes
 from downslope.tables.fit.shapley import Shapley, drawn_rows
 from downslope.tables.reading.table import Table
 from downslope.tables.schema.columns import LARGEST, Floats
+from downslope.tables.schema.familiar import Familiar
 from downslope.tables.schema.new_rows import NewRows
 from downslope.tables.text.scorer import Scorer
 
@@ -156,7 +159,7 @@ class TabularModel(PickledAsData):
     # For values that have been read
 
     def new_rows(self, table: Table) -> NewRows:
-        return NewRows(table, self.schema.features, self.encoder, self.scorers)
+        return NewRows(table, self.schema.features, self.encoder, self.scorers, self._familiar)
 
     def outputs(self, values: Matrix) -> Floats:
         """The ensemble's sum: logits, or standardized targets."""
@@ -205,27 +208,37 @@ class TabularModel(PickledAsData):
 
     def votes(self, inputs: Matrix) -> tuple[Floats, Floats]:
         """For regression, where the members' factors add up to 1: the sum, and their standard deviation about it."""
-        total, squares = np.zeros((2, len(inputs), len(self.head.baseline)))
-        for factor, outputs in self._each(inputs):
-            total += factor * outputs
-            squares += factor * outputs**2
-        return total, np.sqrt((squares - total**2).clip(min=0))
+        each = self._networks(inputs).astype(np.float64)
+        total = self._weighted(each)
+        return total, np.sqrt((self._weighted(each**2) - total**2).clip(min=0))
 
     def _sum(self, inputs: Matrix) -> Floats:
-        return np.asarray(sum(factor * outputs for factor, outputs in self._each(inputs)))
+        return self._weighted(self._networks(inputs))
 
-    def _each(self, inputs: Matrix) -> Iterator[tuple[float, Floats]]:
-        for member in self.members:
-            yield member.coefficient, member.model.function(inputs).astype(np.float64)
+    def _weighted(self, each: NDArray[Any]) -> Floats:
+        """Added in one order, so that a row gets the same bits alone as in bulk."""
+        return np.asarray(reduce(np.add, self._coefficients * each))
+
+    @cached_property
+    def _coefficients(self) -> Floats:
+        return np.array([member.coefficient for member in self.members])[:, None, None]
+
+    @cached_property
+    def _networks(self) -> Bundle:
+        return Bundle([member.model.function for member in self.members])
+
+    @cached_property
+    def _familiar(self) -> Familiar:
+        return Familiar(self.schema.features, self.encoder)
 
     def _blocks(self, n_rows: int) -> Iterator[slice]:
-        return blocks(n_rows, len(self.encoder.inputs) + len(self.head.baseline))
+        return blocks(n_rows, len(self.encoder.inputs) + len(self.members) * self.members[0].model.n_outputs)
 
     def answers(self, values: Matrix) -> Floats:
         """Probabilities, or targets in their own units."""
         out = np.zeros((len(values), len(self.head.baseline)))
         for block in self._blocks(len(values)):
-            out[block] = self.head.finish(self.outputs(values[block]))
+            out[block] = self.head.finish(self._sum(self.encoder.encode(values[block])))
         return out
 
     def baselines(self, values: Matrix) -> Floats:
@@ -238,7 +251,7 @@ class TabularModel(PickledAsData):
         """The predicted classes, without holding every row's probabilities at once."""
         head, codes = self.class_head("Labels"), np.zeros(len(values), np.intp)
         for block in self._blocks(len(values)):
-            codes[block] = head.decide(self.answers(values[block]))
+            codes[block] = head.decide(head.finish(self._sum(self.encoder.encode(values[block]))))
         return codes
 
     def class_head(self, what: str) -> ClassHead:
@@ -266,7 +279,8 @@ class TabularModel(PickledAsData):
         for scorer in self.scorers:
             tensors |= scorer.tensors()
         rules = [rule for member in self.members for rule in member.architecture.rules]
-        return ModelData("table", description, tensors, rules, covers=self.__dataclass_fields__)
+        covered = *self.__dataclass_fields__, "_coefficients", "_networks", "_familiar"
+        return ModelData("table", description, tensors, rules, covers=covered)
 
     def _from_data(self, file: ModelFile, rules: Mapping[str, Any], objects: Mapping[str, Any]) -> None:
         vars(self).update(vars(TabularModel.from_file(file, rules)))

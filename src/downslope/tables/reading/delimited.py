@@ -9,10 +9,11 @@ import math
 import re
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -23,6 +24,7 @@ import duckdb
 from downslope.errors import InputError
 from downslope.options import advice, option
 from downslope.tables.reading.layout import HEAD_ROWS, Row, table_on
+from downslope.tables.reading.plain import PlainRows, Run
 from downslope.tables.reading.table import MAX_COLUMNS, ReadOptions, Table
 
 MAX_ROW = 1 << 24
@@ -33,6 +35,8 @@ MAX_CELLS = 1 << 14
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _ENCODING_SAMPLE = 1 << 22
 _DIALECT_SAMPLE = 1 << 15
+_CELLS_BEFORE_RUNS = 300_000  # A shorter file is read before Arrow would be imported.
+_RUN_CHARACTERS = 1 << 21
 _QUOTED_BETWEEN_SPACES = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')  # the header of R's write.table
 _STRAY_QUOTE = re.compile(r'"(?<![^\t]")(?!(?:[^"\t]|"")*+"(?:\t|$))[^\t\n]*')  # starts a cell, and does not enclose it
 _JOINED = (
@@ -194,34 +198,47 @@ def _without_decimal_commas(line: str) -> str:
     return "".join(part if re.search(r"(?<!\d),|,(?!\d)", part) else part.replace(",", ".") for part in parts)
 
 
-def _with_stray_quotes_as_text(lines: Iterator[str]) -> Iterator[str]:
+def _with_stray_quotes_as_text(above: str, line: str, below: str) -> str:
     """Between tabs, many programs quote nothing. A line with as many tabs as those around it is a whole row."""
-    above = ""
-    for line, below in pairwise(chain(lines, [""])):
-        n_tabs = line.count("\t") if '"' in line else 0
-        if n_tabs and above.count("\t") == n_tabs == (below or line).count("\t"):
-            yield _STRAY_QUOTE.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line)
-        else:
-            yield line
-        above = line
+    if 0 < above.count("\t") == line.count("\t") == (below or line).count("\t"):
+        return _STRAY_QUOTE.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line)
+    return line
 
 
 def _rows(
     path: Path, name: str, encoding: str, separator: str, escaped: str, notices: list[str]
 ) -> Generator[Row, None, None]:
-    end = n_characters = 0
+    end = n_characters = n_in_runs = 0
+    above = ""
+    pending: deque[str] = deque()  # lines that were read ahead
     taken: list[str] = []  # the lines of the present row
     doubt: str | None = ""  # None, once a cell has a line break that is beyond doubt
 
     def lines(text: IO[str]) -> Iterator[str]:
-        nonlocal n_characters
-        for line in _with_stray_quotes_as_text(_lines(text)) if separator == "\t" and not escaped else _lines(text):
+        nonlocal n_characters, above
+        while line := pending.popleft() if pending else text.readline(MAX_ROW + 1):
+            before, above = above, line
+            if separator == "\t" and not escaped and '"' in line:
+                pending.extend(() if pending else [text.readline(MAX_ROW + 1)])
+                line = _with_stray_quotes_as_text(before, line, pending[0])
             taken.append(line)
             n_characters += len(line)
             if n_characters > MAX_ROW:
                 raise InputError(f"Line {end + 1} of {name} starts a row over the limit of {MAX_ROW:,} characters.")
             yield _with_plain_backslashes_doubled(escaped, line) if escaped and "\\" in line else line
 
+    def runs(text: IO[str]) -> Iterator[Row]:
+        """Up to the first lines that need the csv module."""
+        nonlocal end, n_in_runs, above
+        while ahead := (pending.pop() if pending else "") + text.read(_RUN_CHARACTERS) + text.readline(MAX_ROW + 1):
+            if (rows := PlainRows.of(ahead, separator, csv.field_size_limit())) is None:
+                pending.extend(io.StringIO(ahead, "\n"))
+                return
+            end, n_in_runs = end + rows.n_rows, n_in_runs + rows.n_rows
+            above = ahead.partition("\n")[0]  # All its lines have as many separators.
+            yield end, Run(rows)
+
+    may_run = not escaped and separator.isascii() and separator not in " \0"
     with _text(path, name, encoding) as text:
         escape = "\\" if escaped else None
         reader = csv.reader(lines(text), delimiter=separator, escapechar=escape, skipinitialspace=True, strict=True)
@@ -233,10 +250,12 @@ def _rows(
                     )
                 if len(taken) > 1 and doubt is not None:
                     could_be_rows = all(line.count(separator) == len(cells) - 1 > 0 for line in taken)
-                    doubt = (doubt or _JOINED.format(end + 1, reader.line_num)) if could_be_rows else None
+                    doubt = (doubt or _JOINED.format(end + 1, reader.line_num + n_in_runs)) if could_be_rows else None
                 taken.clear()
-                end, n_characters = reader.line_num, 0
+                end, n_characters = reader.line_num + n_in_runs, 0
                 yield end, cells
+                if may_run and len(pending) < 2 and end > HEAD_ROWS and end * len(cells) > _CELLS_BEFORE_RUNS:
+                    yield from runs(text)
         except csv.Error as error:
             cause = "a quote that is not closed, or text after a closing quote"
             if "limit" in str(error):

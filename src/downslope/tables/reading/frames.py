@@ -14,25 +14,29 @@ import numpy as np
 from downslope.errors import InputError
 from downslope.tables.reading.table import Cell, Cells, Chunk, ReadOptions, Table, check_width, rows_per_chunk
 
+_FEW_ROWS = 64
+_TRUTHS = np.array(["False", "True"], dtype=object)
 _EXACT = 2**53
 """Below this, float64 holds each whole number. A longer ID is kept as text."""
 
 
 def columns_of(data: Any) -> tuple[list[str] | None, list[Cells]]:
     """The names, if there are any, and the cells of a data frame, records, a dict of columns or a 2-D array."""
-    names, columns = _split(data)
+    names, columns = _split(data, is_bare=True)
     check_width(len(columns), "The data")
     return None if names is None else list(map(str, names)), list(map(cells_of, columns))
 
 
 def categorical_names(data: Any) -> tuple[str, ...]:
     """The columns whose type says that they are categories, though they may look like numbers."""
-    names, columns = _split(data)
+    names, columns = _split(data, is_bare=True)
     pairs = zip(names or positional_names(len(columns)), columns, strict=True)
     return tuple(str(name) for name, column in pairs if _is_categorical(column))
 
 
 def _is_categorical(column: Any) -> bool:
+    if isinstance(column, np.ndarray):
+        return False
     series = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return series.dtype in (nw.Categorical, nw.Enum)
@@ -50,7 +54,7 @@ def collected(data: Any) -> Any:
     return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else data
 
 
-def _split(data: Any) -> tuple[list[Any] | None, list[Any]]:
+def _split(data: Any, is_bare: bool = False) -> tuple[list[Any] | None, list[Any]]:
     """The names and the columns of any container, each column still of the container's own kind."""
     if hasattr(data, "toarray"):
         raise InputError("Sparse data is not supported here. Convert it with .toarray().")
@@ -62,8 +66,9 @@ def _split(data: Any) -> tuple[list[Any] | None, list[Any]]:
     if isinstance(data, Mapping):
         return list(data), list(data.values())
     if nw.dependencies.is_pandas_dataframe(data):  # narwhals takes longer to wrap it than a few rows take to read
-        is_named = any(name != position for position, name in enumerate(data.columns))
-        return list(data.columns) if is_named else None, [column for _, column in data.items()]
+        labels = list(data.columns)
+        is_named = any(name != position for position, name in enumerate(labels))
+        return labels if is_named else None, _bare_columns(data) if is_bare else [column for _, column in data.items()]
     if hasattr(data, "column_names") and hasattr(data, "columns"):  # Arrow's tables and batches
         return list(data.column_names), list(data.columns)
     frame = nw.from_native(collected(data), pass_through=True)
@@ -80,6 +85,31 @@ def _split(data: Any) -> tuple[list[Any] | None, list[Any]]:
     return None, list(array.T)
 
 
+def _bare_columns(frame: Any) -> list[Any]:
+    """Those of a pandas frame, as arrays where `cells_of` needs no more. A series takes as long as a prediction."""
+    # pandas has no public way to a column's array but through a series.
+    arrays = getattr(frame, "_iter_column_arrays", lambda: (column.array for _, column in frame.items()))()
+    return [one if isinstance(one, np.ndarray) or _is_labels(one) else frame.iloc[:, i] for i, one in enumerate(arrays)]
+
+
+def _is_labels(column: Any) -> bool:
+    """Whether pandas holds it as strings or as categories of strings."""
+    dtype = getattr(column, "dtype", None)
+    return getattr(getattr(getattr(dtype, "categories", column), "dtype", None), "type", None) is str
+
+
+def _label_cells(column: Any) -> Cells:
+    """Each distinct one becomes a Python string once."""
+    if hasattr(column, "categories"):
+        codes, labels = column.codes, column.categories.tolist()
+    elif len(column) > _FEW_ROWS:
+        codes, distinct = column.factorize()
+        labels = distinct.tolist()
+    else:
+        return _object_cells(list(column))
+    return packed(np.array([*labels, ""], dtype=object)[codes])
+
+
 def _is_column(value: object) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes)
 
@@ -92,10 +122,14 @@ def _array(data: Any) -> Cells:
 
 def cells_of(column: Any) -> Cells:
     """One column as numbers if it holds numbers, and otherwise as `Cell` objects."""
+    if type(column) is np.ndarray:
+        return _array_cells(column)
     if isinstance(dtype := getattr(column, "dtype", None), np.dtype) and dtype.kind in "fiu":
         return _array_cells(_array(column))
     if getattr(getattr(dtype, "categories", None), "dtype", None) == np.float32:
         return np.asarray(column)  # As Python's floats, 0.1 would be the category 0.10000000149.
+    if _is_labels(column):
+        return _label_cells(getattr(column, "array", column))
     if getattr(getattr(column, "type", None), "extension_name", "").startswith("pandas."):
         column = column.to_pandas()  # Arrow holds a period such as 2024-01 as its count since 1970.
     if hasattr(column, "__arrow_c_array__"):
@@ -132,6 +166,8 @@ def _array_cells(array: Cells) -> Cells:
         return _object_cells(np.where(np.ma.getmaskarray(array), "", cells.astype(object)).tolist())
     if array.dtype.kind in "fiu":
         return array
+    if array.dtype.kind == "b":
+        return _TRUTHS[array.astype(np.intp)]
     if array.dtype.kind == "M":
         return _moments(array)
     return _object_cells((array.astype("timedelta64[us]") if array.dtype.kind == "m" else array).tolist())

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from functools import partial
+from itertools import groupby, islice, takewhile
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from downslope.errors import InputError
 from downslope.options import advice, option
 from downslope.tables.reading.dates import parse_date
 from downslope.tables.reading.numbers import MISSING_MARKS, parse_number
+from downslope.tables.reading.plain import Run
 from downslope.tables.reading.table import (
     Cell,
     Chunk,
@@ -102,11 +104,19 @@ def _used_width(cells: Sequence[Cell]) -> int:
     return next((i + 1 for i in reversed(range(len(cells))) if str(cells[i]).strip()), 0)
 
 
+def _single(rows: Iterator[Row], may_stay: Callable[[Run], bool] = lambda run: False) -> Iterator[Row]:
+    for row in rows:
+        if isinstance(row[1], Run) and not may_stay(row[1]):
+            yield from row[1].one_by_one(row[0])
+        else:
+            yield row
+
+
 def _head(page: Page, name: str) -> tuple[list[int], list[list[str]]]:
     """The first filled rows as text, and their line numbers."""
     lines, head = [], []
     with closing(page()) as rows:
-        for line, cells in islice((row for row in rows if not is_blank(row[1])), HEAD_ROWS):
+        for line, cells in islice((row for row in _single(rows) if not is_blank(row[1])), HEAD_ROWS):
             check_width(_used_width(cells), name)
             lines.append(line)
             head.append(list(map(text_of, cells)))
@@ -181,9 +191,21 @@ class _Body:
     notices: list[str]
 
     def chunks(self) -> Iterator[Chunk]:
-        rows = (cells if len(cells) == self.width else self._cut(line, cells) for line, cells in self._data())
-        while batch := list(islice(rows, rows_per_chunk(self.width))):
-            yield list(np.array(batch, dtype=object).T)
+        for is_run, group in groupby(self._data(), lambda row: isinstance(row[1], Run)):
+            if is_run:
+                yield from (run.rows[: self.width] for _, run in group if isinstance(run, Run))
+                continue
+            rows = (cells if len(cells) == self.width else self._cut(line, cells) for line, cells in group)
+            while batch := list(islice(rows, rows_per_chunk(self.width))):
+                yield list(np.array(batch, dtype=object).T)
+
+    def _is_data(self, starts: set[str], run: Run) -> bool:
+        """Whether none of these rows would be skipped, held back or refused."""
+        fits = len(run) in self.lengths and len(run) >= self.width
+        if not fits or (len(run) > self.width and not run.rows[self.width :].is_blank()):
+            return False
+        is_summary = run.rows.starts_with(f"{_TOTAL.pattern}|{_SUBTOTAL.pattern}", starts)
+        return not is_summary and not self._may_follow_totals(run, _first_filled(run))
 
     def _data(self) -> Iterator[Row]:
         """Rows such as "Total" and "Average" are held back: they are summaries if only their like follows them."""
@@ -234,7 +256,7 @@ class _Body:
         starts = {tidy(cell) for header in self.headers for cell in header}
         n_blank = n_empty_lines = 0
         has_begun = False
-        for row in self.page():
+        for row in _single(self.page(), partial(self._is_data, starts)):
             line, cells = row
             if line < self.first_line:
                 continue

@@ -156,7 +156,11 @@ def text_of(cell: Cell) -> str:
 def as_text(cells: Cells) -> list[str]:
     if cells.dtype == object:
         texts = cells.tolist()
-        return list(texts if set(map(type, texts)) <= {str} else map(text_of, texts))
+        try:
+            "".join(texts)  # the quickest check that all are text
+        except TypeError:
+            return list(map(text_of, texts))
+        return texts  # type: ignore[no-any-return]
     return ["" if text == "nan" else text.removesuffix(".0") for text in cells.astype(str).tolist()]
 
 

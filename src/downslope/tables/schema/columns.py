@@ -3,7 +3,7 @@
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple
@@ -120,7 +120,7 @@ class Column:
 
     def _read_each(self, cells: Cells) -> Reading:
         """Parse each distinct cell once."""
-        given: list[Cell] = cells.tolist() if self.kind == "number" else list(as_text(cells))
+        given: Sequence[Cell] = cells.tolist() if self.kind == "number" else as_text(cells)
         positions = {cell: position for position, cell in enumerate(dict.fromkeys(given))}
         rows = np.fromiter(map(positions.__getitem__, given), np.intp, len(given))
         parse, blanks = self._parser(), {"", *self.missing}
@@ -182,6 +182,8 @@ def plain_numbers(cells: Cells, decimal: Decimal = ".") -> Floats | None:
     """The quick way, for cells that are all blank or as Python writes numbers, but for the decimal mark."""
     if cells.dtype != object:
         return cells.astype(np.float64)
+    if len(cells) > 100 and plain_numbers(cells[:10], decimal) is None:  # Most text shows itself at once.
+        return None
     try:
         joined = "".join(texts := cells.tolist())
         if "_" in joined or (decimal == "," and "." in joined):  # Python takes 1_000 for a number.

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property, partial
 
@@ -23,6 +23,7 @@ class Inference:
     table: Table
     sample: Sequence[Cells]
     n_rows: int
+    _counted: list[tuple[Cells, Counter[str]]] = field(default_factory=list)
 
     @property
     def is_whole(self) -> bool:
@@ -59,7 +60,10 @@ class Inference:
                 return column("text", missing=(*blank_marks(counts), *options.missing))
 
     def counts(self, cells: Cells) -> Counter[str]:
-        return filled_counts(Counter(as_text(cells)).items(), self.table.options.missing)
+        """Several rules ask for those of one column in turn, so the latest are kept."""
+        if not (self._counted and self._counted[0][0] is cells):
+            self._counted = [(cells, filled_counts(Counter(as_text(cells)).items(), self.table.options.missing))]
+        return self._counted[0][1]
 
     def _decimal(self, name: str, cells: Cells) -> Decimal:
         usual = {self.table.usual_decimal} if self.table.usual_decimal else set()
@@ -128,8 +132,8 @@ def _measured(column: Column, cells: Cells) -> tuple[Column, Floats]:
     values = column.read(cells).values
     if column.kind in ("category", "text"):
         return column, values
-    finite = values[np.isfinite(values)]
-    middle = float(np.quantile(finite, 0.5, method="lower")) if len(finite) else 0.0
+    finite = np.sort(values[np.isfinite(values)])
+    middle = float(finite[(len(finite) - 1) // 2]) if len(finite) else 0.0
     distances = np.abs(finite[finite != middle] - middle)
     usual = float(np.median(distances)) if len(distances) else 1.0
     magnitude = 1.0 if 1e-15 < usual < 1e15 else usual

@@ -4,7 +4,7 @@ A cell's value depends on the model and the user's options alone. The other rows
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,14 +14,13 @@ from downslope.errors import InputError
 from downslope.options import advice, option
 from downslope.tables.fit.encoding import Encoder, Matrix, Seen
 from downslope.tables.reading.numbers import MISSING_MARKS
+from downslope.tables.reading.plain import PlainRows
 from downslope.tables.reading.table import Cells, Chunk, Table, as_text, fold, holds
 from downslope.tables.schema.columns import Column, Floats, distinct_texts
 from downslope.tables.schema.conventions import Evidence, count_marks, count_orders, date_order
-from downslope.tables.schema.tally import Tally, centred_matrix
+from downslope.tables.schema.familiar import Familiar, near_range
+from downslope.tables.schema.tally import Tally
 from downslope.tables.text.scorer import Scorer, with_scores
-
-FAR = 3
-"""A value is far out when it is this many times a column's whole range beyond that range."""
 
 _OTHER = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-first"}
 
@@ -30,10 +29,16 @@ class NewRows:
     """Yields each chunk with the values of its features. `tally` then has the notices."""
 
     def __init__(
-        self, table: Table, features: Sequence[Column], encoder: Encoder, scorers: Sequence[Scorer] = ()
+        self,
+        table: Table,
+        features: Sequence[Column],
+        encoder: Encoder,
+        scorers: Sequence[Scorer] = (),
+        familiar: Familiar | None = None,
     ) -> None:
         self.table, self.features, self.seen, self.tally = table, features, encoder.seen, Tally()
-        self._scorers = scorers
+        self._scorers, self._is_first = scorers, True
+        self._familiar = None if table.options.missing else familiar
         self._exposure = encoder.offset and features[encoder.offset.position].name
         self.positions = table.positions([column.name for column in features])
         self._columns: dict[str, Column] = {}
@@ -44,16 +49,45 @@ class NewRows:
         """A column with ambiguous numbers, which shows no mark of its own."""
 
     def __iter__(self) -> Iterator[tuple[Chunk, Matrix]]:
+        features, positions = self.features, self.positions
         for chunk in self.table.chunks():
-            triples = zip(self.features, self.positions, self.seen, strict=True)
-            values = [self.read(column, chunk[position], seen) for column, position, seen in triples]
+            values, left = self._familiar_values(chunk)
+            for i in left:
+                values[:, i] = features[i].centred(self.read(features[i], chunk[positions[i]], self.seen[i]))
             places = (scorer.position for scorer in self._scorers)
-            texts = {i: self._columns[self.features[i].name].texts(chunk[self.positions[i]]) for i in places}
-            yield chunk, with_scores(centred_matrix(self.features, values), self._scorers, texts)
+            texts = {i: self._columns[features[i].name].texts(chunk[positions[i]]) for i in places}
+            yield chunk, with_scores(values, self._scorers, texts)
+            self._is_first = False
+
+    def _familiar_values(self, chunk: Chunk) -> tuple[Matrix, Iterable[int]]:
+        """The values so far, and the features that are left to read."""
+        if isinstance(chunk, PlainRows):
+            pairs = zip(self.features, self.positions, strict=True)
+            columns = [self._parsed(column, chunk, position) for column, position in pairs]
+        else:
+            columns = [chunk[position] for position in self.positions]
+        values = np.empty((len(columns[0]), len(columns)), np.float32)
+        return values, self._familiar.read(columns, values) if self._familiar else range(len(columns))
+
+    def _parsed(self, column: Column, rows: PlainRows, position: int) -> Cells:
+        """Plain numbers skip Python's strings, if they can show nothing new about the decimal mark."""
+        options, evidence = self.table.options, self._evidence[column.name]
+        if column.kind == "number" and (options.decimal or column.decimal) == ".":
+            has_point = rows.holds(position, ".")
+            is_telling = has_point and not options.decimal and not self._is_settled(column)
+            if not is_telling and (numbers := rows.numbers(position)) is not None:
+                if not has_point:
+                    evidence.n_cells += int(np.sum(numbers == numbers))
+                return numbers
+        return rows[position]
+
+    def _is_settled(self, column: Column) -> bool:
+        evidence = self._evidence[column.name]
+        return evidence.counts.keys() == evidence.usual == {column.decimal}
 
     def read(self, column: Column, cells: Cells, seen: Seen | None = None) -> Floats:
-        options, is_first = self.table.options, column.name not in self._columns
-        column = column.under(options) if is_first else self._columns[column.name]
+        options = self.table.options
+        column = self._columns.get(column.name) or column.under(options)
         if column.kind == "date" and not options.dates:
             column = self._checked_dates(column, cells)
         if column.kind == "number" and not options.decimal and cells.dtype == object:
@@ -62,7 +96,7 @@ class NewRows:
         is_ranged = seen is not None and column.kind in ("number", "date")
         reach = float(np.abs(column.uncentred([seen.low, seen.high])).max()) if seen and is_ranged else None
         values, unread = self.tally.read(column, cells, reach)
-        if is_first and column.kind != "category" and np.count_nonzero(unread):
+        if self._is_first and column.kind != "category" and np.count_nonzero(unread):
             self._refuse_if_unreadable(column, cells[unread], int(np.sum(~np.isnan(values))))
         if seen and not seen.has_blanks:
             blank = np.isnan(values) & ~unread
@@ -71,8 +105,8 @@ class NewRows:
             if (values < 0).any():
                 raise InputError(f'An exposure cannot be negative, and "{column.name}" has {np.nanmin(values):g}.')
         elif seen and is_ranged:
-            margin, centred = FAR * (seen.high - seen.low), column.centred(values)
-            far = (centred < seen.low - margin) | (centred > seen.high + margin)
+            (low, high), centred = near_range(seen), column.centred(values)
+            far = (centred < low) | (centred > high)
             self.tally.add(column, "A value far outside those in training", "treated as extreme", cells, far)
         return values
 
@@ -87,8 +121,7 @@ class NewRows:
 
     def _check_marks(self, column: Column, cells: Cells) -> None:
         evidence = self._evidence[column.name]
-        is_settled = evidence.counts.keys() == evidence.usual == {column.decimal}
-        if is_settled and not holds(cells, _OTHER[column.decimal]):
+        if self._is_settled(column) and not holds(cells, _OTHER[column.decimal]):
             return  # They can only show more of the same.
         count_marks(evidence, cells)
         for other in evidence.counts.keys() - {column.decimal}:
