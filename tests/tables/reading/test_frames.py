@@ -52,3 +52,9 @@ def test_categories_and_numbers_with_blanks():
     assert cells(pd.DataFrame({"x": pd.Categorical(["b", None, "a", "b"])})) == ["b", "", "a", "b"]
     for dtype in "float32", "Int64":
         np.testing.assert_array_equal(cells(pd.DataFrame({"x": [1, None]}, dtype=dtype)), [1, np.nan])
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128, pl.Decimal(9, 2), pl.Float32, pl.Object])
+def test_a_polars_frame_holds_types_that_arrow_lacks(dtype):
+    frame = pl.DataFrame({"x": pl.Series([1, None, 3], dtype=dtype)})
+    np.testing.assert_array_equal(columns_of(frame)[1][0], [1, np.nan, 3])

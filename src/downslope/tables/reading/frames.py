@@ -73,7 +73,7 @@ def _split(data: Any, is_bare: bool = False) -> tuple[list[Any] | None, list[Any
         return list(data.column_names), list(data.columns)
     frame = nw.from_native(collected(data), pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return frame.columns, list(frame.iter_columns())
+        return frame.columns, [column.to_native() for column in frame.iter_columns()]
     array = _array(data)
     if array.dtype.names:
         return list(array.dtype.names), [array[name] for name in array.dtype.names]
