@@ -111,3 +111,14 @@ def test_a_failing_worker_is_an_error_and_the_checkpoint_is_kept(small, tmp_path
 def test_a_vector_must_have_n_envs(small):
     with pytest.raises(ds.InputError, match="has 2 environments, and n_envs is 3"):
         small(gymnasium.make_vec("CartPole-v1", 2), n_envs=3)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_returns_in_other_processes_are_the_tasks_own(small):
+    def make():
+        return gymnasium.wrappers.ClipReward(gymnasium.make("CartPole-v1"), 0, 0.5)
+
+    with small(make, n_envs=2, processes=True) as agent:
+        episodes = agent.learn(150).episodes
+    assert len(episodes) > 2
+    assert np.array_equal(episodes.returns, episodes.lengths)

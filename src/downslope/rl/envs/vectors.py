@@ -7,6 +7,8 @@ import copy
 import dataclasses
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
+from math import fsum
 from typing import Any
 
 import gymnasium
@@ -15,10 +17,11 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWra
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from downslope.errors import InputError
-from downslope.rl.envs.wrappers import Env
+from downslope.rl.envs.wrappers import Env, Tap, may_change_rewards
 
 Answer = tuple[Any, ...]
 """As one environment's `reset` or `step` gives it."""
+_EARNED = "downslope.earned"
 _ONLY_WATCH = "Monitor", "VecMonitor", "VecVideoRecorder", "RecordEpisodeStatistics", "RecordVideo", "HumanRendering"
 
 
@@ -77,6 +80,7 @@ class Vector:
         answers, starts = [], dict[int, Answer]()
         for i, observation in enumerate(iterate(self._many, answer[0])):
             last, start = self._split(i, observation, answer)
+            own_rewards[i] = last[-1].pop(_EARNED, own_rewards[i])
             answers.append(last)
             starts |= {i: start} if start else {}
         return answers, own_rewards, starts
@@ -166,8 +170,22 @@ def vector_of(env: Any) -> Vector | None:
     return BaselinesVector(env) if hasattr(env, "num_envs") and hasattr(env, "step_wait") else None
 
 
-def in_processes(make: Callable[[], Env], n_envs: int) -> Vector:
-    return Vector(AsyncVectorEnv([make] * n_envs, autoreset_mode=AutoresetMode.SAME_STEP))
+def in_processes(make: Callable[[], Env], n_envs: int, own_rewards: bool) -> Vector:
+    makers = [partial(_telling, make) if own_rewards else make] * n_envs
+    return Vector(AsyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP))
+
+
+def _telling(make: Callable[[], Env]) -> Env:
+    return _TellsEarnings(env) if may_change_rewards(env := make()) else env
+
+
+class _TellsEarnings(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Puts the task's own reward into `info`, since no tap reaches into another process."""
+
+    def step(self, action: Any) -> Any:
+        with (tap := Tap(self.unwrapped)):
+            *answer, info = self.env.step(action)
+        return *answer, info | {_EARNED: fsum(tap.rewards)}
 
 
 def _stacked(space: Any, items: Sequence[Any]) -> Any:

@@ -42,7 +42,8 @@ class Arena:
         if isinstance(env, Environment) and is_compiled(env):
             return CompiledWorld(env, learner.exchange, learner.observations)
         if settings.processes:
-            return VectorWorld(*shared, source=partial(in_processes, _maker(self.given), settings.n_envs), is_ours=True)
+            source = partial(in_processes, _maker(self.given), settings.n_envs, settings.own_rewards)
+            return VectorWorld(*shared, source=source, is_ours=True)
         return PythonWorld(*shared, another=partial(_another, self.given, self.lease, self._others))
 
     def new_spare(self) -> Lease:
