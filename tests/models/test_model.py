@@ -288,6 +288,16 @@ def test_one_named_output_takes_its_weight_by_name():
         model.signature.goal(None, [0, 0])
 
 
+def test_a_resumed_run_keeps_layers_frozen_until_it_is_told_otherwise():
+    net = ds.Network([8, 4, 1])
+    start = net.weights[0].copy()
+    ds.train(net, X, Y, frozen="dense1", epochs=1)
+    for options in {}, {}, {"frozen": []}:
+        np.testing.assert_array_equal(net.weights[0], start)
+        ds.train(net := pickle.loads(pickle.dumps(net)), X, Y, epochs=1, resume=True, **options)
+    assert (net.weights[0] != start).all()
+
+
 def test_a_new_head_keeps_the_digits_of_what_it_is_put_on():
     for dtype in "float32", "float64":
         body = ds.Network([3, 2], dtype=dtype)

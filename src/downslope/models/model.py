@@ -180,7 +180,7 @@ class Model(PickledAsData, Shared):
     def names_of(self, layers: Any) -> list[str]:
         """For `frozen`: names as they are, and the names that layers or inner models have in this model."""
         listed = layers if isinstance(layers, Collection) and not isinstance(layers, str | Mapping) else [layers]
-        inner = (one._twins.layers if hasattr(one, "_twins") else [one] for one in listed if one is not None)
+        inner = (one._twins.layers if hasattr(one, "_twins") else [one] for one in listed)
         return [parts.name_in(self.graph, layer) for some in inner for layer in some]
 
     # Looking inside

@@ -48,7 +48,7 @@ def train(
     seed: int | None = None,
     sample_weight: ArrayLike | None = None,
     output_weights: Any = None,
-    frozen: Any = (),
+    frozen: Any = None,
     schedule: ScheduleFunction | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
@@ -101,8 +101,8 @@ def train(
         record_gradients: Keep each parameter's gradient norm, for each epoch, in `history.gradient_norms`.
         progress: Show a progress bar on stderr.
         resume: Go on with the network's last run, for a further `epochs`, `updates` or `seconds`. The loss,
-            optimizer, batch size and seed are that run's unless given; repeat the other arguments. The result equals
-            an unbroken run.
+            optimizer, batch size, seed and `frozen` are that run's unless given; repeat the other arguments. The result
+            equals an unbroken run.
         threads: The most threads to use; by default all that are allowed. It changes no bit of the result.
         precision: "mixed" takes a float32 model's larger products in bfloat16, on a CPU where that is quicker.
 
@@ -118,6 +118,7 @@ def train(
             patience = 10
         earlier = {**run.remembered, "optimizer": run.optimizer} if run else {}
         loss = _remembered_losses(earlier) if loss is None else loss
+        frozen = earlier.get("frozen", ()) if frozen is None else frozen
         recipe = Recipe(
             goal=net.signature.goal(loss, output_weights, metrics, net.names_of(frozen)),
             optimizer=_chosen(Optimizer, optimizer, earlier.get("optimizer")) or Adam(),
@@ -198,6 +199,8 @@ def _remember(run: Run, recipe: Recipe, watched: Examples) -> None:
     if any(run.remembered.get(name) != value for name, value in now.items()):
         run.forget_best()
     run.remembered = {**now, "batch_size": int(recipe.batch_size)}
+    if recipe.goal.frozen:
+        run.remembered["frozen"] = sorted(recipe.goal.frozen)
     run.optimizer, run.seed = recipe.optimizer.describe(), int(recipe.seed)
 
 
