@@ -129,7 +129,7 @@ class BaseMLP(Settings, Curves, FittedWeights):
         given, is_numeric = X, not self._takes_text_labels
         rows = plain_training_rows(X, columns_of(X) if is_new else self.__dict__)
         targets = None if rows is None else plain_targets(y, len(rows), self._takes_text_labels)
-        if targets is not None:
+        if rows is not None and targets is not None:
             X, y, self.n_features_in_ = rows, targets, rows.shape[1]
         else:
             options = {"accept_sparse": SPARSE_FORMATS, "dtype": FLOATS, "multi_output": True, "y_numeric": is_numeric}
