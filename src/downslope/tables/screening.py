@@ -28,6 +28,12 @@ def screen(dataset: Dataset) -> list[str]:
                 f'Column "{column.name}" alone gives the target away.'
                 + advice("If it is not known beforehand, give {}.", option("drop", column.name))
             )
+    for column, values in zip(schema.targets, dataset.y.T, strict=True):
+        if column.kind == "number" and (lone := _lone_extreme(values)) is not None:
+            notices.append(
+                f'One value of "{column.name}", {lone:.12g}, is so far out that its squared error outweighs all the '
+                "others. If it is a mistake, mend or remove it."
+            )
     spellings: dict[str, str] = {}
     for label in schema.targets[0].categories:
         if (other := spellings.setdefault(loose_key(label), label)) != label:
@@ -73,6 +79,13 @@ def _stand_in(values: Floats) -> int | None:
             if np.abs(rest - extreme).min() > max(rest.std() / 2, 10 * np.median(gaps)):
                 return int(whole)
     return None
+
+
+def _lone_extreme(values: Floats) -> float | None:
+    """One that holds 99% of the squared distances from the median, though many values differ from that."""
+    distances = np.abs(values - np.median(values))
+    is_lone = np.count_nonzero(distances) >= 20 and np.sum((distances / distances.max()) ** 2) < 1.01
+    return float(values[distances.argmax()]) if is_lone else None
 
 
 def _gives_away(column: Column, values: Floats, y: Floats, is_classification: bool) -> bool:

@@ -204,3 +204,9 @@ def test_a_copy_of_a_target_with_outliers_is_named(load):
     y, noise = np.exp(3 * np.random.default_rng(0).normal(size=(2, 200)))
     [notice] = screen(load("copy,noise,y\n" + "".join(f"{a},{b},{a}\n" for a, b in zip(y, noise, strict=True))))
     assert notice.startswith('Column "copy" alone gives the target away')
+
+
+@pytest.mark.parametrize(("value", "is_named"), [(123456789, True), (90, False)])
+def test_one_target_that_outweighs_the_others_is_named(load, value, is_named):
+    dataset = load("x,y\n" + "".join(f"{i * 7 % 5},{value if i == 9 else i / 4}\n" for i in range(40)))
+    assert any(f'One value of "y", {value},' in notice for notice in screen(dataset)) == is_named

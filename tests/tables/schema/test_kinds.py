@@ -223,3 +223,9 @@ def test_a_total_above_or_below_the_rows_is_not_learned(position):
     _, dataset = read(np.insert(y / 7, position, 9), np.insert(y, position, y.sum()))
     assert dataset.y[:, 0].tolist() == y.tolist()
     np.testing.assert_allclose(dataset.schema.features[0].uncentred(dataset.values[:, 0]), y / 7, atol=1e-6)
+
+
+def test_a_survey_has_several_words_for_no_number():
+    words = ["Refused", "Don't know", "Skipped", "Not asked", "Prefer not to say"]
+    assert read([str(i * 37) if i % 4 else words[i % 5] for i in range(100)])[0].kind == "number"
+    assert read([str(i * 37) if i % 4 else f"V{i % 5}" for i in range(100)] * 3)[0].kind == "category"

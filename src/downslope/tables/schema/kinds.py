@@ -49,7 +49,9 @@ class Texts:
         n_others = self.n_cells - n_readable
         if n_readable > n_others and n_others <= max(1, self.n_cells / 10):
             return True
-        return len(readable) > 2 * MOST_LABELS and len(self.counts) - len(readable) <= min(3, len(readable) / 10)
+        others = self.counts.keys() - set(readable)
+        most = 3 if any(map(str.isdigit, "".join(others))) else MOST_LABELS  # With digits they may be codes, as V45.
+        return len(readable) > 2 * MOST_LABELS and len(others) <= min(most, len(readable) / 10)
 
     def _count(self, texts: Collection[str]) -> int:
         return sum(map(self.counts.__getitem__, texts))
