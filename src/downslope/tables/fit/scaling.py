@@ -11,8 +11,8 @@ from downslope.engine.runtime.arguments import Slot
 from downslope.engine.runtime.plan import Plan
 
 CLIP = 3.0
-BLANK = -1.0
-"""In place of a category's code."""
+BLANK = np.nan
+"""In place of a category's code. Any number could be the value of a column of numbers."""
 
 
 class Scales(NamedTuple):
@@ -43,8 +43,8 @@ def _scale(part: Part, sizes: _Sizes, values: View, by: Scales, out: View) -> No
             z = (values[source + by.positions[i]] - by.centres[i]) / by.scales[i]
             out[target + i] = clipped(z if z == z else 0.0)
         for i in range(n_numbers, by.positions.shape[0]):
-            code = values[source + by.positions[i]]
-            out[target + i] = 1.0 if (code if code == code else BLANK) == by.centres[i] else 0.0
+            code, wanted = values[source + by.positions[i]], by.centres[i]
+            out[target + i] = 1.0 if code == wanted or (code != code and wanted != wanted) else 0.0
 
 
 class _Recorded(threading.local):
