@@ -115,7 +115,7 @@ def _stop_below(rate: float) -> float:
 
 
 def spelled_rates(rates: dict[int, float]) -> str:
-    return " and ".join(f"{rate:g}" for rate in rates.values())
+    return " and ".join(f"{rate:g}" for rate in dict.fromkeys(rates.values()))
 
 
 def leader(scores: Sequence[float]) -> int | None:

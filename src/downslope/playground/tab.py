@@ -244,7 +244,7 @@ class Tab:
             if stop.remedy:
                 notice["remedy"] = self._button(*stop.remedy)
         if texts:
-            self._replies.append({"type": "notice", "text": " ".join(texts), **notice})
+            self._replies.append({"type": "notice", "text": " ".join(dict.fromkeys(texts)), **notice})
 
     def _show(self) -> None:
         view, needs_frame = self.view, self._needs_frame

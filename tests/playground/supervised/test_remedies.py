@@ -10,7 +10,13 @@ STOPS = {
     "layers=1&at=5&w1.1.0=-9&at=99": ("stalled", "set by hand at update 5", "Take that edit back"),
     "data=plane&optimizers=sgd&at=99&w3.1.0=20&at=200": ("diverged", "set by hand", "Take that edit back"),
     "data=bumps&layers=2&optimizers=sgd:1&l2=0.1&at=5000": ("stalled", "penalty", "without the penalty"),
-    "optimizers=adam:10,adam:100&at=9": ("Adam and Adam diverged", "too high", "0.01 and 0.01"),
+    "optimizers=adam:10,adam:100&at=9": ("Adam and Adam diverged", "too high", "a rate of 0.01"),
+    "l1=0.1&at=300": ("stalled", "penalty", "without the penalty"),
+    "l2=0.1&at=300": ("stalled", "penalty", "without the penalty"),
+    "optimizers=sgd&at=50&l1=0.1&at=300": ("stalled", "penalty", "without the penalty"),
+    "data=circles&initializer=constant&at=99": ("stalled", "begin equal stay equal", "random weights"),
+    "data=circles&layers=1&seed=2&at=150": ("stalled", "Even at a usual rate", "Widen layer 1"),
+    "layers=8,1&at=99&batch_size=10&at=200": ("stalled by update 21", "luck of the initial weights", "Widen layer 2"),
 }
 
 
@@ -29,6 +35,12 @@ def test_a_stop_names_its_cause_and_the_remedy_works_at_once(visit, query):
 def test_the_loss_that_an_edit_makes_is_no_divergence(visit, query):
     page = visit(f"network?{query}&at=150")
     assert (page.notice, page.frame["steps"]) == (None, 150)
+
+
+@pytest.mark.parametrize("query", ["l2=0.01", "activation=sigmoid&l2=0.0001", "data=regions&layers=&l2=0.01"])
+def test_a_penalty_that_leaves_a_plateau_is_no_stall(visit, query):
+    page = visit(f"network?{query}&at=1000")
+    assert (page.notice, page.frame["steps"]) == (None, 1000)
 
 
 def test_a_stopped_run_is_explained_again_and_never_restarted_by_play_or_step(visit):

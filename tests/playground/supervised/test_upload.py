@@ -132,7 +132,10 @@ def test_a_link_to_a_file_waits_for_it(visit, is_numbered):
     first.take(20)
     link = first.frame["link"] if is_numbered else "network?data=file&columns=3,2,0&layers=5&at=20"
     page = visit(link)
-    assert ("Open the file again" in page.notice["text"], page.frame["link"]) == (True, link)
+    for _ in range(2):
+        assert (page.notice["text"].count("Open the file again"), page.frame["link"]) == (1, link)
+        page.send(do="set", settings={"seed": 1})
+        page.open(link)
     page.upload(PENGUINS.read_bytes())
     assert page.frame["racers"][0]["losses"] == first.frame["racers"][0]["losses"]
 

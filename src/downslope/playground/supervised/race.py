@@ -16,7 +16,8 @@ MAX_EPOCHS = 2_000_000  # The library keeps each epoch's loss, so this bounds a 
 _CURVE_GROWTH = 1.08  # from one point of a loss curve to the next, whose axis is logarithmic
 _WATCH_GROWTH = 1.5  # of the updates since a change, from one look at its effect to the next
 _RUNAWAY = 100  # times the loss that it began with. Such a run is lost long before a number overflows.
-_OVERFLOW = "Its loss grew past the largest number that can be stored."
+_FLATTENED = 1e-3  # of how much the answers differed at the start. A penalty brings weights near 0, and seldom to it.
+_OVERFLOW = "The loss grew past the largest number that can be stored."
 _GRACE = 20  # updates after a change, in which momentum or dropout may yet revive a unit
 
 
@@ -57,6 +58,7 @@ class Racer:
     n_epochs: int = 0
     _losses: tuple[float, float] | None = None
     _loss_at_change: float = 0.0
+    _first_spread: float = 0.0
 
     def train(self, updates: int, arguments: dict[str, Any], until: int) -> None:
         self._losses = None
@@ -91,25 +93,37 @@ class Racer:
 
     def note_change(self, update: int) -> None:
         """What an edit itself does to the loss is no divergence."""
+        if not update:
+            self._first_spread = self._spread()
         self.curve.append((update, *self.losses()))
         self._loss_at_change = self.losses()[0]
 
-    def examine(self, update: int, n_since_change: int) -> None:
+    def examine(self, update: int, n_since_change: int, has_penalty: bool) -> None:
         """Add a point to the curve, and stop if the run is lost."""
         self.curve.append((update, *self.losses()))
         before, now = self._loss_at_change, self.losses()[0]
         if not math.isfinite(now):
             self.failure = Failure("diverged", update, _OVERFLOW)
         elif now > _RUNAWAY * max(self.curve[0][1], before, 0.1):
-            self.failure = Failure("diverged", update, f"Its loss rose from {_short(before)} to {_short(now)}.")
-        elif n_since_change >= _GRACE and (layer := self.dead_layer()):
-            symptom = f"From layer {layer} on, it gives the same answer for every point, and no gradient gets through."
+            self.failure = Failure("diverged", update, f"The loss rose from {_short(before)} to {_short(now)}.")
+        elif n_since_change >= _GRACE and (symptom := self._stall(has_penalty)):
             self.failure = Failure("stalled", update, symptom)
+
+    def _stall(self, has_penalty: bool) -> str:
+        if not np.ptp(self.task.train[1]) or self._spread() > _FLATTENED * self._first_spread:
+            return ""
+        if layer := self.dead_layer():
+            return f"From layer {layer} on, every point gets the same answer, and no gradient gets through."
+        return "Every point gets the same answer, and hardly any gradient gets through." if has_penalty else ""
+
+    def _spread(self) -> float:
+        """How much the answers for the training points differ."""
+        return float(np.ptp(self.net.predict(self.task.train[0], threads=1), axis=0).max())
 
     def dead_layer(self) -> int | None:
         """If the answer is the same everywhere, and no gradient gets back, the first layer that is so, from 1."""
         X, y = self.task.train
-        if not np.ptp(y) or np.ptp(self.net.predict(X, threads=1), axis=0).any():
+        if not np.ptp(y) or self._spread():
             return None
         layers = self.net.inspect(X, y, self.task.loss).layers
         constant = (number for number, layer in enumerate(layers, 1) if not np.ptp(layer.a, axis=0).any())
@@ -181,7 +195,7 @@ class Race:
         for position, racer in running.items():
             racer.train(n_updates, {"optimizer": settings.optimizer(position), **shared}, self.steps)
             if self.steps == due and not racer.failure:
-                racer.examine(self.steps, self.steps - self._changed_at)
+                racer.examine(self.steps, self.steps - self._changed_at, bool(settings.l1 or settings.l2))
         if self.steps == self._next_point:
             self._next_point = math.ceil(self.steps * _CURVE_GROWTH)
         if self.steps == due:

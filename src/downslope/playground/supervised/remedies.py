@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from downslope.playground.line_up import spelled_rates
+from downslope.playground.line_up import spelled_rates, usual_rates
 from downslope.playground.links import Leg, Route
 from downslope.playground.supervised.points import Task
 from downslope.playground.supervised.race import Race
@@ -23,12 +23,17 @@ _WIDE_ENOUGH = 8
 
 _LONG_STEPS = {
     "diverged": "each step jumps over the valley and lands higher up the other side, where the next is longer still",
-    "stalled": "a long step has thrown that layer's units to where their activation is flat",
+    "stalled": "a long step has thrown a layer's units to where their activation is flat",
 }
 _BY_HAND = {
     "diverged": "made the gradient too steep for this learning rate",
-    "stalled": "left that layer's units where their activation is flat",
+    "stalled": "left a layer's units where their activation is flat",
 }
+
+_BORN_DEAD = "Its units began where their activation is flat, by the luck of the initial weights. No rate can help."
+_DRIFTED = "Even at a usual rate, a unit can drift to where its activation is flat, and all of that layer's have."
+_ALL_EQUAL = "Units that begin equal stay equal, so they all came at once to where their activation is flat."
+_PULLED = "The penalty has pulled the weights toward 0 harder than the data pulled them away."
 
 
 class _Suspect(NamedTuple):
@@ -70,19 +75,28 @@ def _suspects(race: Race, route: Way, racers: Sequence[int], verb: str) -> Itera
             earlier = {racer: before.settings.rates[racer] for racer in racers}
             yield _Suspect(too_high, f"Go back to a rate of {spelled_rates(earlier)}", _from(route, position, earlier))
     if verb == "stalled":
-        if layer := Race(race.task, 1).racers[0].dead_layer():
-            yield from _livelier(route, layer)
-        if settings.l1 or settings.l2:
-            cause = "The penalty has pulled the weights toward 0 harder than the data pulled them away."
-            yield _Suspect(cause, "Run again without the penalty", amended(route, {"l1": 0, "l2": 0}))
+        yield from _in_the_network(race, route, racers)
     for lower in settings.slower(racers):
         yield _Suspect(too_high, f"Run again at a rate of {spelled_rates(lower)}", with_rates(route, lower))
 
 
-def _livelier(route: Way, layer: int) -> Iterator[_Suspect]:
-    """For a layer that was dead before the first update."""
+def _in_the_network(race: Race, route: Way, racers: Sequence[int]) -> Iterator[_Suspect]:
+    """For a stall. A lower rate would only put these off, and might pass its trial by doing so."""
+    settings, usual = route[-1].settings, usual_rates("network")
+    if layer := Race(race.task, 1).racers[0].dead_layer():
+        yield from _livelier(route, layer, _BORN_DEAD)
+    if settings.l1 or settings.l2:
+        yield _Suspect(_PULLED, "Run again without the penalty", amended(route, {"l1": 0, "l2": 0}))
+    if any(settings.rates[racer] > usual[settings.optimizers[racer]] for racer in racers):
+        return
+    if settings.initializer == "constant":
+        yield _Suspect(_ALL_EQUAL, "Start from random weights", _changed(route, initializer="glorot"))
+    if layer := race.racers[racers[0]].dead_layer():
+        yield from _livelier(route, layer, _DRIFTED)
+
+
+def _livelier(route: Way, layer: int, cause: str) -> Iterator[_Suspect]:
     widths = route[-1].settings.layers
-    cause = "Its units began where their activation is flat, by the luck of the initial weights. No rate can help."
     if layer <= len(widths) and widths[layer - 1] < _WIDE_ENOUGH:
         wider = (*widths[: layer - 1], _WIDE_ENOUGH, *widths[layer:])
         yield _Suspect(cause, f"Widen layer {layer} to {_WIDE_ENOUGH} units", _changed(route, layers=wider))

@@ -57,7 +57,7 @@ class NetworkView(View[NetworkSettings]):
             found = points.NO_FILE
         else:
             found = points.drawn(settings) if settings.data == "drawn" else points.built_in(settings)
-        if found is not self._points:
+        if found is not self._points or found is points.NO_FILE:
             self.remarks += found.notes
         self.run = Race(points.Task(found, settings), len(settings.optimizers))
         self._points, self._waiting = found, ()

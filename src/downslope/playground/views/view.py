@@ -194,14 +194,15 @@ class View(ABC, Generic[S]):
                 self._enter(self._ahead[0])
 
     def _enter(self, leg: Leg[S]) -> None:
-        settings, self.has_stopped = leg.settings.shown_as(self.settings), False
+        settings = leg.settings.shown_as(self.settings)
         if not settings.can_follow(self.settings):
             self._restart(settings)
-        if leg.end < self.run.steps:
+        if leg.end < self.run.steps:  # Even now, since a view may have taken up a run that it kept.
             self._restart(settings)
         self._end_leg()
         self.settings = settings
         made = {key: value for key, value in leg.edits.items() if self.apply(key, value)}
         self._edits = {**self._edits, **made}
+        self.has_stopped &= self.run.is_over  # A stop that the route goes on from needs no telling.
         for key in sorted(leg.edits.keys() - made.keys())[:3]:
             self.remarks += (f'The link\'s "{key}" was left out. This network has no such weight.',)
