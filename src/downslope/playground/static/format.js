@@ -24,6 +24,13 @@ export function shortTerms(terms, sum) {
   return (value) => String(Number(value.toPrecision(Math.min(3 + lost, 15)))).replaceAll("-", "−");
 }
 
+/** A value from a user's file, much as it was written there: 0.25, 2019, 591,910. */
+export function plain(value) {
+  const size = Math.abs(value);
+  if (size >= 1e12 || size < 0.001) return tick(value);
+  return value.toLocaleString("en", { maximumSignificantDigits: 6, useGrouping: "min2" }).replace("-", "−");
+}
+
 /** A label for an axis: 0.01, 250, 10k, 2M. */
 export function tick(value) {
   const size = Math.abs(value);

@@ -57,6 +57,7 @@ export function showFile() {
   byId("columns").querySelectorAll("select").forEach((select, role) => {
     const { chosen } = file;
     const choices = (role < 2 ? file.numeric : file.targets).map((column) => [column, file.columns[column]]);
+    select.title = file.columns[chosen[role]]; // A form's questions are longer than the menu.
     showMenu(select, choices, chosen[role], (column) => {
       // A column that is already in use changes places.
       session.set({ columns: chosen.map((used) => (used === column ? chosen[role] : used)).with(role, column) });

@@ -4,7 +4,7 @@ import { addMarker, begin, label, markerIcon, polyline, shadedImage } from "../c
 import { roundTicks } from "../chart.js";
 import { CLASSES, FAINT, INK, LINE, css, signed } from "../colours.js";
 import { byId, element, rebuild } from "../dom.js";
-import { tick } from "../format.js";
+import { plain, tick } from "../format.js";
 import { session } from "../session.js";
 import { rows } from "../wire.js";
 
@@ -60,9 +60,15 @@ function drawAxes(context, place, height) {
       const align = share < 0.04 ? "left" : share > 0.96 ? "right" : "center";
       label(context, tick(value), MARGIN.near + share * side(), tickLine, align);
     }
-    label(context, names[axis].slice(0, 40), MARGIN.near + side() / 2, nameLine, "center", INK);
+    label(context, fitted(context, names[axis], side()), MARGIN.near + side() / 2, nameLine, "center", INK);
     context.restore();
   }
+}
+
+function fitted(context, name, room) {
+  let [text, nKept] = [name, Math.min(name.length, 120)];
+  while (nKept > 0 && context.measureText(text).width > room) text = `${name.slice(0, --nKept)}…`;
+  return text;
 }
 
 function drawPoints(context, place) {
@@ -84,7 +90,7 @@ function drawPoints(context, place) {
 export function showLegend() {
   const { classes, names, ranges } = session.scene;
   const entry = (icon, text) => element("span", {}, icon, text);
-  const height = (end) => entry(markerIcon(0, css(signed(2 * end - 1))), `${names[2]} = ${tick(ranges[2][end])}`);
+  const height = (end) => entry(markerIcon(0, css(signed(2 * end - 1))), `${names[2]} = ${plain(ranges[2][end])}`);
   rebuild(byId("legend"), [classes, names, ranges], () => [
     ...(classes.length ? classes.map((name, shape) => entry(markerIcon(shape), name)) : [0, 1].map(height)),
     entry(markerIcon(0, "white", FAINT), "test point"),

@@ -47,9 +47,8 @@ export function working(trace, { layer, unit, weights, bias }) {
     ? `(Σ w ${of("δ", layer + 1)}) σ′(z) = (${sum(trace.outgoing, next.delta)}) × ${factor(trace.slope)}`
     : outputError(trace, i, a[i], delta[i]);
   const x = Array.from(trace.x, short).join(", ");
-  const y = Number.isInteger(trace.y) ? trace.y : short(trace.y);
   return {
-    "The point": `x = (${x}) and y = ${y}. Its loss is J = ${lossFormula(trace)} = ${short(trace.loss)}.`,
+    "The point": `x = (${x}) and y = ${target(trace)}. Its loss is J = ${lossFormula(trace)} = ${short(trace.loss)}.`,
     Activation: `σ(z) = ${sigma}${slope ? `, and σ′(z) = ${slope}` : ""}.`,
     Forward:
       `z = Σ w ${input} + b = ${sum(weights, inputs, bias)} = ${short(z[i])}; ` +
@@ -60,6 +59,12 @@ export function working(trace, { layer, unit, weights, bias }) {
       `${short(gradients[i - first][from])} for the weight from ${inputNames(layer)[from]}. ` +
       "An update averages it over a batch.",
   };
+}
+
+/** Among several classes, y has a number for each output. */
+function target({ layers, y }) {
+  if (session.scene.output === "softmax") return `(${Array.from(layers.at(-1).a, (_, i) => Number(i === y)).join(", ")})`;
+  return Number.isInteger(y) ? y : short(y);
 }
 
 function lossFormula({ layers, y }) {
