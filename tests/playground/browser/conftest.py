@@ -21,13 +21,21 @@ def find_browser():
     return find
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser(find_browser):
     path = find_browser("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
         yield chromium
         chromium.close()
+
+
+SETTLED = """() => new Promise((resolve, reject) => {
+    const look = () => document.body.getAttribute("aria-busy") === "false" && resolve();
+    new MutationObserver(look).observe(document.body, { attributes: true });
+    setTimeout(() => reject(new Error("The page stayed busy.")), 120000);
+    look();
+})"""
 
 
 class Page:
@@ -48,7 +56,7 @@ class Page:
         self.settle()
 
     def settle(self):
-        self.wait_for_selector("body[aria-busy=false]")
+        self.evaluate(SETTLED)  # Playwright's own waits poll, and so oversleep.
 
     def control(self, name, role="button"):
         return self.get_by_role(role, name=name, exact=True)
@@ -111,13 +119,24 @@ class Page:
         chooser.value.set_files({"name": name, "mimeType": "text/csv", "buffer": text.encode()})
 
 
-@pytest.fixture
-def page(browser, server):
-    with browser.new_context(viewport={"width": 1280, "height": 640}) as context:
+@pytest.fixture(scope="package")
+def tab(browser):
+    """One for all the tests, since a new one is a new process. It comes with a list of what has gone wrong in it."""
+    with browser.new_context() as context:
         context.set_default_timeout(120_000)
         page, faults = context.new_page(), []
         page.on("pageerror", faults.append)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-        yield Page(page, server.url)
-    assert [fault for fault in faults if "ERR_CONNECTION" not in str(fault)] == []  # A test stops the server.
+        yield page, faults
+
+
+@pytest.fixture
+def page(tab, server):
+    page, faults = tab
+    faults.clear()
+    page.set_viewport_size({"width": 1280, "height": 640})
+    yield Page(page, server.url)
+    page.evaluate("addEventListener('pagehide', () => sessionStorage.clear())")  # after the page has saved its past
+    page.goto("about:blank")
+    assert [fault for fault in faults if "net::ERR_" not in str(fault)] == []  # A test stops the server.

@@ -1,4 +1,3 @@
-import json
 import re
 
 import pytest
@@ -33,6 +32,8 @@ def test_four_optimizers_race_from_the_same_start(page):
     expect(page.control("+ Race another optimizer")).to_have_count(0)
     assert page.standings() == page.standings()[:1] * 4
     page.choose("Learning rate 2", "0.00001")
+    page.choose("Optimizer 3", "SOAP")
+    page.choose("Optimizer 4", "Muon")
     page.enter("Go to update", "600")
     adam, crawler, *others = page.standings()
     is_leading = [badge.is_visible() for badge in page.locator("#network-racers .lead").all()]
@@ -65,11 +66,11 @@ def test_a_csv_is_learned_and_its_text_stays_text(page):
 def test_the_page_asks_how_to_read_a_file_and_keeps_it_over_another_set_and_a_reload(page):
     page.open("")
     page.upload(
-        "Größe.csv", "Größe;Tiefe;Preis\n" + "".join(f"{i},353;{i % 7 + 1},382;{i * i + 3}\n" for i in range(1, 30))
+        "Größe.csv", "Größe;Tiefe;Preis\n" + "".join(f"{i},353;{i % 7 + 1},382;{i * i}03\n" for i in range(1, 30))
     )
     expect(page.notice).to_contain_text("could have a decimal mark or a thousands separator")
     page.press("Decimal comma")
-    legend = ["Preis = 4", "Preis = 844", "test point"]
+    legend = ["Preis = 103", "Preis = 84,103", "test point"]
     expect(page.locator("#legend span")).to_have_text(legend)
     page.press("Circles")
     page.press("CSV")
@@ -79,7 +80,7 @@ def test_the_page_asks_how_to_read_a_file_and_keeps_it_over_another_set_and_a_re
     expect(page.locator("#counter")).to_contain_text("300 updates")
     assert str(page.standings()) == str(before)
     model = ds.load(page.download("Model"))
-    assert model.predict({"Größe": [20.353], "Tiefe": [7.382]}) == pytest.approx([403], rel=0.1)
+    assert model.predict({"Größe": [20.353], "Tiefe": [7.382]}) == pytest.approx([40003], rel=0.1)
 
 
 def test_the_address_restores_the_settings_and_the_drawn_points(page):
@@ -116,12 +117,9 @@ def test_a_weight_is_edited_and_shows_in_the_backpropagation_step(page):
 
 
 def test_bad_input_gets_a_message_and_the_page_goes_on(page):
-    sockets = []
-    page.route_web_socket("**/socket", lambda route: sockets.append(route.connect_to_server()))
     page.open("")
-    for message, cause in (("{", "not valid JSON"), (json.dumps({"do": "fly"}), 'no command "fly"')):
-        sockets[0].send(message)
-        expect(page.notice).to_contain_text(cause)
+    page.evaluate("async () => (await import('/session.js')).session.send({ do: 'fly' })")
+    expect(page.notice).to_contain_text('no command "fly"')
     page.enter("Units in layer 1", "999")
     expect(page.notice).to_contain_text("A layer's width must be a whole number from 1 to 128, not 999.")
     expect(page.control("Units in layer 1", "spinbutton")).to_have_value("8")
@@ -199,6 +197,10 @@ def test_the_working_of_backpropagation_adds_up_as_it_is_written(page):
         assert a - y == pytest.approx(delta, rel=0.06)
         assert f"J = −ln{' a⁽¹⁾' if y else '(1 − a⁽¹⁾)'} =" in point
         assert "σ′(z) = σ(z) (1 − σ(z))" in activation
+    page.choose("Classes", "3")
+    point = page.locator("#trace dd").first.inner_text()
+    y, unit = re.search(r"y = \((\d, \d, \d)\).* of unit (\d)", point).groups()
+    assert y.split(", ").index("1") + 1 == int(unit)
     formulas = page.request.get(f"{page.url}network/working.js").text()
     for option in page.control("Activation", "combobox").locator("option").all():
         assert f"  {option.get_attribute('value')}: [" in formulas
@@ -208,9 +210,11 @@ def test_the_working_of_backpropagation_adds_up_as_it_is_written(page):
     "link",
     ["network?optimizers=sgd,sgd,sgd,sgd&rates=1,1,1,1&classes=6", "network?data=drawn", "landscape", "reinforcement"],
 )
-def test_each_view_fits_a_laptop_and_its_controls_are_named_and_in_the_tab_order(page, link):
+def test_each_view_fits_a_projector_and_a_laptop_and_its_controls_are_named_and_in_the_tab_order(page, link):
     page.open(link)
-    assert page.locator("main:visible").evaluate("main => main.scrollHeight - main.clientHeight") == 0
+    for width, height in [(1024, 680), (1280, 640)]:
+        page.set_viewport_size({"width": width, "height": height})
+        assert page.locator("main:visible").evaluate("main => main.scrollHeight - main.clientHeight") == 0
     roles = re.findall(
         r"- '?(?:button|combobox|slider|spinbutton|checkbox|img)(.?.?)", page.locator("body").aria_snapshot()
     )

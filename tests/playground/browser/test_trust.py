@@ -94,6 +94,14 @@ def test_a_rate_raised_during_a_run_is_caught_and_taken_back(page):
     expect(page.notice).to_be_empty()
 
 
+def test_a_penalty_that_flattens_the_network_is_named_and_lifted(page):
+    page.open("network?l1=0.1&at=300")
+    expect(page.notice).to_contain_text(re.compile("stalled.*The penalty has pulled"))
+    page.press("Run again without the penalty")
+    expect(page.control("L1", "combobox")).to_have_value("0")
+    expect(page.control("Pause")).to_be_visible()
+
+
 def test_a_copied_link_repeats_a_run_with_its_changes_in_another_tab(page, server):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.open("network?data=circles&optimizers=sgd,adam&nois=1")
@@ -104,9 +112,11 @@ def test_a_copied_link_repeats_a_run_with_its_changes_in_another_tab(page, serve
     page.play_past(40)
     page.press("Copy link")
     expect(page.notice).to_contain_text("copied")
-    other = type(page)(page.context.new_page(), server.url)
-    other.open(page.evaluate("navigator.clipboard.readText()").removeprefix(f"{server.url}#"))
-    assert (other.steps(), other.standings()) == (page.steps(), page.standings())
+    link = page.evaluate("navigator.clipboard.readText()")
+    with page.context.new_page() as tab:
+        other = type(page)(tab, server.url)
+        other.open(link.removeprefix(f"{server.url}#"))
+        assert (other.steps(), other.standings()) == (page.steps(), page.standings())
 
 
 def test_the_page_waits_for_a_stopped_server_and_goes_on_where_it_was(page):
