@@ -11,11 +11,11 @@ demo: .venv/has-core
 	$(BIN)/downslope fit examples/penguins.csv --target species
 
 test: .venv/has-test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 # With each dependency at the lowest version that pyproject.toml allows, in an environment of its own.
 test-lowest: $(LOWEST)/has-test
-	$(LOWEST)/$(SCRIPTS)/python -m pytest -q -n auto
+	$(LOWEST)/$(SCRIPTS)/python -m pytest -q -n auto --dist worksteal
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

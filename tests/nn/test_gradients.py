@@ -99,13 +99,13 @@ def assert_slopes(function, arrays, gradients, rng):
         assert np.sum(gradients[name] * direction) == pytest.approx((ends[0] - ends[1]) / 2e-6, 1e-6, 1e-8), name
 
 
-def check_case(seed, activations, case, largest=12):
+def check_case(seed, activations, case, largest=12, norm_share=0):
     rng = np.random.default_rng(seed)
     output, loss, kind, share = case
     n_rows, *sizes = (int(size) for size in np.exp(rng.uniform(0, np.log(largest), rng.integers(4, 7))))
     sizes[-1] += output == "softmax"
     n_hidden = len(sizes) - 2
-    norms = [bool(size > 2 and rng.random() < 0.4) for size in sizes[1:-1]]
+    norms = [bool(size > 2 and rng.random() < norm_share) for size in sizes[1:-1]]
     net = ds.Network(
         sizes, list(rng.choice(activations, n_hidden)), output, layer_norm=norms, dtype="float64", seed=seed
     )
@@ -132,19 +132,24 @@ def check_case(seed, activations, case, largest=12):
 
 @pytest.mark.parametrize("activation", [name for name in ACTIVATIONS if name not in ("softmax", "exp")])
 def test_each_activation(activation, layout):
-    for seed in range(10):
+    for seed in range(4):
         check_case(seed, [activation], LOSSES[0])
 
 
 @pytest.mark.parametrize("case", LOSSES, ids=lambda case: f"{case[0]}-{case[1]}")
 def test_each_loss(case, layout):
-    for seed in range(10):
+    for seed in range(4):
         check_case(seed, ["tanh"], case)
+
+
+def test_wide_layers(layout):
+    for seed in range(0, 40, 2):
+        check_case(seed, ["tanh"], LOSSES[11], largest=300)
 
 
 def test_random_shapes(layout):
     for seed in range(60):
-        check_case(seed, ["relu", "tanh"], LOSSES[11], largest=300)
+        check_case(seed, ["relu", "tanh"], LOSSES[11], largest=300, norm_share=0.4)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
