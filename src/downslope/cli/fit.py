@@ -89,11 +89,9 @@ def _widths(text: str | None) -> tuple[int, ...] | None:
 
 
 def _optimizer(name: str | None, learning_rate: float | None) -> "Optimizer | None":
-    from dataclasses import replace
-
     from downslope.nn.optimizers import Optimizer
 
     if name is None and learning_rate is None:
         return None
     optimizer = Optimizer.resolve(name or "adam")
-    return optimizer if learning_rate is None else replace(optimizer, learning_rate=learning_rate)
+    return optimizer if learning_rate is None else optimizer.at_rate(learning_rate)

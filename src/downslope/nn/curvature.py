@@ -17,6 +17,7 @@ from downslope.errors import InputError
 from downslope.nn.optimizers import Optimizer
 
 EPSILON = float(np.finfo(float).eps)
+Solve = Callable[[Array], Array]
 
 
 class Smooth(Protocol):
@@ -26,13 +27,11 @@ class Smooth(Protocol):
 class Squares(Protocol):
     """A loss ½ ‖r‖², whose residuals r have the Jacobian J = ∂r/∂w."""
 
-    def loss(self, w: Array) -> float: ...
-
     def normal_equations(self, w: Array) -> tuple[Array, Array]:
         """JᵀJ, of which only the lower triangle counts, and the gradient Jᵀr."""
 
-    def bend(self, w: Array, v: Array) -> Array:
-        """Jᵀr″, where r″ is the second derivative of r along v."""
+    def look_ahead(self, w: Array, d: Array) -> tuple[float, Array]:
+        """The loss at w + d, and Jᵀr with the r there but the J of w."""
 
 
 class Point(NamedTuple):
@@ -51,7 +50,7 @@ class FullBatchOptimizer(Optimizer):
     """Whether to work on standardized inputs and targets where they are far from that. The model keeps their units."""
 
     def start(self, problem: Any, w: Array, memory: tuple[Array, ...] = ()) -> Point:
-        return Point(w, problem.loss(w), memory)
+        raise NotImplementedError
 
     def step(self, problem: Any, at: Point) -> Point | None:
         """A point with a lower loss, or None if there is none to be found."""
@@ -64,6 +63,9 @@ class FullBatchOptimizer(Optimizer):
             f"{type(self).__name__} needs all the rows at each step, so it cannot learn from minibatches. It works in "
             'ds.train, and as the solver "lm" or "lbfgs" of MLPRegressor. Here, use another optimizer, such as Adam.'
         )
+
+    def at_rate(self, learning_rate: float) -> NoReturn:
+        self.chosen_rule()
 
     def memory_names(self) -> tuple[str, ...]:
         return ()
@@ -84,15 +86,20 @@ class LevenbergMarquardt(FullBatchOptimizer):
 
     Args:
         damping: The first μ, as a share of the largest number in JᵀJ.
-        geodesic: Whether the step bends with the valley, which lets it go much farther along a narrow one.
+        corrections: How often a step may be bent towards the floor of a curved valley. The first correction is the
+            geodesic acceleration, and each further one adds an order. With 0, steps are straight.
     """
 
     name = "lm"
     damping: float = 0.01
-    geodesic: bool = True
+    corrections: int = 10
 
     def __post_init__(self) -> None:
         checks.number("damping", self.damping, above=0)
+        checks.whole("corrections", self.corrections, least=0)
+
+    def start(self, problem: Squares, w: Array, memory: tuple[Array, ...] = ()) -> Point:
+        return Point(w, problem.look_ahead(w, 0 * w)[0], memory)
 
     def step(self, problem: Squares, at: Point) -> Point | None:
         JtJ, g = problem.normal_equations(at.w)
@@ -100,18 +107,34 @@ class LevenbergMarquardt(FullBatchOptimizer):
         growth = 2.0
         while 0 < mu < np.inf:
             if solve := _solver(JtJ, mu):
-                v = -solve(g)  # the velocity
-                if -g @ v <= EPSILON * at.loss:  # All that it promises would be lost in rounding.
+                v = -solve(g)
+                promised = (mu * v - g) @ v / 2  # the fall in the loss, if r were straight in w
+                if promised <= EPSILON * at.loss:
                     break
-                u = -solve(problem.bend(at.w, v)) if self.geodesic else 0 * v  # the acceleration
-                w = at.w + v + u / 2
-                if norm(u) <= 0.75 * norm(v) and (loss := problem.loss(w)) < at.loss:
-                    return Point(w, loss, memory=(np.array([mu / 3]),))
+                to = self._bent(problem, at.w, v, solve, mu, enough=at.loss - 0.75 * promised)
+                if (kept := (at.loss - to.loss) / promised) > 0:  # Then μ follows Nielsen's rule.
+                    return to._replace(memory=(np.array([mu * max(1 / 3, 1 - (2 * kept - 1) ** 3)]),))
             mu, growth = mu * growth, 2 * growth
         return None
 
+    def _bent(self, problem: Squares, w: Array, v: Array, solve: Solve, mu: float, enough: float) -> Point:
+        """The lowest of w + v and its corrections.
 
-def _solver(JtJ: Array, mu: float) -> Callable[[Array], Array] | None:
+        r(w + v) is r + J v + ½ r″, so the first correction is the ½ u for which (JᵀJ + μI) u = −Jᵀr″.
+        """
+        d, lowest = v, Point(w, np.inf)
+        for _ in range(1 + self.corrections):
+            loss, Jtr = problem.look_ahead(w, d)
+            if not loss < lowest.loss:
+                break
+            lowest = Point(w + d, loss)
+            if loss <= enough or norm(correction := -solve(Jtr + mu * d)) > norm(v) / 2:
+                break
+            d = d + correction
+        return lowest
+
+
+def _solver(JtJ: Array, mu: float) -> Solve | None:
     """b ↦ (JᵀJ + μI)⁻¹ b, by Cholesky's factor. There is none if μ is too small to make up for rounding."""
     from scipy.linalg import blas, lapack
 

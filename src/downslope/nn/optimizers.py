@@ -6,7 +6,7 @@ Further arguments are the optimizer's memory for that weight. They start at 0, a
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from math import sqrt
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -39,6 +39,9 @@ class Optimizer(Rule, MatrixRule):
                 "number: train(..., optimizer=Adam(0.01), schedule=CosineDecay(epochs=100))."
             )
         checks.number("learning_rate", self.learning_rate, least=0)
+
+    def at_rate(self, learning_rate: float) -> Self:
+        return replace(self, learning_rate=learning_rate)
 
     def chosen_rule(self) -> Callable[..., Any]:
         rule: Callable[..., Any] | None = getattr(type(self), "rule", None)

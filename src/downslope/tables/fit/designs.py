@@ -85,7 +85,7 @@ def _sized(design: Design, settings: Settings, n_rows: int, n_numbers: int) -> D
         hidden=tuple(2 * width for width in design.hidden) if is_wider else design.hidden,
         n_bins=0 if n_numbers > _TOO_MANY_TO_EMBED else design.n_bins // (8 if has_many_numbers else 1),
         dropout=0.25 if has_many_numbers else design.dropout,
-        optimizer=replace(design.optimizer, learning_rate=design.optimizer.learning_rate * math.sqrt(batch_size / 128)),
+        optimizer=design.optimizer.at_rate(design.optimizer.learning_rate * math.sqrt(batch_size / 128)),
         epochs=_epochs(design.epochs / 2 if settings.effort == "fast" else design.epochs, n_rows),
         batch_size=batch_size,
     )

@@ -7,11 +7,8 @@ from downslope.engine.lowering.program import Program
 from downslope.engine.tracing import Value, retraced
 from downslope.errors import InputError
 from downslope.nn import notes
-from downslope.nn.operations import broadcast, gradients, stop_gradient, sum_rows
+from downslope.nn.operations import broadcast, gradients, sum_rows
 from downslope.training.objective import Objective
-
-REACH = 0.1
-"""r″ comes from the residuals at w ± h v, with this h."""
 
 
 class Residuals:
@@ -29,11 +26,11 @@ class Residuals:
         self.owners = [name for name, _, _ in outers]
         self.for_jacobian = Program([r_picked, *(value for _, a, delta in outers for value in (a, delta))])
 
-        self.ahead, self.behind = ({leaf: notes.parameter(setting=leaf.setting) for leaf in learned} for _ in "+-")
-        (r_ahead,), (r_behind,) = retraced([r], self.ahead), retraced([r], self.behind)
-        r_second = stop_gradient((r_ahead - 2 * r + r_behind) / REACH**2)
-        product = sum_rows(ops.sum(r_second * r))  # Its gradient is Jᵀr″.
-        self.for_bend = Program(tensors=graph.named(gradients(objective.scale * product, learned)))
+        # With other weights for `ahead`, the gradient of r_ahead · r in the present ones is Jᵀ r_ahead.
+        self.ahead = {leaf: notes.parameter(setting=leaf.setting) for leaf in learned}
+        r_ahead, loss_ahead = retraced([r, objective.row_loss], self.ahead)
+        product = objective.scale * sum_rows(ops.sum(r_ahead * r))
+        self.for_looking_ahead = Program(totals=[loss_ahead], tensors=graph.named(gradients(product, learned)))
 
 
 residuals_of = lru_cache(maxsize=32)(Residuals)

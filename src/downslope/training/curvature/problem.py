@@ -19,7 +19,7 @@ from downslope.nn.curvature import LBFGS, FullBatchOptimizer, LevenbergMarquardt
 from downslope.nn.graph import Graph
 from downslope.nn.losses import SquaredError
 from downslope.training.curvature.coordinates import Coordinates
-from downslope.training.curvature.jacobian import REACH, residuals_of
+from downslope.training.curvature.jacobian import residuals_of
 from downslope.training.examples import Examples
 from downslope.training.full_batch import FullBatch, Means
 from downslope.training.objective import Goal, objective_of
@@ -77,15 +77,13 @@ class SquaresProblem(Problem):
         super().__post_init__()
         objective, parameters, data, threads = self.objective, self.parameters, self.data, self.threads
         self._residuals = residuals = residuals_of(objective)
-        self._losses = Means(objective, objective.for_scoring, parameters, data, threads)
-        self._ahead, self._behind = parameters.copy(), parameters.copy()
+        self._ahead = parameters.copy()
         feeds = {
-            twins[leaf]: tensors.matrix(name)
-            for twins, tensors in ((residuals.ahead, self._ahead), (residuals.behind, self._behind))
-            for name, leaf in objective.graph.leaves.items()
-            if leaf in twins
+            residuals.ahead[leaf]: self._ahead.matrix(name)
+            for name, leaf in self.graph.leaves.items()
+            if leaf in residuals.ahead
         }
-        self._bends = Means(objective, residuals.for_bend, parameters, data, threads, feeds)
+        self._looks = Means(objective, residuals.for_looking_ahead, parameters, data, threads, feeds)
         self._record_jacobian()
 
     def _record_jacobian(self) -> None:
@@ -107,10 +105,6 @@ class SquaresProblem(Problem):
         self._sums = gram(plan, outers, np.append(coordinates.scales, 1) / np.sqrt(len(data) * data.mean_weight()))
         self._pass = Pass(plan)
 
-    def loss(self, w: Array) -> float:
-        self.coordinates.write(w, self.parameters)
-        return self._losses.run() + self.penalty(w)
-
     def normal_equations(self, w: Array) -> tuple[Array, Array]:
         self.coordinates.write(w, self.parameters)
         self._sums[:] = 0
@@ -122,11 +116,11 @@ class SquaresProblem(Problem):
         np.einsum("ii->i", JtJ)[:] += self._stiffness
         return JtJ, g + self._stiffness * w
 
-    def bend(self, w: Array, v: Array) -> Array:
-        for share, parameters in (0, self.parameters), (REACH, self._ahead), (-REACH, self._behind):
-            self.coordinates.write(w + share * v, parameters)
-        self._bends.run()
-        return self.coordinates.gradient(self._bends.gradients)
+    def look_ahead(self, w: Array, d: Array) -> tuple[float, Array]:
+        self.coordinates.write(w, self.parameters)
+        self.coordinates.write(ahead := w + d, self._ahead)
+        loss = self._looks.run() + self.penalty(ahead)
+        return loss, self.coordinates.gradient(self._looks.gradients) + self._stiffness * ahead
 
 
 def problem_for(optimizer: FullBatchOptimizer) -> type[Problem]:
