@@ -201,3 +201,43 @@ def test_a_schedule_needs_a_rule_that_reads_the_rate():
 def test_rows_of_data_still_never_mix():
     with pytest.raises(InputError, match="never mix"):
         ds.Input(3).T  # noqa: B018
+
+
+class Factored(ds.Optimizer):
+    """A user's own, with both rules and with memory of other shapes."""
+
+    def rule(self, w, g, t):
+        return w - self.learning_rate * g
+
+    def memory_shapes(self, n_rows, n_columns):
+        return {"by_row": (n_rows, 1)}
+
+    def matrix_rule(self, W, G, t, by_row):
+        by_row = by_row + ops.sum(G * G, axis=1)
+        return W - self.learning_rate * G / ops.sqrt(by_row), by_row
+
+
+def test_a_users_memory_of_its_own_shape_is_kept_in_a_file(tmp_path):
+    whole, half = (ds.Network([4, 19, 4], "tanh", dtype="float64") for _ in range(2))
+    ds.train(whole, *data(), optimizer=Factored(), updates=6)
+    ds.train(half, *data(), optimizer=Factored(), updates=3)
+    half.save(tmp_path / "half.safetensors", checkpoint=True)
+    half = ds.load(tmp_path / "half.safetensors")
+    assert [array.shape for array in half.run.memory["by_row"].values()] == [(4, 1), (19, 1)]
+    ds.train(half, *data(), optimizer=Factored(), updates=3, resume=True)
+    np.testing.assert_array_equal(half.parameters.flat, whole.parameters.flat)
+
+
+def test_an_agent_resumes_with_its_eigenvectors():
+    whole, half = (ds.DQN("CartPole-v1", optimizer="soap", warmup=100, seed=0) for _ in range(2))
+    whole.learn(600, evaluate_every=None)
+    half = pickle.loads(pickle.dumps(half.learn(300, evaluate_every=None))).learn(300, evaluate_every=None)
+    np.testing.assert_array_equal(half.q_values(data()[0]), whole.q_values(data()[0]))
+
+
+def test_an_estimator_goes_on_after_pickling():
+    whole = ds.MLPRegressor(hidden_layer_sizes=19, solver="soap", shuffle=False, random_state=0).partial_fit(*data())
+    half = pickle.loads(pickle.dumps(whole)).partial_fit(*data())
+    before = whole.coefs_[0].copy()
+    np.testing.assert_array_equal(half.coefs_[0], whole.partial_fit(*data()).coefs_[0])
+    assert np.abs(half.coefs_[0] - before).max() > 1e-4
