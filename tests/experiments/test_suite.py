@@ -25,7 +25,7 @@ def read(path):
 def test_each_experiment_has_a_figure_numbers_and_its_verdict_on_the_page(report):
     folder, findings = report
     page = (folder / "index.html").read_text("utf-8")
-    assert list(findings) == list(range(1, 11))
+    assert list(findings) == list(range(1, 12))
     for (number, finding), section in zip(findings.items(), page.split("<section")[1:], strict=True):
         figure, numbers = (folder / name for name in re.findall(r'(?:src|href)="([^"]+)"', section))
         assert np.ptp(np.asarray(Image.open(figure))) > 0
@@ -51,7 +51,7 @@ def test_the_verdict_changes_when_training_does(monkeypatch):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"only": [11]}, "no experiment 11"), ({"n_seeds": 0}, "at least 1"), ({"n_seeds": 999}, "200")],
+    [({"only": [12]}, "no experiment 12"), ({"n_seeds": 0}, "at least 1"), ({"n_seeds": 999}, "200")],
 )
 def test_bad_options_are_refused_before_anything_is_written(tmp_path, options, cause):
     with pytest.raises(ds.InputError, match=cause):
@@ -63,9 +63,9 @@ def test_running_one_experiment_again_keeps_the_others(report, tmp_path):
     shutil.copytree(report[0], tmp_path, dirs_exist_ok=True)
     reproduce(tmp_path, 1, [9])
     before, after = ((folder / "index.html").read_text("utf-8").split("<section") for folder in (report[0], tmp_path))
-    assert [number for number in range(1, 11) if before[number] != after[number]] == [9]
-    assert re.findall(r"It ran on (.*)\.", "".join(after[8:])) == ["seeds 0 to 1", "seed 0", "seeds 0 to 1"]
-    assert after[0].count('<a href="#experiment') == 10
+    assert [number for number in range(1, 12) if before[number] != after[number]] == [9]
+    assert re.findall(r"It ran on (.*)\.", "".join(after[8:11])) == ["seeds 0 to 1", "seed 0", "seeds 0 to 1"]
+    assert after[0].count('<a href="#experiment') == 11
     before, after = (read(folder / "verdicts.csv") for folder in (report[0], tmp_path))
     assert [row["experiment"] for row in after] == [row["experiment"] for row in before]
     assert {old["experiment"] for old, new in zip(before, after, strict=True) if old != new} == {"9"}

@@ -11,10 +11,10 @@ def reproduce(
     seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds to run each experiment on.")] = 20,
     only: Annotated[
         list[int] | None,
-        typer.Option(metavar="NUMBER", help="Run just this experiment, from 1 to 10. Can be repeated."),
+        typer.Option(metavar="NUMBER", help="Run just this experiment, from 1 to 11. Can be repeated."),
     ] = None,
 ) -> None:
-    """Run the ten classic experiments, and set each claim beside the result."""
+    """Run the eleven experiments, and set each claim beside the result."""
     from downslope import experiments
     from downslope.cli.frame import progress, show, show_rows
 

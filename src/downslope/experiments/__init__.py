@@ -1,4 +1,4 @@
-"""The ten classic experiments of gradient descent and deep Q-learning, run over many seeds and judged by the data."""
+"""The classic experiments of gradient descent and deep Q-learning, run over many seeds and judged by the data."""
 
 from downslope.experiments.findings import Check, Finding
 from downslope.experiments.suite import EXPERIMENTS, reproduce

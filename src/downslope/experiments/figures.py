@@ -21,6 +21,7 @@ STYLES: list[dict[str, Any]] = [
     {"color": "#009E73", "linestyle": "-."},
     {"color": "#B8569B", "linestyle": (0, (1, 1))},
     {"color": "#1C2430", "linestyle": (0, (6, 2, 1, 2, 1, 2))},
+    {"color": "#56B4E9", "linestyle": (0, (8, 2))},
 ]
 _CLASSES = LinearSegmentedColormap.from_list("classes", ["#F2C57F", "white", "#7FB8D8"])
 _RELIEF = LinearSegmentedColormap.from_list("relief", ["#A6C8E2", "#FDFDFA"])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from downslope import checks
 from downslope.errors import InputError
-from downslope.experiments import control, descent, report, starts, terrain
+from downslope.experiments import control, curvature, descent, report, starts, terrain
 from downslope.experiments.findings import Finding
 from downslope.files import PathLike
 
@@ -22,6 +22,7 @@ EXPERIMENTS: dict[int, Callable[[int], Finding]] = {
     8: control.stabilizers,
     9: terrain.canyon_and_saddle,
     10: starts.starting_well,
+    11: curvature.seeing_curvature,
 }
 """By number. Each takes a count of seeds, and uses those from 0 up."""
 

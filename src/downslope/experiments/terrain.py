@@ -1,6 +1,7 @@
 """Experiment 9: optimizers on a canyon and a saddle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -40,28 +41,15 @@ def canyon_and_saddle(n_seeds: int) -> Finding:
 
 def _race(name: str, landscape: Landscape, axes: list[Axes], n_seeds: int) -> tuple[list[Check], list[Row]]:
     """`axes` are a map for each optimizer, and then the curves of them all."""
-    starts = [landscape.start * np.random.default_rng(seed).uniform(0.6, 1.1, 2) for seed in range(n_seeds)]
     arrivals, crossings = {}, {}
     rows: list[Row] = []
     for style, (label, kind) in enumerate(_KINDS.items()):
-        optimizer = _best(kind, landscape)
-        paths = np.array([_points(landscape, optimizer, start) for start in starts])
-        distances = _distances(landscape, paths)
-        arrivals[label], crossings[label] = (
-            _arrival(distances),
-            np.sum(paths[:, :10, 1] * paths[:, 1:11, 1] < 0, axis=1),
-        )
-        variant = f"{name}, {label}, rate {optimizer.learning_rate:g}"
-        rows += rows_of(variant, {"distance": distances[:, ::5]}, range(0, _STEPS + 1, 5))
-        rows += rows_of(variant, {"steps to arrive": arrivals[label], "crossings": crossings[label]})
-        figures.contours(axes[style], landscape)
-        axes[style].plot(
-            *_points(landscape, optimizer)[:61].T, ".-", color=figures.STYLES[style]["color"], linewidth=0.8
-        )
-        axes[style].set_title(f"{label}, η {optimizer.learning_rate:g}", loc="left", fontsize="medium")
-        figures.spread(axes[-1], np.arange(_STEPS + 1), distances, label, style)
+        walk = Walk.over_seeds(landscape, best(kind, landscape), n_seeds)
+        arrivals[label] = walk.arrivals
+        crossings[label] = np.sum(walk.paths[:, :10, 1] * walk.paths[:, 1:11, 1] < 0, axis=1)
+        rows += walk.rows(f"{name}, {label}", crossings=crossings[label])
+        walk.draw(axes[style], axes[-1], label, style)
     axes[0].set_title(f"{name}: {landscape.formula}", loc="right", fontsize="medium", fontweight="bold")
-    axes[-1].set(xlabel="steps", ylabel="distance from a minimum", yscale="log", ylim=(1e-3, 10))
     axes[-1].legend(loc="upper right", ncols=2)
     zigzags = median_is(
         f"SGD zigzags on the {name}", "crossings of the floor in 10 steps", crossings["SGD"], "at least", 5
@@ -71,6 +59,45 @@ def _race(name: str, landscape: Landscape, axes: list[Axes], n_seeds: int) -> tu
         for label in list(_KINDS)[1:]
     ]
     return [zigzags, *outruns], rows
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    """One optimizer on one landscape, from a start that each seed moves."""
+
+    landscape: Landscape
+    optimizer: ds.Optimizer
+    paths: Array
+    """(seeds, steps + 1, 2)"""
+
+    @classmethod
+    def over_seeds(cls, landscape: Landscape, optimizer: ds.Optimizer, n_seeds: int) -> "Walk":
+        starts = [landscape.start * np.random.default_rng(seed).uniform(0.6, 1.1, 2) for seed in range(n_seeds)]
+        return cls(landscape, optimizer, np.array([_points(landscape, optimizer, start) for start in starts]))
+
+    @property
+    def distances(self) -> Array:
+        return _distances(self.landscape, self.paths)
+
+    @property
+    def arrivals(self) -> Array:
+        return _arrival(self.distances)
+
+    def rows(self, label: str, **others: Array) -> Iterator[Row]:
+        variant = self._with_rate(label, "rate")
+        yield from rows_of(variant, {"distance": self.distances[:, ::5]}, range(0, _STEPS + 1, 5))
+        yield from rows_of(variant, {"steps to arrive": self.arrivals, **others})
+
+    def draw(self, ground: Axes, curves: Axes, label: str, style: int) -> None:
+        figures.contours(ground, self.landscape)
+        path = _points(self.landscape, self.optimizer)[:61]
+        ground.plot(*path.T, ".-", color=figures.STYLES[style]["color"], linewidth=0.8)
+        ground.set_title(self._with_rate(label, "η"), loc="left", fontsize="medium")
+        figures.spread(curves, np.arange(_STEPS + 1), self.distances, label, style)
+        curves.set(xlabel="steps", ylabel="distance from a minimum", yscale="log", ylim=(1e-3, 10))
+
+    def _with_rate(self, label: str, word: str) -> str:
+        return f"{label}, {word} {self.optimizer.learning_rate:g}" if self.optimizer.learning_rate else label
 
 
 def _points(landscape: Landscape, optimizer: ds.Optimizer, start: Array | None = None) -> Array:
@@ -90,9 +117,9 @@ def _arrival(distances: Array) -> Array:
     return np.where(step > 0.9 * _STEPS, np.inf, step)
 
 
-def _best(kind: Callable[[float], ds.Optimizer], landscape: Landscape) -> ds.Optimizer:
+def best(kind: Callable[[float], ds.Optimizer], landscape: Landscape, rates: Sequence[float] = _RATES) -> ds.Optimizer:
     def score(optimizer: ds.Optimizer) -> tuple[float, float]:
         distances = _distances(landscape, _points(landscape, optimizer))
         return float(_arrival(distances)), distances[-1]
 
-    return min(map(kind, _RATES), key=score)
+    return min(map(kind, rates), key=score)
