@@ -41,7 +41,7 @@ class Optimizer(Rule, MatrixRule):
         checks.number("learning_rate", self.learning_rate, least=0)
 
     def at_rate(self, learning_rate: float) -> Self:
-        return replace(self, learning_rate=learning_rate)
+        return type(self)(**{**vars(self), "learning_rate": learning_rate})
 
     def chosen_rule(self) -> Callable[..., Any]:
         rule: Callable[..., Any] | None = getattr(type(self), "rule", None)

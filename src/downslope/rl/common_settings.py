@@ -149,7 +149,7 @@ class AgentSettings(PubliclyNamed):
             raise InputError('learning_rate must be a number. Give its course as schedule, such as schedule="linear".')
         if "learning_rate" in chosen:
             optimizer = Optimizer.resolve(chosen["optimizer"]) if "optimizer" in chosen else cls().optimizer
-            chosen["optimizer"] = type(optimizer)(**{**vars(optimizer), "learning_rate": chosen.pop("learning_rate")})
+            chosen["optimizer"] = optimizer.at_rate(chosen.pop("learning_rate"))
         return cls(**chosen)
 
     def rules(self) -> list[Rule]:

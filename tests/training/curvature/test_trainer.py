@@ -254,7 +254,7 @@ def test_a_run_resumes_only_with_its_own_optimizer(first, second):
     "use",
     [
         lambda: ds.DQN("CartPole-v1", optimizer=ds.LBFGS()).learn(2000),
-        lambda: ds.LBFGS().at_rate(0.1),
+        lambda: ds.DQN("CartPole-v1", optimizer="lm", learning_rate=0.1),
         lambda: ds.TabularRegressor(optimizer="lm").fit(X, f(X)),
     ],
 )
