@@ -42,6 +42,7 @@ QUANTITIES = {
     "kelvin": lambda n: (f"{n} K", n),
     "metres": lambda n: (f"{n}m" if n % 2 else f"{n}", n),
     "two units": lambda n: (f"{n} kg", n) if n % 4 else (f"{n} g", n / 1000),
+    "milli and mega": lambda n: (f"{n} MPa", n) if n % 4 else (f"{n} mPa", n / 1e9),
     "views": lambda n: (f"{n}K views", n * 1e3) if n % 2 else (f"{n} views", n),
     "a currency after M": lambda n: (f"{n / 10}M USD", n * 1e5) if n % 2 else (f"USD {n}K", n * 1e3),
     "rupees": lambda n: (f"Rs. {n}", n),

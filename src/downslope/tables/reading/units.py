@@ -18,9 +18,11 @@ def _family(sizes: dict[str, float]) -> dict[str, float]:
 
 
 def _metric(unit: str, prefixes: str) -> dict[str, float]:
-    """In lower case, as `split_unit` spells them. So a unit takes m or M, and not both."""
+    """The usual `prefixes` in lower case, as `split_unit` spells them. Written exactly, mV and MV stay apart."""
     sizes = {"µ": 1e-6, "μ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
-    return {unit if len(unit) == 1 else unit.lower(): 1} | {(one + unit).lower(): sizes[one] for one in prefixes}
+    exact = {one + unit: sizes[one] for one in "mM"}
+    usual = {(one + unit).lower(): sizes[one] for one in prefixes}
+    return {unit if len(unit) == 1 else unit.lower(): 1} | exact | usual
 
 
 SCALES = _family({f"|{ONES}": 1, "k|K|thousand": 1e3, "lakh|lac": 1e5, "M|m|mn|mio|million": 1e6, "crore": 1e7})
