@@ -34,6 +34,7 @@ class Turn(Block):
     n_playing: int
     steps: int
     episodes: int  # those that have ended
+    idle_until: int  # the step before which the agent has no work for other threads
 
 
 class Seat(Block):

@@ -31,6 +31,21 @@ def test_evaluation_changes_nothing_about_training(small, trace, make):
     assert trace(watched.learn(100)) == trace(small(make()).learn(1000))
 
 
+def test_a_score_is_of_the_first_episodes_to_start_however_long_they_last(small):
+    def reset(state, noise, settings):
+        state[0] = 1 if noise[0] < 0.5 else 300
+
+    def step(state, action, noise, settings):
+        state[0] -= 1
+        return 1.0, state[0] == 0
+
+    agent = small(ds.Environment(reset, step, n_state=1, n_actions=2, max_steps=500))
+    few, many = agent.evaluate(21), agent.evaluate(400)
+    assert np.array_equal(few.returns, many.returns[:21])
+    assert np.mean(many.lengths == 300) == pytest.approx(0.5, abs=0.08)
+    assert 5 < np.sum(few.lengths == 300) < 16
+
+
 def test_a_function_that_returns_one_object_is_not_disturbed(small, trace):
     env = gymnasium.make("CartPole-v1")
     watched = small(lambda: env, score_episodes=5).learn(400, evaluate_every=130, stop_at=None)

@@ -78,7 +78,7 @@ class Team:
 class Burst:
     def __init__(self, team: Team | None) -> None:
         self.team = team
-        self.n_steps = 0
+        self.n_steps: float = 0
 
 
 class Pacer:
@@ -97,7 +97,7 @@ class Pacer:
         self._between_trials = self._until_trial = 2 * _TRIAL_SECONDS if team.size > 1 else math.inf
         self._on_trial = False
         self._is_warming = False  # A helper's core takes a while to wake and to fill its cache, which is not counted.
-        self._seconds, self._n_steps = 0.0, 0  # since the last reckoning
+        self._seconds = self._n_steps = 0.0  # since the last reckoning
 
     def n_steps(self, seconds: float = BURST_SECONDS) -> int:
         """How many steps the next burst should have, to take no longer than `seconds`."""

@@ -1,6 +1,6 @@
 """A pendulum with a motor too weak to lift it, which must be swung up and then held there."""
 
-from math import cos, pi, sin
+from math import cos, floor, pi, sin
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ def reset(state: Array, noise: Array, settings: Any) -> None:
 
 def step(state: Array, action: Array, noise: Array, settings: Any) -> tuple[float, bool]:
     theta, speed, torque = state[0], state[1], min(max(action[0], -TOP_TORQUE), TOP_TORQUE)
-    from_the_top = (theta + pi) % (2 * pi) - pi
+    from_the_top = theta - 2 * pi * floor(theta / (2 * pi) + 0.5)
     state[1] = min(max(speed + (1.5 * settings.g * sin(theta) + 3 * torque) * DT, -TOP_SPEED), TOP_SPEED)
     state[0] = theta + state[1] * DT
     return -(from_the_top**2 + 0.1 * speed**2 + 0.001 * torque**2), False

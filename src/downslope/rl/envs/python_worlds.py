@@ -19,7 +19,7 @@ from downslope.rl.envs.sharing import use_of
 from downslope.rl.envs.spaces import Observations
 from downslope.rl.envs.statistics import Statistics, pool
 from downslope.rl.envs.vectors import Answer, Vector
-from downslope.rl.envs.worlds import World, complaint, derived_seed
+from downslope.rl.envs.worlds import Crew, World, complaint, derived_seed
 from downslope.rl.envs.wrappers import Env, Tap, may_change_rewards
 from downslope.rl.turns import Exchange
 
@@ -104,7 +104,7 @@ class InPython(World):
 
     def _burst(self, team: Team | None) -> None:
         turn, limits, run, take_turn = self.x.turn, self.x.limits, self._agent.run, self._take_turn
-        last_step, last_episode, deadline = limits.last_step, limits.last_episode, perf_counter() + BURST_SECONDS
+        n_seats, last_episode, deadline = len(self.x.seats), limits.last_episode, perf_counter() + BURST_SECONDS
         if self._use.last_stepped_by is not self._mark:  # Another has ended our episode.
             self._use.last_stepped_by = self._mark
             self.x.give_up()
@@ -112,9 +112,9 @@ class InPython(World):
             for tap in self._taps:
                 stack.enter_context(tap)
             try:
-                while turn.steps < last_step and turn.episodes < last_episode and not limits.fault:
+                while turn.steps < limits.last_step and turn.episodes < last_episode and not limits.fault:
                     take_turn(turn.n_playing)
-                    run(team)
+                    run(team if turn.steps + n_seats >= turn.idle_until else None)
                     if perf_counter() > deadline:
                         break
             except BaseException:  # Ctrl-C or a signal may come between a step and the agent's turn.
@@ -135,8 +135,8 @@ class PythonWorld(InPython):
         self._another, self._seeds_all = another, seeds_all
         self._players: list[tuple[Env, _Writer, Tap | None]] = []
 
-    def prepare(self, agent: Plan, team: Team | None = None) -> None:
-        super().prepare(agent, team)
+    def prepare(self, agent: Plan, crew: Crew | None = None) -> None:
+        super().prepare(agent, crew)
         for number in range(len(self._players), len(self.x.seats)):
             env = self._another() if number and self._another else self.env
             pool(self.env, env)
@@ -179,8 +179,8 @@ class VectorWorld(InPython):
         self._asked: Any = None
         self._number = 0  # of the seat that is being written
 
-    def prepare(self, agent: Plan, team: Team | None = None) -> None:
-        super().prepare(agent, team)
+    def prepare(self, agent: Plan, crew: Crew | None = None) -> None:
+        super().prepare(agent, crew)
         if not self._is_ours:  # Nothing tells whether someone else has stepped it.
             self.x.give_up()
             self._starts = {}

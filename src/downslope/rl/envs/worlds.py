@@ -32,6 +32,14 @@ def derived_seed(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
+class Crew(NamedTuple):
+    """The threads that an agent's plan may use, and the round of work by which they are timed."""
+
+    team: Team
+    n_steps: int = 1  # Any this many steps in a row hold the same work.
+    cycles: int = 0  # a rough cost of the part that threads can share
+
+
 class World:
     """Runs environments and one agent's plan in turns. An episode's chance depends on `seed` and its number."""
 
@@ -42,7 +50,7 @@ class World:
         self.notes: dict[str, list[float]] | None = None
         """If they are wanted: for each number in the steps' `info`, its sum and its count."""
         self._left_at: list[int | None] | None = None
-        self._n_steps = 16  # in a burst
+        self._n_rounds = 16 * len(x.seats)  # in a burst
 
     def take_over(self) -> None:
         """From now on, if anyone else steps or resets the environment, the episodes under way are given up."""
@@ -54,9 +62,11 @@ class World:
         own = [task._n_calls] if isinstance(task := self.env.unwrapped, Environment) else []
         return [*own, *(getattr(limit, "_elapsed_steps", None) for limit in limits)]
 
-    def prepare(self, agent: Plan, team: Team | None = None) -> None:
+    def prepare(self, agent: Plan, crew: Crew | None = None) -> None:
         """Call this before playing, and again whenever the user has had a chance to change something."""
-        self._agent, self._pacer = agent, Pacer(team or Team(1), cycles_per_step=0)
+        team, self._round, cycles = crew or Crew(Team(1))
+        self._agent, self._pacer = agent, Pacer(team, cycles)
+        self._n_rounds = self._n_rounds if self._round == 1 else 1
 
     def play(self, last_step: int, last_episode: int) -> None:
         """Go on for about 50 ms, or to the first of these limits. Divergence is left in `limits.fault`.
@@ -67,16 +77,16 @@ class World:
         if self.x.turn.episodes + n_seats > len(log.array):
             log.bind(np.concatenate([log.array, np.zeros((max(256 * n_seats, len(log.array)), 5))]))
         first = self.x.turn.steps
-        limits.last_step = min(last_step, first + self._n_steps)
+        limits.last_step = min(last_step, first + self._n_rounds * self._round)
         limits.last_episode, limits.fault = min(last_episode, len(log.array) + 1 - n_seats), turns.FINE
         if self._position() != self._left_at:
             self.x.give_up()
         try:
             with self._pacer.burst() as burst:
                 self._burst(burst.team)
-                burst.n_steps = self.x.turn.steps - first
+                burst.n_steps = (self.x.turn.steps - first) / self._round
             # Steps get far slower when learning sets in, so a burst grows by degrees.
-            self._n_steps = min(self._pacer.n_steps(BURST_SECONDS), 2 * self._n_steps)
+            self._n_rounds = min(self._pacer.n_steps(BURST_SECONDS), 2 * self._n_rounds)
             if limits.fault not in (turns.FINE, turns.DIVERGED):
                 raise complaint(self.x, limits.culprit, self._fault(limits.culprit))
         except Exception:
@@ -136,8 +146,8 @@ class CompiledWorld(World):
             self.env.state[:], self._others[:] = states[0], states[1:]
         return fits
 
-    def prepare(self, agent: Plan, team: Team | None = None) -> None:
-        super().prepare(agent, team)
+    def prepare(self, agent: Plan, crew: Crew | None = None) -> None:
+        super().prepare(agent, crew)
         env, x = self.env, self.x
         action = _as_numbers if env.n_actions is None else _as_choice
         rules = _Rules(env.reset_rule, env.step_rule, env.observe_rule, env.mask_rule or _allow_all, action)

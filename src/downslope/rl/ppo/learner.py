@@ -16,6 +16,7 @@ from downslope.nn import notes
 from downslope.nn.layers import Input
 from downslope.nn.operations import gradients, sum_rows
 from downslope.rl.actors.scaling import Scaler
+from downslope.rl.envs.worlds import Crew
 from downslope.rl.ppo import loop
 from downslope.rl.ppo.equations import Batch, Losses, losses
 from downslope.rl.ppo.network import PPONetworks
@@ -39,6 +40,11 @@ class PPOLearner(Learner):
     @property
     def updates(self) -> int:
         return self.progress.updates
+
+    def crew(self, most: int | None) -> Crew:
+        """All the learning comes at the end of a rollout, so only whole ones can be timed."""
+        crew, n_steps, (update,) = super().crew(most), len(self.rollout.rewards), self._training_plans
+        return Crew(crew.team, n_steps, update.cycles * self.network.settings.epochs * n_steps // update.capacity)
 
     def _record(self) -> Plan:
         network, settings, n_steps = self.network, self.network.settings, len(self.rollout.rewards)

@@ -67,6 +67,7 @@ def take_turn(
             turns.settle(x, seat, turns.NO_LIMIT)
     if steps.filled.n_steps == steps.rewards.shape[0]:
         _learn(part, x, at, rules, steps, nets, plans)
+    x.turn.idle_until = x.turn.steps + steps.rewards.shape[0] - steps.filled.n_steps
     if turns.must_choose(x):
         plans.act.step = x.turn.steps
         replay(part, plans.act)

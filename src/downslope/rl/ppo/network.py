@@ -8,6 +8,7 @@ from downslope.engine.tracing import Value
 from downslope.nn.graph import Graph
 from downslope.nn.initializers import Constant
 from downslope.nn.layers import Layer
+from downslope.nn.operations import broadcast
 from downslope.rl.actors.equations import Categorical, Gaussian, Noise, gumbel, standard_normal
 from downslope.rl.actors.networks import ActorNetworks, Orthogonal, Perceptron
 from downslope.rl.envs.actions import Actions
@@ -34,7 +35,8 @@ class PPONetworks(ActorNetworks):
         z, value = self.actor(x := self.features(state)), self.critic(x)
         if self.actions.n_flags:
             return Categorical.of(z, allowed, self.actions.sizes.tolist()), value
-        return Gaussian(z, self._log_std), value
+        # Spread over the rows once, so that its gradient is one sum, which can wait for the others.
+        return Gaussian(z, broadcast(self._log_std, setting=z.shape)), value
 
     def explored(self, x: Value, noise: Noise) -> Value:
         z = self.actor(self.features(x))

@@ -7,12 +7,11 @@ from time import perf_counter
 from typing import NamedTuple
 
 from downslope.engine import Array
-from downslope.engine.runtime.team import Team
 from downslope.errors import DivergedError
 from downslope.rl import turns
 from downslope.rl.common_settings import AgentSettings
 from downslope.rl.envs.statistics import Statistics
-from downslope.rl.envs.worlds import CompiledWorld, derived_seed
+from downslope.rl.envs.worlds import CompiledWorld, Crew, derived_seed
 from downslope.rl.runs.arena import Arena
 from downslope.rl.runs.evaluation import SURE, Candidate, Goal, Score, challenge, rescored, warn_of_doubts
 from downslope.rl.runs.learner import Learner
@@ -70,7 +69,8 @@ class Coach:
         try:
             with ExitStack() as stack:
                 with self.lock.held():
-                    began = self._begin(arena, terms, stack.enter_context(self.learner.team(call.threads)))
+                    stack.enter_context((crew := self.learner.crew(call.threads)).team)
+                    began = self._begin(arena, terms, crew)
                 stopped_by = self._go_on(arena, terms, goal, call)
             with self.lock.held():
                 step, score = self._conclude(arena, terms, goal) if terms.evaluate_every else (turn.steps, None)
@@ -88,7 +88,7 @@ class Coach:
         effort = turn.steps, turn.steps - first_step, perf_counter() - began
         return Result(stopped_by, *effort, step, score, goal.mean, solved)
 
-    def _begin(self, arena: Arena, terms: AgentSettings, team: Team) -> float:
+    def _begin(self, arena: Arena, terms: AgentSettings, crew: Crew) -> float:
         """Returns the time at which the compiling was done."""
         if self.policy.statistics is not self.statistics:
             self.statistics.put_into(arena.env)
@@ -96,7 +96,7 @@ class Coach:
             arena.spare()  # An environment that cannot be copied should fail now.
         else:
             self.best = None
-        arena.world.prepare(self.learner.plan(), team)
+        arena.world.prepare(self.learner.plan(), crew)
         began = perf_counter()
         if self.best:  # The environment may have changed, and a score from an easier one could never be beaten.
             self._rescore(self.best, arena, terms)

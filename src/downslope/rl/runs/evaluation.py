@@ -11,7 +11,7 @@ import numpy as np
 
 from downslope.described import Count, restore
 from downslope.engine import Array
-from downslope.engine.language.words import Control, Part, View
+from downslope.engine.language.words import Block, Control, Part, View
 from downslope.engine.runtime.executor import replay
 from downslope.engine.runtime.plan import Plan
 from downslope.errors import InputError
@@ -26,6 +26,8 @@ from downslope.rl.runs.policy import Policy
 from downslope.rl.turns import NO_LIMIT, Exchange
 
 _MOST_CAPPED = 5  # An evaluation during learning ends after this many capped episodes, as each is so long.
+_SEATS = 16  # They fill a vector, which about halves the time of a step.
+_NUMBER = turns.LOSS  # Nothing is learned here, so this column of the log holds the episode's number.
 SURE = 3  # standard errors by which a score must pass the goal, so that fresh episodes are likely to reach it too
 
 
@@ -79,55 +81,81 @@ def warn_of_doubts(score: Score, policy: Policy, env: Env, stacklevel: int) -> N
         )
 
 
+class _Request(Block):
+    n_episodes: int
+    cap: int  # on an episode's length
+
+
 class Scorer:
-    """Plays greedy episodes."""
+    """Plays greedy episodes, in a compiled environment many at once.
+
+    A score is of the episodes with the first numbers, and not of the first to end, which would favour short ones.
+    """
 
     world: World
 
     def __init__(self, learner: Learner) -> None:
-        self._network = network = learner.network
-        self._x, self._values = Exchange.of(network.observations, network.actions), learner.online.zeros()
-        self._act = network.acting(network.greedy, self._values, self._x.observations)
-        self._plans: dict[int, Plan] = {}  # by the cap on an episode's length
+        self._network, self._values, self._request = learner.network, learner.online.zeros(), _Request()
+        self._tables: dict[int, tuple[Exchange, Plan]] = {}  # by their seats
+
+    def _table(self, n_seats: int) -> tuple[Exchange, Plan]:
+        if n_seats not in self._tables:
+            network, plan = self._network, Plan()
+            x = Exchange.of(network.observations, network.actions, n_seats)
+            plan.once(_take_turn, x, self._request, *network.acting(network.greedy, self._values, x.observations))
+            self._tables[n_seats] = x, plan
+        return self._tables[n_seats]
 
     @contextmanager
     def playing(self, env: Env, policy: Policy, seed: int) -> Iterator[None]:
-        x, network = self._x, self._network
+        network = self._network
         self._values.flat[:] = policy.weights
-        x.give_up()
-        x.turn.steps = x.turn.episodes = x.seat(0).episodes = 0
-        cap = NO_LIMIT if has_time_limit(env) else network.settings.episode_cap
-        if cap not in self._plans:
-            self._plans[cap] = Plan()
-            self._plans[cap].once(_take_turn, x, cap, *self._act)
+        self._request.cap = NO_LIMIT if has_time_limit(env) else network.settings.episode_cap
         if isinstance(env, Environment) and is_compiled(env):
+            x, plan = self._table(_SEATS)
             self.world = CompiledWorld(env, x, network.observations)
         else:
+            x, plan = self._table(1)
             shared = env, x, network.observations, network.actions, network.settings.own_rewards
             self.world = PythonWorld(*shared, seeds_all=True)
+        x.seats[:] = x.turn.steps = x.turn.episodes = x.turn.n_playing = 0
         self.world.seed = seed
-        self.world.prepare(self._plans[cap])
+        self.world.prepare(plan)
         with policy.statistics.frozen_in(env):
             yield
 
     def play(self, n_episodes: int, most_capped: int = NO_LIMIT) -> Score:
-        """Go on until this many episodes have been played in the block."""
-        turn = self._x.turn
+        """Go on until this many episodes have been played in the block, or `most_capped` of them were cut off."""
         while True:
-            log = self._x.ended_episodes()
+            log = self.world.x.ended_episodes()
+            log = log[np.argsort(log[:, _NUMBER])[:n_episodes]]
+            earlier_capped = np.cumsum(log[:, turns.WAS_CAPPED]) - log[:, turns.WAS_CAPPED]
+            log = log[(log[:, _NUMBER] == np.arange(len(log))) & (earlier_capped < most_capped)]
             n_capped = int(log[:, turns.WAS_CAPPED].sum())
-            if turn.episodes >= n_episodes or n_capped >= most_capped:
+            if len(log) >= n_episodes or n_capped >= most_capped:
                 return Score(log[:, turns.RETURN].copy(), log[:, turns.LENGTH].astype(int), n_capped)
-            self.world.play(NO_LIMIT, min(n_episodes, turn.episodes + most_capped - n_capped))
+            self._request.n_episodes = min(n_episodes, len(log) + most_capped - n_capped)
+            self.world.play(NO_LIMIT, NO_LIMIT)
 
 
-def _take_turn(part: Part, x: Exchange, cap: int, act: Control, outputs: View) -> None:
-    if turns.is_usable(x):
-        turns.count(x, turns.seat_at(x, 0))
-        turns.settle(x, turns.seat_at(x, 0), cap)
-        if turns.must_choose(x):
-            replay(part, act)
-            turns.choose_best(x, 0, outputs)
+def _take_turn(part: Part, x: Exchange, request: _Request, act: Control, outputs: View) -> None:
+    if not turns.is_usable(x):
+        return
+    n_seats, lowest_open = x.seats.shape[0], NO_LIMIT
+    for i in range(n_seats):
+        seat = turns.seat_at(x, i)
+        if seat.event != turns.NOTHING:
+            turns.count(x, seat)
+            turns.settle(x, seat, request.cap)
+            if not seat.is_playing:
+                x.log[x.turn.episodes - 1, _NUMBER] = (seat.episodes - 1) * n_seats + i
+        lowest_open = min(lowest_open, seat.episodes * n_seats + i)
+    if lowest_open >= request.n_episodes:
+        x.limits.last_step = 0
+    if turns.must_choose(x):
+        replay(part, act)
+        for i in range(n_seats):
+            turns.choose_best(x, i, outputs)
 
 
 @dataclass(frozen=True)

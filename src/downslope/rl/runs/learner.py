@@ -15,6 +15,7 @@ from downslope.engine.runtime.team import Team
 from downslope.engine.runtime.tensors import Tensors
 from downslope.errors import InputError
 from downslope.rl.envs.actions import Actions
+from downslope.rl.envs.worlds import Crew
 from downslope.rl.networks import Networks
 from downslope.rl.turns import Exchange
 
@@ -93,11 +94,11 @@ class Learner(ABC):
         self._training_plans.append(program.training_plan(np.float32, n_rows, None, self.network.settings.precision))
         return self._training_plans[-1]
 
-    def team(self, most: int | None) -> Team:
+    def crew(self, most: int | None) -> Crew:
         """As many threads as its updates can use."""
         self.plan()
         size = max(plan.team().size for plan in self._training_plans)
-        return Team(min(size, most or size))
+        return Crew(Team(min(size, most or size)))
 
     # Files. Each name in one is spelled out by these methods, so that renaming a field cannot change it.
 
