@@ -178,6 +178,18 @@ def test_act_refuses_what_is_not_an_observation(small, observation, message):
         small().act(observation)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_many_observations_get_what_each_gets_alone(small, dtype):
+    agent, generator = small().learn(100), np.random.default_rng(0)
+    X, masks = generator.normal(size=(4, 600)).astype(dtype).T[::2], np.resize([[1, 1], [0, 1], [1, 0]], (300, 2))
+    assert np.array_equal(agent.q_values(X), [agent.q_values(x) for x in X])
+    assert agent.act(X, masks).tolist() == [*map(agent.act, X, masks)] != agent.act(X).tolist()
+    with pytest.raises(ds.InputError, match="0 or 1"):
+        agent.act(X, 2 * masks)
+    with pytest.raises(ds.InputError, match="holds inf"):
+        agent.act(X * np.inf)
+
+
 def test_progress_goes_to_stderr(small, capsys):
     small().learn(500, evaluate_every=250, progress=True)
     captured = capsys.readouterr()

@@ -97,7 +97,7 @@ class Choices(Actions):
             raise InputError(f"There are {sum(sizes):,} actions, and {need}: {MOST_OUTPUTS:,} at most.")
         bounds = np.array([[0, 1, 0, size - 1] for size in sizes], float).T.copy()
         super().__init__(description, sizes, bounds, dtypes)
-        self.is_joint = len(sizes) == 1
+        self.is_joint, self._firsts = len(sizes) == 1, np.cumsum(sizes) - sizes
         self._start: int | None = description["starts"][0] if description["kind"] == "Discrete" else None
 
     def of_row(self, row: Any) -> Any:
@@ -116,14 +116,13 @@ class Choices(Actions):
         return super().of_rows(rows) if "items" in self.description else np.array(super().of_rows(rows))
 
     def best(self, outputs: Array, allowed: Array | None) -> Array:
-        starts = np.cumsum(self.sizes) - self.sizes
         if allowed is not None:
-            if not np.logical_or.reduceat(allowed, starts, axis=1).all():
+            if not np.logical_or.reduceat(allowed, self._firsts, axis=1).all():
                 raise InputError("The action mask allows no action.")
             outputs = np.where(allowed, np.maximum(outputs, np.finfo(np.float32).min), -np.inf)
         if self.is_joint:
             return np.asarray(outputs.argmax(axis=1)[:, None])
-        return np.column_stack([part.argmax(axis=1) for part in np.split(outputs, starts[1:], axis=1)])
+        return np.column_stack([part.argmax(axis=1) for part in np.split(outputs, self._firsts[1:], axis=1)])
 
     def digits_of(self, action: Any) -> tuple[int, ...]:
         """Each part's value, counted from 0."""
@@ -153,6 +152,13 @@ class Choices(Actions):
         ways = [f"for each of the {self.n_flags} actions"] * self.is_joint
         ways += [f"for each value of its parts {self.parts}"] * (self._start is None)
         raise InputError(f"An action mask must have a 0 or 1 {', or '.join(ways)}, and this is {mask!r}.")
+
+    def flat_masks(self, masks: Any, by_part: bool) -> Array:
+        """A row for each. An array of the plain kind is read at once."""
+        if self._start is not None and isinstance(masks, np.ndarray) and masks.shape[1:] == (self.n_flags,):
+            with suppress(ValueError):
+                return _flags(masks).reshape(masks.shape)
+        return np.array([self.flat_mask(mask, by_part) for mask in masks])
 
     def spread(self, places: list[Array], by_part: bool) -> list[Array]:
         """From where a mask's flags are, to where each output finds its own: in one place, or one for each part."""

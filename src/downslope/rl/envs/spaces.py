@@ -125,6 +125,9 @@ class Observations:
         Many lie along a first axis, in a Tuple or Dict within each entry, as vector environments give them.
         """
         path, shape, _ = self._fields[0]
+        is_plain = type(given) is np.ndarray and given.dtype == np.float32 and not path and self.n_numbers
+        if is_plain and shape in (given.shape, given.shape[1:]) and np.isfinite(given).all():  # It needs no copy.
+            return np.ascontiguousarray(given).reshape(-1, self.n_columns), given.shape != shape
         many: tuple[int, ...] = ()
         with suppress(LookupError, TypeError, ValueError):  # `write` reports it.
             first = np.shape(reduce(getitem, path, given))

@@ -75,7 +75,7 @@ class Acting:
             raise InputError("A mask is for discrete actions, and this agent's are continuous.")
         if not hasattr(masks, "__len__") or len(masks) != n_rows:
             raise InputError(f"There are {n_rows:,} observations, so action_mask must have a mask for each.")
-        return np.array([actions.flat_mask(mask, self._masks_by_part) for mask in masks])
+        return actions.flat_masks(masks, self._masks_by_part)
 
     def _outputs(self, rows: Array, policy: Policy) -> Array:
         network = self._learner.network
