@@ -21,6 +21,7 @@ PARTS = {
     "export": False,
     "sweep": False,
     "dqn": False,
+    "actors": False,
     "playground": False,
 }
 

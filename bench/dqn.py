@@ -163,7 +163,9 @@ def memory() -> None:
 
 def exactness() -> None:
     print("\nThe twins against Gymnasium, and each variant's targets against values worked out by hand:", flush=True)
-    tests = [Path(__file__).parents[1] / "tests" / "rl" / name for name in ("envs/test_twins.py", "test_targets.py")]
+    tests = [
+        Path(__file__).parents[1] / "tests" / "rl" / name for name in ("envs/test_twins.py", "dqn/test_targets.py")
+    ]
     subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], check=True)
 
 
@@ -177,7 +179,7 @@ def main() -> None:
     if unknown := set(chosen) - set(names):
         parser.error(f"no section is called {', '.join(sorted(unknown))}")
     warnings.filterwarnings("ignore", "The environment has no time limit")
-    print(f"{machine()}. Each agent uses one core.\n")
+    print(f"{machine()}.\n")
     if solving := [SOLVING[name] for name in chosen if name in SOLVING]:
         print_table([HEADER[0].ljust(36), *HEADER[1:]], (row() for row in solving))
     for name in chosen:

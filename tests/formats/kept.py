@@ -274,6 +274,21 @@ def of_agent(agent, resume=True):
     return seen
 
 
+def actor(kind, env, **settings):
+    common = {"hidden": (4,), "batch_size": 8, "n_envs": 2, "preset": False, "evaluate_every": None}
+    return getattr(ds, kind)(env, **common | settings).learn(steps=250)
+
+
+def of_actor(agent):
+    def now():
+        outputs = agent.network.predict(wave(3, agent.env.observation_space.shape[0]))
+        return as_json({"steps": agent.steps, "updates": agent.updates, "outputs": outputs})
+
+    before = now()
+    agent.learn(steps=60)
+    return {"before": before, "after": now()}
+
+
 def of_pickled_agent(agent):
     return {"result": str(agent.result)} | of_agent(agent)
 
@@ -325,6 +340,9 @@ SAMPLES = {
     "agent-prioritized.safetensors": Sample(lambda: agent("Acrobot-v1", prioritized=True), of_agent, True),
     "agent-plain.safetensors": Sample(plain_agent, of_agent, True),
     "agent-maze.safetensors": Sample(maze_agent, of_agent, True),
+    "ppo.safetensors": Sample(lambda: actor("PPO", "Pendulum-v1", rollout=20, schedule="linear"), of_actor, True),
+    "ppo.pickle": Sample(lambda: actor("PPO", "CartPole-v1", rollout=20), of_actor),
+    "sac.safetensors": Sample(lambda: actor("SAC", "Pendulum-v1", warmup=100, memory=120), of_actor, True),
     "agent.pickle": Sample(evaluated_agent, of_pickled_agent),
     "agent-plain.pickle": Sample(plain_agent, of_pickled_agent),
     "agent-maze.pickle": Sample(maze_agent, of_pickled_agent),

@@ -123,7 +123,17 @@ def stored(tmp_path_factory):
         agent = ds.DQN(env, preset=False, **quick | own)
         agent.learn(95, evaluate_every=50).save(path)
         with read_model(path) as file:
-            found.append((env if callable(env) else None, agent.env.reset(seed=0)[0], file.description, file.tensors))
+            content = file.kind, file.description, file.tensors
+        found.append((env if callable(env) else None, agent.env.reset(seed=0)[0], *content))
+    common = {name: value for name, value in quick.items() if name not in ("warmup", "memory")} | {"n_envs": 3}
+    for agent in [
+        ds.PPO(ds.Maze("S.\n.G"), rollout=9, epochs=2, **common),
+        ds.PPO(ds.Pendulum(max_steps=20), preset=False, rollout=9, epochs=2, **common),
+        ds.SAC(ds.Pendulum(max_steps=20), preset=False, warmup=20, memory=40, **common),
+    ]:
+        agent.learn(95, evaluate_every=50).save(path)
+        with read_model(path) as file:
+            found.append((None, agent.env.reset(seed=0)[0], file.kind, file.description, file.tensors))
     return found
 
 
@@ -133,7 +143,7 @@ def is_refused_or_works(path, env, observation):
     except (ds.ModelFileError, ds.TooLargeError):
         return
     try:
-        assert np.isfinite(agent.q_values(observation)).all()
+        assert np.isfinite(getattr(agent, "q_values", agent.act)(observation)).all()
         assert np.isfinite(agent.episodes.returns).all()
         agent = agent.attach(env) if env else agent
         if max(agent.settings.score_episodes, agent.settings.evaluation_episodes) < 100:  # Else it rightly takes long.
@@ -151,11 +161,11 @@ ODD_NUMBERS = [0, 1, -1, 2, 7, 127, -128, 30_000, 1e30, -1e30, np.nan, np.inf]
 
 
 @pytest.mark.filterwarnings("ignore")
-@settings(max_examples=300, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=450, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.integers(0, 2**32))
 def test_an_edited_file_is_refused_or_works(stored, tmp_path, seed):
     random = Random(seed)
-    env, observation, description, tensors = random.choice(stored)
+    env, observation, kind, description, tensors = random.choice(stored)
     if random.random() < 0.6:
         place, value = random.choice(list(edits.places(description))), random.choice([*edits.ODD_VALUES, 2, 3, 39])
         description = edits.edited(description, place, value)
@@ -164,5 +174,5 @@ def test_an_edited_file_is_refused_or_works(stored, tmp_path, seed):
         array, value = tensors[name].copy(), np.array(random.choice(ODD_NUMBERS))
         array.reshape(-1)[random.choice([slice(None), random.randrange(array.size)])] = value.astype(array.dtype)
         tensors = tensors | {name: random.choice([array, array, array, array.reshape(-1)[:-1], array.astype("f2")])}
-    write_model(tmp_path / "agent", "dqn", description, tensors)
+    write_model(tmp_path / "agent", kind, description, tensors)
     is_refused_or_works(tmp_path / "agent", env, observation)

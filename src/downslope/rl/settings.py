@@ -32,10 +32,15 @@ PRESETS: dict[str, dict[str, Any]] = {
 """By environment, DQN's settings that differ from the defaults. What the caller passes comes first."""
 
 PPO_PRESETS: dict[str, dict[str, Any]] = {
-    "Pendulum-v1": {"stop_at": -200, "gamma": 0.9},
+    "CartPole-v1": {"evaluate_every": 4096},
+    "Pendulum-v1": {"stop_at": -200, "gamma": 0.98, "gae_lambda": 0.85, "evaluate_every": 4096}
+    | {"hidden": (32, 32), "activation": "relu", "learning_rate": 0.003, "initial_std": 1.5}
+    | {"n_envs": 16, "rollout": 64, "batch_size": 128, "epochs": 4},
 }
 SAC_PRESETS: dict[str, dict[str, Any]] = {
-    "Pendulum-v1": {"stop_at": -200, "evaluate_every": 500},
+    "Pendulum-v1": {"stop_at": -200, "gamma": 0.98, "evaluate_every": 256}
+    | {"learning_rate": 0.005, "tau": 0.05, "batch_size": 64, "warmup": 200},
+    "LunarLanderContinuous-v3": {"n_step": 3, "learning_rate": 0.002, "tau": 0.01, "evaluate_every": 10_000},
 }
 
 
@@ -162,7 +167,7 @@ class PPOSettings(AgentSettings):
     scale_inputs: bool = True
     scale_rewards: bool = True
     budget: int = 1_000_000
-    evaluate_every: int | None = 10_000
+    evaluate_every: int | None = 20_000
 
     _checks: ClassVar[dict[str, Check]] = AgentSettings._checks | {
         **dict.fromkeys(("scale_inputs", "scale_rewards"), flag),
