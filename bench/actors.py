@@ -21,7 +21,7 @@ SETTINGS = {
     "PPO": COMMON | {"n_envs": 4, "rollout": 1024, "batch_size": 256, "epochs": 2, "gamma": 0.9},
     "SAC": COMMON | {"batch_size": 100, "warmup": 100, "train_every": 1},
 }
-N_STEPS = {"PPO": (73 * 4096, 8 * 4096, 4096), "SAC": (10_000, 4000, 100)}  # compiled, in Python, in Stable-Baselines3
+N_STEPS = {"PPO": (73 * 4096, 24 * 4096, 4096), "SAC": (10_000, 4000, 100)}  # compiled, in Python, in Stable-Baselines3
 CLEANRL = {"Hopper-v4": "2,383 ± 272", "HalfCheetah-v4": "1,443 ± 46"}
 FIRST_EPISODE = 1_000_000  # the seed of those that score an agent
 

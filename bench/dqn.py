@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import process_time
 from types import FunctionType
 
 import gymnasium
@@ -49,10 +49,10 @@ def summary(name: str, goal: object, runs: list[tuple[bool, float, int, float]])
 
 
 def learned(env: object, seed: int, preset: bool) -> tuple[ds.DQN, float]:
-    """The time covers making the agent, learning and all evaluation, with the kernels compiled."""
+    """The CPU time, on one thread, covers making the agent, learning and all evaluation, with the kernels compiled."""
     ds.DQN(env, preset=preset, score_episodes=1, episode_cap=10, warmup=0).learn(10)
-    began = perf_counter()
-    return ds.DQN(env, seed=seed, preset=preset).learn(), perf_counter() - began
+    began = process_time()
+    return ds.DQN(env, seed=seed, preset=preset).learn(threads=1), process_time() - began
 
 
 def solve(name: str, goal: float, n_seeds: int, preset: bool = True, n_episodes: int = 100) -> list[str]:
@@ -81,8 +81,8 @@ def stable_baselines() -> list[str]:
 
     runs = []
     for seed in range(3):
-        began = perf_counter()
-        agent, time = sb3_tuned(seed), perf_counter() - began
+        began = process_time()
+        agent, time = sb3_tuned(seed), process_time() - began
         mean = score(
             lambda observation, _, agent=agent: agent.predict(observation, deterministic=True)[0], "CartPole-v1"
         )

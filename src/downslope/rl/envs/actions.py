@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
 from typing import Any, Literal
 
@@ -71,7 +71,7 @@ class Ranges(Actions):
 
     def reader(self, row: Array) -> Callable[[], Any]:
         view, dtype = row.reshape(self._shape), self._dtype
-        return (lambda: view.astype(dtype)) if dtype.kind == "f" else super().reader(row)
+        return partial(view.astype, dtype) if dtype.kind == "f" else super().reader(row)
 
     def of_rows(self, rows: Array) -> Any:
         return (rows if self._dtype.kind == "f" else rows.round()).reshape(-1, *self._shape).astype(self._dtype)

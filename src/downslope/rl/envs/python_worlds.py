@@ -32,7 +32,7 @@ class _Writer:
         self.number, self.seat, self.masks, self._world = number, x.seat(number), masks, world
         self.action = world.actions.reader(x.actions[turns.SENT, number])
         self._write, self._allowed = world.observations.writer(x.observations[number]), x.allowed[number]
-        self._allowed[:] = 1
+        self._allowed[:], self._has_masked = 1, False
 
     def reset(self, observation: Any, info: Any) -> None:
         self.seat.event = turns.RESET
@@ -69,9 +69,9 @@ class _Writer:
             self._write(observation)
             allowed = None if terminated or (masks.needs_info and not info) else masks.allowed(observation, info)
             if allowed is not None:
-                self._allowed[...], self._x.turn.has_masks = allowed, 1
-            elif self._x.turn.has_masks:
-                self._allowed[:] = 1
+                self._allowed[...], self._x.turn.has_masks, self._has_masked = allowed, 1, True
+            elif self._has_masked:
+                self._allowed[:], self._has_masked = 1, False
         except InputError as error:
             raise self.complaint(error) from None
 
@@ -114,7 +114,12 @@ class InPython(World):
             try:
                 while turn.steps < limits.last_step and turn.episodes < last_episode and not limits.fault:
                     take_turn(turn.n_playing)
-                    run(team if turn.steps + n_seats >= turn.idle_until else None)
+                    if team is None or turn.steps + n_seats < turn.idle_until:
+                        run()
+                    else:
+                        run(team)
+                        if turn.steps + n_seats < turn.idle_until:  # Waiting helpers would slow the environments.
+                            team.dismiss()
                     if perf_counter() > deadline:
                         break
             except BaseException:  # Ctrl-C or a signal may come between a step and the agent's turn.

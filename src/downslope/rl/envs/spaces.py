@@ -161,11 +161,12 @@ class Observations:
     def writer(self, row: Array) -> Callable[[Any], None]:
         """`write` into this row. For the usual array or number it takes a third of the time."""
         path, shape, _ = self._fields[0]
-        view = row if path else row.reshape(shape)
+        view, usual = row if path else row.reshape(shape), row.dtype
 
         def write(observation: Any) -> None:
             kind = type(observation)
-            if kind is np.ndarray and observation.shape == shape and observation.dtype.kind in "biuf":
+            is_array = kind is np.ndarray and observation.shape == shape
+            if is_array and (observation.dtype is usual or observation.dtype.kind in "biuf"):
                 view[...] = observation
             elif kind is int and not shape and -_MOST_EXACT < observation < _MOST_EXACT:
                 row[0] = observation
