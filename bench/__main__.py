@@ -15,7 +15,7 @@ PARTS = {
     "mixed": True,
     "estimators": True,
     "tables": True,
-    "tables_speed": True,
+    "tables_speed": False,
     "tables_kinds": False,
     "tables_scale": False,
     "export": False,

@@ -213,3 +213,12 @@ def test_a_row_with_a_known_category_is_never_taken_for_totals_or_units(run, row
     write("new.csv", [["quality", "x"], *rows])
     predictions = frame(run("predict", MODEL, "new.csv", "--copy", "quality").out)
     assert predictions["quality"].tolist() == [row[0] for row in rows]
+
+
+def test_compact_and_precision_are_those_of_the_estimator(run):
+    run("fit", PENGUINS, "--target", "species", "--effort", "fast", "--compact", "--precision", "full", "--holdout", 0)
+    X = pd.read_csv(PENGUINS)
+    estimator = ds.TabularClassifier(epochs=10, effort="fast", compact=True, precision="full")
+    estimator.fit(X.drop(columns="species"), X.species)
+    assert len(ds.load(MODEL).members) == 1
+    np.testing.assert_array_equal(ds.load(MODEL).predict_proba(X), estimator.predict_proba(X))

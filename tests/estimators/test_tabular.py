@@ -272,7 +272,12 @@ def test_a_fit_that_is_interrupted_anywhere_changes_nothing(share):
 
     def count_calls(frame, event, _):
         nonlocal n_calls
-        if "/downslope/tables/" in frame.f_code.co_filename and not frame.f_code.co_flags & CO_GENERATOR:
+        is_timed = frame.f_code.co_name in ("watch", "<lambda>")  # Progress is reported by the clock.
+        if (
+            "/downslope/tables/" in frame.f_code.co_filename
+            and not is_timed
+            and not frame.f_code.co_flags & CO_GENERATOR
+        ):
             n_calls += 1
             if n_calls == last:
                 raise KeyboardInterrupt

@@ -7,15 +7,14 @@ import pytest
 
 from downslope.search.proposals import Proposer
 from downslope.search.space import Space, design_of
-from downslope.tables.fit.designs import blueprint_for
-from downslope.tables.settings import Settings
+from downslope.tables.fit.designs import usual_designs
 
-USUAL = blueprint_for(Settings(), 1000, 5).designs
+USUAL = usual_designs(1000, 5)
 
 
 @pytest.mark.parametrize("shape", list(product([20, 1000, 15_000, 1_000_000], [5, 300])))
 def test_the_first_trials_are_the_designs_of_fit(shape):
-    usual = blueprint_for(Settings(), *shape).designs
+    usual = usual_designs(*shape)
     for point, design in zip(Proposer(Space(usual, {}), 0).propose(len(usual)), usual, strict=True):
         found = design_of(point)
         assert astuple(found.optimizer) == pytest.approx(astuple(design.optimizer), rel=0.005)

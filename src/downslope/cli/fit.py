@@ -9,7 +9,7 @@ from downslope.cli import fitting
 from downslope.cli import table_options as shared
 from downslope.cli.frame import progress, show_json
 from downslope.errors import InputError
-from downslope.tables.settings import Effort, Settings
+from downslope.tables.settings import Effort, Precision, Settings
 
 if TYPE_CHECKING:
     from downslope.nn.optimizers import Optimizer
@@ -25,6 +25,7 @@ def fit(
     out: fitting.Out = Path("model.safetensors"),
     task: fitting.TaskName = None,
     effort: Annotated[Effort, Option(help="More takes longer and is more accurate.")] = Settings.effort,
+    compact: Annotated[bool, Option("--compact", help="Save one small network, taught by the ensemble.")] = False,
     time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For training.")] = None,
     weight: shared.Weight = None,
     report: shared.Report = None,
@@ -52,6 +53,7 @@ def fit(
     epochs: Annotated[int | None, _network("For each network.", "N")] = None,
     batch_size: Annotated[int | None, _network("Rows in each step.", "N")] = None,
     dropout: Annotated[float | None, _network("After each hidden layer.", "SHARE")] = None,
+    precision: Annotated[Precision | None, _network("Of training: mixed, or full as for plain ones.", "NAME")] = None,
     separator: shared.Separator = None,
     no_header: shared.NoHeader = False,
     encoding: shared.Encoding = None,
@@ -66,7 +68,8 @@ def fit(
 
     network = _widths(hidden), activation, _optimizer(optimizer, learning_rate), epochs, batch_size, dropout
     cutoff = fitting.parsed_threshold(threshold)
-    settings = Settings(effort, time_limit, holdout, cutoff, positive, *network, seed, threads, loss, quantile, power)
+    further = loss, quantile, power, compact, precision
+    settings = Settings(effort, time_limit, holdout, cutoff, positive, *network, seed, threads, *further)
     single = {"weight": weight, "group": group, "time": time, "exposure": exposure}
     roles = Roles.of(target, task or settings.task, drop, numeric, categorical, date, text, **single)
     fitting.check_outputs(data, out, report, holdout)

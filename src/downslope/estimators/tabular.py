@@ -28,7 +28,7 @@ from downslope.tables.reading.frames import cells_of
 from downslope.tables.reading.table import DateOrder, Decimal, ReadOptions, as_strings
 from downslope.tables.report.summary import column_rows
 from downslope.tables.schema.columns import Floats
-from downslope.tables.settings import Effort, LossName, Settings, Task
+from downslope.tables.settings import Effort, LossName, Precision, Settings, Task
 from downslope.tables.sources import frame_dataset, is_one_column, warn_of
 
 _ARGUMENTS_OF_FIT = {"weight": "sample_weight", "group": "groups", "time": "times"}
@@ -39,6 +39,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
 
     Args:
         effort: "fast", "standard" or "best".
+        compact: Whether to keep one small network, taught by the ensemble, in its place.
         time_limit: Seconds for training.
         holdout: A share of the rows on which to test a separate model, for `metrics_` and `baseline_`.
         loss: For numbers: "squared_error", "absolute_error", "quantile", "poisson", "tweedie" or "log".
@@ -51,6 +52,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         decimal, dates: How text is to be read where it is ambiguous: "." or ","; "day-first" or "month-first".
         hidden, activation, optimizer: Any of these asks for plain networks in place of the built-in designs.
         epochs, batch_size, dropout: For each network.
+        precision: Of training: "mixed" or "full". By default mixed, unless the networks are plain.
         random_state: The seed.
         n_jobs: The most threads to use; all cores for None or -1, all but one for -2. It changes no result.
     """
@@ -61,6 +63,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         self,
         *,
         effort: Effort = Settings.effort,
+        compact: bool = False,
         time_limit: float | None = None,
         holdout: float = 0.0,
         loss: LossName = Settings.loss,
@@ -83,6 +86,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         epochs: int | None = None,
         batch_size: int | None = None,
         dropout: float | None = None,
+        precision: Precision | None = None,
         random_state: Any = Settings.seed,
         n_jobs: int | None = None,
     ) -> None:
@@ -93,6 +97,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         self.missing, self.decimal, self.dates = missing, decimal, dates
         self.hidden, self.activation, self.optimizer = hidden, activation, optimizer
         self.epochs, self.batch_size, self.dropout = epochs, batch_size, dropout
+        self.compact, self.precision = compact, precision
         self.random_state, self.n_jobs = random_state, n_jobs
 
     @changes
@@ -107,9 +112,9 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
             )
             options = ReadOptions(decimal=self.decimal, dates=self.dates, missing=as_strings(self.missing))
             dataset, names = frame_dataset(X, roles, options, y, weight=sample_weight, group=groups, time=times)
-            warn_of(dataset.notices)
+            warn_of(dataset.notices, stacklevel=4)
             result = fit_dataset(dataset, settings)
-        warn_of(result.notices)
+        warn_of(result.notices, stacklevel=4)
         with undone_on_failure(self):
             self._keep(result, dataset, names, is_one_column(y))
         return self
@@ -161,7 +166,7 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
         return Settings(
             **{name: getattr(self, name) for name in ("effort", "time_limit", "holdout", "threshold")},
             **{name: getattr(self, name) for name in ("activation", "optimizer", "epochs", "batch_size", "dropout")},
-            **{name: getattr(self, name) for name in ("loss", "quantile", "power")},
+            **{name: getattr(self, name) for name in ("loss", "quantile", "power", "compact", "precision")},
             positive=None if self.positive is None else str(self.positive),
             hidden=None if self.hidden is None else tuple(np.atleast_1d(self.hidden).tolist()),
             seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)),

@@ -222,6 +222,7 @@ def _sweep(old: State) -> State:
 
 def _tabular(old: State) -> State:
     old |= {"loss": "squared_error", "quantile": None, "power": None, "exposure": None, "text": ()}
+    old |= {"compact": False, "precision": None}
     return _state(old, "tabular", {"is_flat": old.pop("_is_flat", None)})
 
 

@@ -17,7 +17,7 @@ from downslope.search.settings import SweepSettings
 from downslope.search.space import Point, Space
 from downslope.search.trials import Material, Trained, outcome_of, train_on_folds
 from downslope.tables.dataset import Dataset
-from downslope.tables.fit.designs import blueprint_for
+from downslope.tables.fit.designs import usual_designs
 from downslope.tables.fit.ensemble import Blend
 from downslope.tables.fit.fitting import Holdout
 from downslope.tables.fit.model import TabularModel
@@ -58,7 +58,7 @@ class _Run:
 
     def trials(self) -> list[Trial]:
         search, began, bench = self.search, perf_counter(), self.material.stage(0)[0]
-        usual = blueprint_for(Settings(), len(bench.rows), len(bench.encoder.numbers)).designs
+        usual = usual_designs(len(bench.rows), len(bench.encoder.numbers))
         proposer = Proposer(Space(usual, search.space), self.material.settings.seed)
         trials: list[Trial] = []
         while points := proposer.propose(min(search.round_size, search.trials - len(trials))):

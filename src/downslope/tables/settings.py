@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Task = Literal["classification", "regression"]
 Effort = Literal["fast", "standard", "best"]
+Precision = Literal["full", "mixed"]
 LossName = Literal["squared_error", "absolute_error", "quantile", "poisson", "tweedie", "log"]
 
 
@@ -35,6 +36,9 @@ class Settings:
     loss: LossName = "squared_error"
     quantile: float | None = None
     power: float | None = None
+    compact: bool = False
+    precision: Precision | None = None
+    """Of training. By default mixed for the built-in designs, and full for plain networks."""
 
     def __post_init__(self) -> None:
         from downslope import checks
@@ -42,6 +46,10 @@ class Settings:
         for name, choices in (("effort", get_args(Effort)), ("loss", get_args(LossName))):
             if (given := getattr(self, name)) not in choices:
                 raise InputError(f'There is no {name} "{given}". {suggestion(str(given), choices)}')
+        if self.precision is not None:
+            checks.product_precision(self.precision)
+        if self.compact not in (True, False):
+            raise InputError(f"compact must be True or False, not {self.compact!r}.")
         if self.quantile is not None:
             checks.number("quantile", self.quantile, above=0, below=1)
         if self.power is not None:

@@ -43,7 +43,7 @@ class Recorded(Reusable):
             objective = objective_of(graph, recipe.goal, validation.form)
             program, rows = objective.for_scoring, None if validation.rows is None else self.validation_rows
             self.check = Plan(
-                parameters.dtype, min(program.bulk_rows(parameters.dtype), len(validation)), recipe.threads
+                parameters.dtype, min(program.bulk_rows(parameters.dtype), _room_for(validation)), recipe.threads
             )
             check, _ = objective.record(program, self.check, parameters, validation, rows)
         if isinstance(recipe.shuffle, Shuffler):
@@ -104,6 +104,11 @@ def _sources(data: Examples, validation: Examples | None) -> list[Source]:
     return list(dict.fromkeys(data.sources + (validation.sources if validation else [])))
 
 
+def _room_for(validation: Examples) -> int:
+    """Rounded up, so that folds whose sizes differ by a row share their plans."""
+    return 1 << (len(validation) - 1).bit_length()
+
+
 def _memory(run: Run) -> dict[str, Tensors]:
     return dict(sorted(run.memory.items()))
 
@@ -116,6 +121,6 @@ def _key(graph: Graph, parameters: Tensors, recipe: Recipe, data: Examples, vali
     of_check = None
     if validation is not None:
         is_held_out = validation.inputs is data.inputs, validation.rows is not None
-        of_check = type(validation.inputs), validation.form, len(validation), is_held_out
+        of_check = type(validation.inputs), validation.form, _room_for(validation), is_held_out
     shuffler = shuffle.kernel if isinstance(shuffle, Shuffler) else None
     return graph, parameters.dtype, recipe.goal, of_step, of_update, of_check, shuffler

@@ -1,9 +1,11 @@
 """Tasks on this machine's cores. Threads are enough, since compiled code does not hold the interpreter."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from threading import Event
 from typing import Generic, Protocol, TypeVar
 
@@ -39,3 +41,13 @@ class Threads(Generic[S]):
         finally:  # After an error or Ctrl-C the others stop at once.
             is_off.set()
             pool.shutdown(cancel_futures=True)
+
+
+def ahead(items: Iterable[T]) -> Iterator[T]:
+    """The same items. Another thread makes each while the one before it is in use."""
+    take = partial(copy_context().run, lambda rest: list(islice(rest, 1)), iter(items))
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(take)
+        while found := coming.result():
+            coming = pool.submit(take)
+            yield found[0]

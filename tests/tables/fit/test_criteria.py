@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from scipy.stats import norm
 from sklearn import metrics
 
 import downslope as ds
@@ -78,9 +79,9 @@ def test_quantiles_hold_where_noise_is_low_and_high_whatever_the_outliers():
     for share, settings in (0.9, {"loss": "quantile", "quantile": 0.9}), (0.5, {"loss": "absolute_error"}):
         model = Regressor(**settings).fit(X[:3000], y[:3000])
         assert y[3000:].between(*model.predict_interval(X[3000:], 0.5)).mean() == pytest.approx(0.5, abs=0.06)
-        is_below = y[3000:] <= model.predict(X[3000:])
+        below = pd.Series(norm(X["a"], 1.2 + X["b"]).cdf(model.predict(X)))[3000:]  # the chance, for each row
         for column in "ab":
-            np.testing.assert_allclose(is_below.groupby(X[column][3000:] > 0).mean(), share, atol=0.05)
+            np.testing.assert_allclose(below.groupby(X[column][3000:] > 0).mean(), share, atol=0.05)
 
 
 def test_a_logarithmic_target_has_even_relative_errors():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import norm
 
 import downslope as ds
 from downslope.tables.fit.encoding import Encoder, Scaled
@@ -37,7 +38,9 @@ def test_widths_follow_the_noise(cause, seed, ratio):
     noise = np.where(is_noisy, 0.2 * ratio, 0.2)
     y = 2 * X["c"].to_numpy() + noise * rng.normal(size=2 * n)
     model = ds.TabularRegressor(effort="fast", epochs=8).fit(X[:n], y[:n])
-    (inside, _), (_, std) = covered(model, X[n:], y[n:]), model.predict(X[n:], return_std=True)
+    (low, high), (_, std) = model.predict_interval(X[n:]), model.predict(X[n:], return_std=True)
+    truth = norm(2 * X["c"][n:], noise[n:])
+    inside = truth.cdf(high) - truth.cdf(low)  # the chance itself, without the luck of one draw
     for region in (is_noisy[n:], ~is_noisy[n:]):
         assert 0.85 < inside[region].mean() < 0.95
         assert np.median(std[region] / noise[n:][region]) == pytest.approx(1, abs=0.2)

@@ -67,10 +67,8 @@ def test_intervals_cover_where_errors_are_small_and_where_they_are_large():
     predicted = rng.uniform(1, 10, 20_000)
     y = predicted * rng.lognormal(0, 0.2, 20_000)
     spread = Spread.of(y[:5000], predicted[:5000], None, Encoder((), (), (), ()), np.zeros((5000, 0)))
-    low, high = predicted[5000:] + np.outer(spread.reach(0.9), spread.size(predicted[5000:], np.zeros((15_000, 0)))) * [
-        [-1],
-        [1],
-    ]
+    (_, below, above), sizes = spread.reach(0.9, True), spread.size(predicted[5000:], np.zeros((15_000, 0)))
+    low, high = predicted[5000:] - below * sizes, predicted[5000:] + above * sizes
     covered = (low <= y[5000:]) & (y[5000:] <= high)
     for part in (predicted[5000:] < 3, predicted[5000:] > 8):
         assert covered[part].mean() == pytest.approx(0.9, abs=0.025)

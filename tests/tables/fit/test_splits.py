@@ -87,3 +87,10 @@ def test_rows_that_share_a_common_value_are_no_copies(load):
     cells = ["" if i % 4 == 0 else i + 0.5 for i in range(200)]
     (_, held), folds = parts(load("x,y\n" + "".join(f"{cell},{i % 4 == 0}\n" for i, cell in enumerate(cells))))
     assert [np.sum(rows % 4 == 0) for rows in [held, *folds]] == [10] * 6
+
+
+def test_folds_owe_nothing_to_data_that_was_made_with_their_seed():
+    rng, rows = np.random.default_rng(0), np.arange(3000)
+    x = rng.random(3000)
+    for fold in Splitter(rows, rng.normal(size=3000), None, "").folds(rows, 10, 0):
+        assert abs(x[fold].mean() - 0.5) < 0.06

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from downslope.engine import Array
-from downslope.engine.language.words import Part, Real, View, simd
+from downslope.engine.language.words import Part, Real, View, real, simd
 from downslope.engine.runtime.buffers import Batch, Matrix
 from downslope.engine.runtime.jobs import Job
 from downslope.engine.runtime.plan import Plan
@@ -51,21 +51,35 @@ def _four(weights: View, unit: int, k: int) -> tuple[Real, Real, Real, Real]:
     return weights[unit, 4 * k], weights[unit, 4 * k + 1], weights[unit, 4 * k + 2], weights[unit, 4 * k + 3]
 
 
+def _piece(ramps: _Ramps, weights: View, unit: int, k: int) -> tuple[Any, Any]:
+    """A ramp's shape and weights. Past the last one in use, the ramp is 0."""
+    at, is_used = min(k, ramps.counts[unit] - 1), real(k < ramps.counts[unit])
+    centre, slope, low, high = _shape(ramps, unit, at)
+    return (centre, slope, is_used * low, is_used * high), _four(weights, unit, at)
+
+
+def _ramp(x: Real, shape: Any) -> Real:
+    centre, slope, low, high = shape
+    return min(max((x - centre) * slope, low), high)  # type: ignore[no-any-return]
+
+
 def _embed(part: Part, x: View, ramps: _Ramps, weights: View, out: View) -> None:
+    """Three ramps at a time, since storing the sums costs more than a ramp does."""
     for unit in range(weights.shape[0]):
         first = 4 * unit
         for j in range(first, first + 4):
             for row in simd(part.size):
                 out[j, row] = 0.0
-        for k in range(ramps.counts[unit]):
-            centre, slope, low, high = _shape(ramps, unit, k)
-            w0, w1, w2, w3 = _four(weights, unit, k)
+        for k in range(0, ramps.counts[unit], 3):
+            shape_a, u = _piece(ramps, weights, unit, k)
+            shape_b, v = _piece(ramps, weights, unit, k + 1)
+            shape_c, w = _piece(ramps, weights, unit, k + 2)
             for row in simd(part.size):
-                ramp = min(max((x[unit, row] - centre) * slope, low), high)
-                out[first, row] += w0 * ramp
-                out[first + 1, row] += w1 * ramp
-                out[first + 2, row] += w2 * ramp
-                out[first + 3, row] += w3 * ramp
+                a, b, c = _ramp(x[unit, row], shape_a), _ramp(x[unit, row], shape_b), _ramp(x[unit, row], shape_c)
+                out[first, row] += u[0] * a + v[0] * b + w[0] * c
+                out[first + 1, row] += u[1] * a + v[1] * b + w[1] * c
+                out[first + 2, row] += u[2] * a + v[2] * b + w[2] * c
+                out[first + 3, row] += u[3] * a + v[3] * b + w[3] * c
 
 
 def _ramp_gradients(part: Part, x: View, ramps: _Ramps, delta: View, out: View) -> None:
@@ -74,11 +88,11 @@ def _ramp_gradients(part: Part, x: View, ramps: _Ramps, delta: View, out: View) 
     for unit in range(part.start, part.start + part.size):
         first = 4 * unit
         for k in range(ramps.counts[unit]):
-            centre, slope, low, high = _shape(ramps, unit, k)
+            shape = _shape(ramps, unit, k)
             g0 = g1 = g2 = g3 = 0.0
             for slab in range((n_rows + width - 1) // width):
                 for row in simd(min(width, n_rows - slab * width)):
-                    ramp = min(max((x[slab, unit, row] - centre) * slope, low), high)
+                    ramp = _ramp(x[slab, unit, row], shape)
                     g0 += ramp * delta[slab, first, row]
                     g1 += ramp * delta[slab, first + 1, row]
                     g2 += ramp * delta[slab, first + 2, row]

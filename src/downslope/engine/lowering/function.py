@@ -33,10 +33,10 @@ class Function:
 
 
 class Bundle:
-    """Functions with inputs and outputs of one shape, in one plan. A call gives (functions, rows, outputs)."""
+    """Functions of one shape, which share a plan for a few rows. A call gives (functions, rows, outputs)."""
 
     def __init__(self, functions: Sequence[Function]) -> None:
-        # Without the functions themselves, so that no cycle keeps a model's weights alive.
+        self._singles = functions if len(functions) > 1 else ()  # One alone owns its bundle, which must be no cycle.
         self.parts = [(function.program, function.x, function.others) for function in functions]
         self.dtype, self._n_inputs = functions[0].dtype, functions[0].x.n_units
         self._few = VECTOR_BYTES // (2 * self.dtype.itemsize)
@@ -46,14 +46,15 @@ class Bundle:
         self, X: Any, threads: int | None = None, layout: type[Source] = ByRows, checks_finite: bool = False
     ) -> Array:
         n_rows = X.shape[0]
+        if n_rows > self._few and self._singles:  # Each takes all the rows while its weights are in the cache.
+            return np.array([function(X, threads, layout, checks_finite) for function in self._singles])
         idle = self._idle.setdefault((n_rows <= self._few, threads, layout, checks_finite), [])
         try:
             recorded = idle.pop()  # A plan belongs to one thread at a time.
         except IndexError:
             recorded = None
         if recorded is None or recorded.rows.plan.is_stale:
-            sizes = (program.bulk_rows(self.dtype, len(self.parts)) for program, _, _ in self.parts)
-            capacity = self._few if n_rows <= self._few else min(sizes)
+            capacity = self._few if n_rows <= self._few else self.parts[0][0].bulk_rows(self.dtype)
             recorded = _Recorded(self, capacity, threads, layout(self.dtype, self._n_inputs, checks_finite))
         require_memory(n_rows * recorded.row_bytes, "This prediction", "Predict fewer rows at a time.")
         out = np.empty((len(self.parts), n_rows, recorded.n_outputs), self.dtype)

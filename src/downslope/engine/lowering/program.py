@@ -89,10 +89,9 @@ class Program:
         row_wise = not has_ramps and row_wise_pays(capacity, dtype, shapes)
         return Plan(dtype, capacity, threads, row_wise=row_wise, moves_weights=True, is_mixed=precision == "mixed")
 
-    def bulk_rows(self, dtype: DTypeLike, n_programs: int = 1) -> int:
+    def bulk_rows(self, dtype: DTypeLike) -> int:
         """A batch size for a pass over many rows: slabs for several threads, whose buffers still fit in a cache."""
-        row_bytes = n_programs * max(1, self._n_units) * np.dtype(dtype).itemsize
-        return min(max(2**20 // row_bytes // 256 * 256, 256), 4096)
+        return min(max(2**20 // (max(1, self._n_units) * np.dtype(dtype).itemsize) // 256 * 256, 256), 4096)
 
     def record(self, plan: Plan, feeds: Feeds, targets: Tensors | None = None) -> Recording:
         """`targets` holds the tensors."""

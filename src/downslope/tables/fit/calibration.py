@@ -26,17 +26,23 @@ def best_sharpness(logits: Floats, y: Codes, weights: Floats | None) -> tuple[fl
 
     As in Platt scaling, the labels are doubted by one row's worth, or a flawless fit would claim certainty.
     """
-    logits = logits - logits.max(axis=1, keepdims=True)
+    logits = np.array(logits.T, order="C")  # Sums over a few classes are several times as quick this way round.
+    logits -= logits.max(axis=0)
+    shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+
+    def average(numbers: Floats) -> float:
+        return float((shares * numbers).sum())
+
     doubt = 1 / (len(y) + 2)
-    aim = (1 - doubt) * logits[np.arange(len(y)), y] + doubt * logits.mean(axis=1)
+    aim = average((1 - doubt) * logits[y, np.arange(len(y))] + doubt * logits.mean(axis=0))
     low, high, sharpness = 0.0, 20.0, 1.0
     for _ in range(20):  # Newton's method on a convex loss, bisecting where a step overshoots
         powers = np.exp(sharpness * logits)
-        total = powers.sum(axis=1)
-        loss = float(np.average(np.log(total) - sharpness * aim, weights=weights))
-        mean = (powers * logits).sum(axis=1) / total
-        slope = np.average(mean - aim, weights=weights)
-        curvature = np.average((powers * logits**2).sum(axis=1) / total - mean**2, weights=weights)
+        total = powers.sum(axis=0)
+        loss = average(np.log(total)) - sharpness * aim
+        mean = (powers * logits).sum(axis=0) / total
+        slope = average(mean) - aim
+        curvature = average((powers * logits**2).sum(axis=0) / total - mean**2)
         if curvature < 1e-12 or abs(slope) < 2e-3 * sharpness * curvature:
             break
         low, high = (low, sharpness) if slope > 0 else (sharpness, high)

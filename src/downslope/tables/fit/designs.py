@@ -1,11 +1,12 @@
-"""The networks to train for a table. They depend on its size and the settings, and on nothing else.
+"""The networks that may be trained for a table, by its size and the settings.
 
 No one network suits all tables: some targets jump at thresholds, as trees expect, and others are smooth. So several
 designs are trained, and the rows that each left out decide how much it counts.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from downslope.nn.activations import Activation
 from downslope.nn.optimizers import Adam, Optimizer
@@ -27,6 +28,7 @@ class Design:
     """Whether each layer has a learning rate to suit its width, and labels are smoothed a little."""
     embedding_rate: float = 0.2
     """The embedding's factor on the learning rate."""
+    precision: str = "full"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Blueprint:
     designs: tuple[Design, ...]
     n_folds: int
     n_members: int
+    larger: Mapping[str, Sequence[Design]] = field(default_factory=dict)
+    """By a design's name, its ever larger versions, which are trained only while they pay."""
 
 
 def _adam(weight_decay: float) -> Adam:
@@ -48,47 +52,79 @@ SMOOTH = Design("smooth", (128, 128, 128), "silu", 0, _adam(0.005), epochs=48)
 SHALLOW = Design("shallow", (256,), "relu", 96, _adam(0.02), epochs=16, embedding_rate=0.4)
 CAUTIOUS = Design("cautious", (128, 128), "selu", 4, _adam(0.02), epochs=48, dropout=0.1)
 
-_DESIGNS = {
-    "fast": (STEPWISE, SMOOTH),
-    "standard": (STEPWISE, SMOOTH, SHALLOW),
-    "best": (STEPWISE, SMOOTH, SHALLOW, CAUTIOUS),
+_USUAL = STEPWISE, SMOOTH, SHALLOW
+_DESIGNS = {"fast": (STEPWISE, SMOOTH), "standard": _USUAL, "best": (*_USUAL, CAUTIOUS)}
+_SIZES: dict[str, list[tuple[float, float]]] = {
+    "fast": [(0.5, 0.5)],
+    "standard": [(0.5, 0.5), (1, 1), (2, 1)],
+    "best": [(2, 1)],
 }
-_ROWS_FOR_FEW_MEMBERS = 50_000
+"""Factors on the width and on the epochs: of the networks that are trained first, and of those that may follow."""
+_GIVEN = "epochs", "batch_size", "dropout", "precision"
+_COMPACT = Design("compact", (128, 128), "relu", 48, _adam(0.005), epochs=16, batch_size=256)
+_MEMBERS = {"fast": (2, 2, 2), "standard": (6, 4, 2), "best": (10, 10, 5)}
+_ROWS_FOR_FEWER_MEMBERS = 8000, 50_000  # With more rows, networks differ less by chance.
 _MANY_ROWS = 200_000
 _MANY_NUMBERS = 100
 _TOO_MANY_TO_EMBED = 2000
 
 
 def blueprint_for(settings: Settings, n_rows: int, n_numbers: int) -> Blueprint:
+    given = {name: value for name in _GIVEN if (value := getattr(settings, name)) is not None}
+    effort, band = settings.effort, sum(n_rows > most for most in _ROWS_FOR_FEWER_MEMBERS)
+    n_folds, n_members = 5 if effort == "fast" and not band else 10, _MEMBERS[effort][band]
     if settings.is_plain:
-        designs = [_plain(settings, n_rows)]
-    else:
-        designs = [_sized(design, settings, n_rows, n_numbers) for design in _DESIGNS[settings.effort]]
-    given = {
-        name: value for name in ("epochs", "batch_size", "dropout") if (value := getattr(settings, name)) is not None
-    }
-    n_folds = 10 if settings.effort == "best" or n_rows > _ROWS_FOR_FEW_MEMBERS else 5
-    n_members = {"fast": 2, "standard": 5, "best": 10}[settings.effort]
-    if n_rows > _ROWS_FOR_FEW_MEMBERS:  # With so many rows, networks hardly differ by chance.
-        n_members = max(2, n_members // 2)
-    return Blueprint(tuple(replace(design, **given) for design in designs), n_folds, n_members)
+        return Blueprint((replace(_plain(settings, n_rows), **given),), n_folds, n_members)
+
+    def sized(design: Design, size: tuple[float, float], prefix: str = "") -> Design:
+        design = _sized(design, n_rows, n_numbers, *size, settings.batch_size)
+        return replace(replace(design, name=prefix + design.name, precision="mixed"), **given)
+
+    first, *later = _SIZES[effort]
+    if n_numbers > _MANY_NUMBERS and later:  # Half the width would be a bottleneck.
+        first, *later = later
+    designs, steps = _DESIGNS[effort], list(zip(later, ("larger ", "largest "), strict=False))
+    larger = {design.name: [sized(design, *step) for step in steps] for design in designs if steps}
+    return Blueprint(tuple(sized(design, first) for design in designs), n_folds, n_members, larger)
 
 
-def _sized(design: Design, settings: Settings, n_rows: int, n_numbers: int) -> Design:
-    batch_size = settings.batch_size or _batch_size(n_rows)
-    # Width pays once there is data to fill it. On the longest tables it is left to the best effort, for its cost.
-    has_many_numbers = n_numbers > _MANY_NUMBERS
-    could_fill = (n_rows > 10_000 or (has_many_numbers and n_rows > 1000)) and n_rows <= _MANY_ROWS
-    is_wider = settings.effort == "best" or (settings.effort == "standard" and could_fill)
+def usual_designs(n_rows: int, n_numbers: int) -> list[Design]:
+    """At the size that this many rows could fill, as starting points for a sweep."""
+    could_fill = (n_rows > 10_000 or (n_numbers > _MANY_NUMBERS and n_rows > 1000)) and n_rows <= _MANY_ROWS
+    return [_sized(design, n_rows, n_numbers, 2 if could_fill else 1, 1) for design in _USUAL]
+
+
+def compact_design(settings: Settings, n_numbers: int, width: int) -> Design:
+    """For an ensemble whose deep networks have this width. What needed wide ones takes longer to teach."""
+    size = 2 if width > _COMPACT.hidden[0] else 1
+    return replace(
+        _COMPACT,
+        hidden=tuple(size * units for units in _COMPACT.hidden),
+        activation=settings.activation or _COMPACT.activation,
+        n_bins=_n_bins(_COMPACT, n_numbers),
+        precision=settings.precision or ("full" if settings.is_plain else "mixed"),
+        epochs=math.ceil(size * _COMPACT.epochs * {"fast": 0.5, "standard": 1, "best": 2}[settings.effort]),
+    )
+
+
+def _sized(
+    design: Design, n_rows: int, n_numbers: int, width: float, length: float, batch_size: int | None = None
+) -> Design:
+    batch_size = batch_size or _batch_size(n_rows)
+    rate = design.optimizer.learning_rate * math.sqrt(batch_size / 128 / min(length, 1))
     return replace(
         design,
-        hidden=tuple(2 * width for width in design.hidden) if is_wider else design.hidden,
-        n_bins=0 if n_numbers > _TOO_MANY_TO_EMBED else design.n_bins // (8 if has_many_numbers else 1),
-        dropout=0.25 if has_many_numbers else design.dropout,
-        optimizer=design.optimizer.at_rate(design.optimizer.learning_rate * math.sqrt(batch_size / 128)),
-        epochs=_epochs(design.epochs / 2 if settings.effort == "fast" else design.epochs, n_rows),
+        hidden=tuple(int(width * units) for units in design.hidden),
+        n_bins=_n_bins(design, n_numbers),
+        dropout=0.25 if n_numbers > _MANY_NUMBERS else design.dropout,
+        optimizer=design.optimizer.at_rate(rate),
+        epochs=_epochs(length * design.epochs, n_rows),
         batch_size=batch_size,
     )
+
+
+def _n_bins(design: Design, n_numbers: int) -> int:
+    return 0 if n_numbers > _TOO_MANY_TO_EMBED else design.n_bins // (8 if n_numbers > _MANY_NUMBERS else 1)
 
 
 def _plain(settings: Settings, n_rows: int) -> Design:

@@ -1,6 +1,5 @@
-"""Fitting an ensemble: train each design on several folds, then blend and calibrate on the rows that each left out."""
+"""Rows made ready for networks, and the model that their outputs for the left-out folds blend and calibrate."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,16 +8,17 @@ import numpy as np
 from downslope.errors import InputError, suggestion
 from downslope.options import advice, option
 from downslope.tables.dataset import Dataset
-from downslope.tables.fit.calibration import Spread, best_f1_threshold, best_sharpness
+from downslope.tables.fit.blending import blend
+from downslope.tables.fit.calibration import Spread, best_f1_threshold
 from downslope.tables.fit.criteria import Criterion
-from downslope.tables.fit.designs import Design, blueprint_for
+from downslope.tables.fit.designs import Design
 from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.heads import ClassHead, NumberHead
 from downslope.tables.fit.knots import ramps_for
 from downslope.tables.fit.members import Member
 from downslope.tables.fit.model import TabularModel
 from downslope.tables.fit.splits import Rows, Splitter
-from downslope.tables.fit.training import Problem, Training, train_all
+from downslope.tables.fit.training import Problem, Training
 from downslope.tables.reading.table import quoted
 from downslope.tables.schema.columns import Floats
 from downslope.tables.settings import Settings
@@ -30,7 +30,6 @@ _ROWS_FOR_KNOTS = 20_000
 _N_MARGINALS = 128
 _TEXT_FOLDS = 5
 _OUTPUTS_FOR_BLENDING = 400_000
-_BLEND_STEPS = 10
 _CELLS_FOR_INTERVALS = 500_000
 
 
@@ -81,20 +80,37 @@ class Workbench:
             raise InputError(f"There are too few rows to set some aside for validation ({splitter.description}).")
         return folds
 
-    def training(self, design: Design, fold: Rows, seed: int) -> Training:
+    def training(
+        self, design: Design, fold: Rows, seed: int, problem: Problem | None = None, rows: Rows | None = None
+    ) -> Training:
+        """On the bench's own rows, unless it is given others."""
         if (n_bins := design.n_bins) not in self._ramps:
             self._ramps[n_bins] = ramps_for(self._ordered if n_bins else self._ordered[:0], n_bins)
-        return Training(self.problem, design, self._ramps[n_bins], self.rows, fold, seed)
+        rows = self.rows if rows is None else rows
+        return Training(problem or self.problem, design, self._ramps[n_bins], rows, fold, seed)
+
+    def judge(self, folds: list[Rows], fold_outputs: list[Matrix]) -> tuple[Floats, float]:
+        """Each design's factor in the best blend, and its loss. The outputs come as for `assemble`."""
+        return self._blend(*self._validation(folds, fold_outputs))
+
+    def _validation(self, folds: list[Rows], fold_outputs: list[Matrix]) -> tuple[Rows, Floats]:
+        """Rows of these folds in a random order, and each design's outputs for them."""
+        unseen = np.concatenate(folds)
+        picks = np.random.default_rng(self.settings.seed).permutation(len(unseen))
+        picks = picks[: _OUTPUTS_FOR_BLENDING // len(self.head.baseline)]
+        designs = (fold_outputs[first : first + len(folds)] for first in range(0, len(fold_outputs), len(folds)))
+        return unseen[picks], np.array([np.concatenate(parts)[picks] for parts in designs], np.float64)
+
+    def _blend(self, unseen: Rows, outputs: Floats) -> tuple[Floats, float]:
+        targets = self.problem.targets[unseen].astype(np.float64)
+        return blend(outputs, targets, self.dataset.weights_of(unseen), self.head)
 
     def assemble(self, trained: list[Member], folds: list[Rows], fold_outputs: list[Matrix]) -> Blend:
         """Blend and calibrate. The members and their outputs come design by design, and within that fold by fold."""
-        dataset, head, unseen = self.dataset, self.head, np.concatenate(folds)
-        picks = self.generator.permutation(len(unseen))[: _OUTPUTS_FOR_BLENDING // len(head.baseline)]
-        designs = (fold_outputs[first : first + len(folds)] for first in range(0, len(trained), len(folds)))
-        unseen, outputs = unseen[picks], np.array([np.concatenate(parts)[picks] for parts in designs], np.float64)
+        dataset, head, (unseen, outputs) = self.dataset, self.head, self._validation(folds, fold_outputs)
         y, weights = dataset.y[unseen], dataset.weights_of(unseen)
         targets = self.problem.targets[unseen].astype(np.float64)
-        factors = _blend(outputs, targets, weights, head)
+        factors = self._blend(unseen, outputs)[0]
         members = [
             replace(member, coefficient=float(factor) / len(folds))
             for member, factor in zip(trained, np.repeat(factors, len(folds)), strict=True)
@@ -113,33 +129,23 @@ class Workbench:
 
     def _centre(self, model: TabularModel, outputs: Floats, targets: Floats, weights: Floats | None) -> Floats:
         """Move the networks' outputs, and these of validation with them, where the loss leaves them off centre."""
-        head, offset = model.head, np.zeros(1)
-        if isinstance(head, NumberHead) and head.criterion.is_pinball:
+        if isinstance(head := model.head, NumberHead) and head.criterion.is_pinball:
             # Networks hug their own rows, so on others a quantile falls short.
-            offset = head.criterion.best_offset(outputs, targets, weights)
-        elif isinstance(head, NumberHead) and head.criterion.is_deviance:
-            # A mean of logarithms is too low. As in a Poisson GLM, predictions are to add up to the training total.
-            fitted, y = model.outputs(self.dataset.values)[self.rows], self.problem.targets[self.rows].astype(float)
-            offset = Criterion("poisson").best_offset(fitted, y, self.dataset.weights_of(self.rows))
-        for member in model.members:
-            member.last_layer[1][:] += offset.clip(-1, 1)
-        return np.asarray(outputs + offset.clip(-1, 1))
+            return outputs + _move(model, head.criterion.best_offset(outputs, targets, weights))
+        return outputs + self.match_total(model)
+
+    def match_total(self, model: TabularModel) -> Floats:
+        """A mean of logarithms is too low. As in a Poisson GLM, predictions are to add up to the training total."""
+        if not (isinstance(model.head, NumberHead) and model.head.criterion.is_deviance):
+            return np.zeros(1)
+        fitted, y = model.outputs(self.dataset.values)[self.rows], self.problem.targets[self.rows].astype(float)
+        return _move(model, Criterion("poisson").best_offset(fitted, y, self.dataset.weights_of(self.rows)))
 
 
-def fit_ensemble(
-    dataset: Dataset, rows: Rows, splitter: Splitter, settings: Settings, progress: Callable[[float], None]
-) -> Blend:
-    """A model that owes nothing to the rows outside `rows`."""
-    bench = Workbench(dataset, rows, splitter, settings)
-    blueprint = blueprint_for(settings, len(rows), len(bench.encoder.numbers))
-    folds = bench.folds(blueprint.n_folds)[-blueprint.n_members :]
-    trainings = [
-        bench.training(design, fold, int(bench.generator.integers(2**62)))
-        for design in blueprint.designs
-        for fold in folds
-    ]
-    fold_outputs = train_all(trainings, settings.time_limit, settings.threads, progress)
-    return bench.assemble([training.member for training in trainings], folds, fold_outputs)
+def _move(model: TabularModel, offset: Floats) -> Floats:
+    for member in model.members:
+        member.last_layer[1][:] += offset.clip(-1, 1)
+    return offset.clip(-1, 1)
 
 
 def _first_head(dataset: Dataset, rows: Rows, settings: Settings, encoder: Encoder) -> ClassHead | NumberHead:
@@ -193,26 +199,6 @@ def _problem(dataset: Dataset, encoder: Encoder, head: ClassHead | NumberHead) -
         None if weights is None else np.maximum(weights / weights.max(), 1e-20).astype(np.float32)[:, None],
         head,
     )
-
-
-def _blend(outputs: Floats, targets: Floats, weights: Floats | None, head: ClassHead | NumberHead) -> Floats:
-    """A factor for each design's outputs, by adding whichever design helps most, again and again (Caruana, 2004)."""
-
-    def fitted(blend: Floats) -> tuple[float, float]:
-        """The best factor on a blend, and its loss."""
-        if isinstance(head, ClassHead):
-            return best_sharpness(blend, targets[:, 0].astype(np.intp), weights)
-        return 1.0, float(np.average(head.criterion.losses(blend, targets).sum(axis=1), weights=weights))
-
-    steps = np.diag([fitted(one)[0] for one in outputs])
-    if len(steps) == 1:
-        return np.asarray(steps[0])
-    total = np.zeros(len(steps))
-    for count in range(1, _BLEND_STEPS + 1):
-        trials = [fitted(np.tensordot((total + step) / count, outputs, 1)) for step in steps]
-        best = int(np.argmin([loss for _, loss in trials]))
-        total += steps[best]
-    return total / _BLEND_STEPS * trials[best][0]
 
 
 def _with_intervals(

@@ -8,9 +8,10 @@ import numpy as np
 
 from downslope.errors import InputError
 from downslope.tables.dataset import Dataset, check_enough
-from downslope.tables.fit.ensemble import Blend, fit_ensemble
+from downslope.tables.fit.ensemble import Blend
 from downslope.tables.fit.evaluation import Evaluation
 from downslope.tables.fit.model import TabularModel
+from downslope.tables.fit.selection import fit_ensemble
 from downslope.tables.fit.splits import Rows, Splitter, splitter_for
 from downslope.tables.settings import Settings
 from downslope.tables.text.scorer import with_scores

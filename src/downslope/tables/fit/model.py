@@ -165,7 +165,7 @@ class TabularModel(PickledAsData):
         """The ensemble's sum: logits, or standardized targets."""
         out = np.zeros((len(values), len(self.head.baseline)))
         for block in self._blocks(len(values)):
-            out[block] = self._sum(self.encoder.encode(values[block]))
+            out[block] = self.total(self.encoder.encode(values[block]))
         return out
 
     def intervals(self, values: Matrix) -> Intervals:
@@ -178,7 +178,7 @@ class TabularModel(PickledAsData):
             even = head.criterion.evened(predictions[block])
             sizes[block], slopes = head.sizes(even, inputs), head.slopes(even)
             if head.usual_disagreement:
-                shift, variance = beyond_range(self.encoder, values[block], inputs, outputs, self._sum)
+                shift, variance = beyond_range(self.encoder, values[block], inputs, outputs, self.total)
                 # Beyond the range, networks also differ in how they level off, which `shift` has accounted for.
                 is_beyond = variance.any(axis=1)
                 disagreement[is_beyond] = self.votes(self.encoder.within_range(inputs[is_beyond]))[1]
@@ -212,7 +212,8 @@ class TabularModel(PickledAsData):
         total = self._weighted(each)
         return total, np.sqrt((self._weighted(each**2) - total**2).clip(min=0))
 
-    def _sum(self, inputs: Matrix) -> Floats:
+    def total(self, inputs: Matrix) -> Floats:
+        """`outputs`, for encoded rows."""
         return self._weighted(self._networks(inputs))
 
     def _weighted(self, each: NDArray[Any]) -> Floats:
@@ -238,7 +239,7 @@ class TabularModel(PickledAsData):
         """Probabilities, or targets in their own units."""
         out = np.zeros((len(values), len(self.head.baseline)))
         for block in self._blocks(len(values)):
-            out[block] = self.head.finish(self._sum(self.encoder.encode(values[block])))
+            out[block] = self.head.finish(self.total(self.encoder.encode(values[block])))
         return out
 
     def baselines(self, values: Matrix) -> Floats:
@@ -251,7 +252,7 @@ class TabularModel(PickledAsData):
         """The predicted classes, without holding every row's probabilities at once."""
         head, codes = self.class_head("Labels"), np.zeros(len(values), np.intp)
         for block in self._blocks(len(values)):
-            codes[block] = head.decide(head.finish(self._sum(self.encoder.encode(values[block]))))
+            codes[block] = head.decide(head.finish(self.total(self.encoder.encode(values[block]))))
         return codes
 
     def class_head(self, what: str) -> ClassHead:

@@ -29,7 +29,8 @@ class Splitter:
 
         They ignore time. A network that lacked a whole period, the latest above all, would forecast worse.
         """
-        labels, group = self._dealt(rows, seed)
+        # Made-up data may come from this very seed, and each fold would then get its own part of the first column.
+        labels, group = self._dealt(rows, [seed, 1])
         fold = (np.argsort(labels) % n_folds)[group]
         return [rows[fold == k] for k in np.unique(fold)]
 
@@ -46,7 +47,7 @@ class Splitter:
             raise InputError(f"There are too few rows to hold out {share:.0%} {self.description}.{remedy}")
         return rows[~held], rows[held]
 
-    def _dealt(self, rows: Rows, seed: int) -> tuple[Rows, Rows]:
+    def _dealt(self, rows: Rows, seed: int | list[int]) -> tuple[Rows, Rows]:
         """The groups in order of their target, with ties and near ties shuffled; and each row's group."""
         first, group = np.unique(self.groups[rows], return_inverse=True)
         target = self.target[first]

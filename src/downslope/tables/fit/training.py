@@ -13,6 +13,7 @@ import numpy as np
 from downslope import ops
 from downslope.engine.cpu import default_threads
 from downslope.engine.kernels.sources import ByRows
+from downslope.engine.runtime.tensors import Tensors
 from downslope.models.baseline import baseline_bias
 from downslope.nn.graph import Graph
 from downslope.nn.losses import CrossEntropy, Loss
@@ -22,6 +23,7 @@ from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.heads import ClassHead, NumberHead
 from downslope.tables.fit.members import Member
 from downslope.tables.fit.splits import Rows
+from downslope.tables.schema.columns import Floats
 from downslope.training.examples import Examples
 from downslope.training.history import History
 from downslope.training.objective import Goal
@@ -29,8 +31,10 @@ from downslope.training.recipe import Recipe
 from downslope.training.trainer import Trainer
 from downslope.workers.threads import Threads
 
+_STANDARD_ERRORS = 2
+_LEAST_PATIENCE = 24  # A short schedule runs to its end.
 _ROWS_AT_ONCE = 16_384
-_WORTH_THREADS = 2e9  # weights times rows seen; less is done before threads would pay
+_WORTH_THREADS = 1e8  # weights times rows seen; less is done before threads would pay
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,19 @@ class Problem:
             return self.head.criterion.for_training
         # A little smoothing keeps overconfidence from ending a run early. It stays far below the rarest class's share.
         return CrossEntropy(min(0.02, 0.04 * self.n_classes * min(self.shares)) if is_tuned else 0)
+
+    def is_surely_better(self, outputs: Matrix, others: Matrix, rows: Rows) -> bool:
+        """Whether these outputs for the rows have a lower loss than the others, beyond chance."""
+        head, y = self.head, self.targets[rows].astype(np.float64)
+
+        def losses(z: Floats) -> Floats:
+            found = head.losses(head.finish(z), y) if isinstance(head, ClassHead) else head.criterion.losses(z, y)
+            return np.asarray(found.sum(axis=1))
+
+        with np.errstate(all="ignore"):
+            gains = losses(others.astype(np.float64)) - losses(outputs.astype(np.float64))
+            gains *= 1 if self.weights is None else self.weights[rows, 0]
+            return not gains.mean() <= _STANDARD_ERRORS * gains.std() / math.sqrt(len(rows))
 
     def examples(self, rows: Rows) -> Examples:
         weights = None if self.weights is None else ByRows.of(self.weights)
@@ -98,9 +115,10 @@ class Training:
             design.batch_size,
             seed=self.seed,
             schedule=cosine if seconds is None else _Hurried(cosine, perf_counter(), seconds),
-            patience=design.epochs // 2 + 1,
+            patience=max(design.epochs // 2 + 1, _LEAST_PATIENCE),
             restore_best=True,
             threads=threads,
+            precision=design.precision,
         )
 
         def watch(history: History) -> bool:
@@ -115,8 +133,22 @@ class Training:
             history = trainer.train(design.epochs, seconds=seconds, watch=watch)
         self.member.curves = trainer.run.epoch_log[: history.n_epochs].copy()
         self.share_done = 1
+        return self._best_or_last(trainer.run.latest, threads)
+
+    def _best_or_last(self, last: Tensors | None, threads: int) -> Matrix:
+        """An early epoch is often the best by luck, and the last has settled. Returns the outputs of the one kept."""
+        weights, outputs = self.member.parameters.flat, self._outputs(threads)
+        if last is None or np.array_equal(last.flat, weights):
+            return outputs
+        best, weights[:] = weights.copy(), last.flat
+        if not self.problem.is_surely_better(outputs, last_outputs := self._outputs(threads), self.fold):
+            return last_outputs
+        weights[:] = best
+        return outputs
+
+    def _outputs(self, threads: int) -> Matrix:
         blocks = np.array_split(self.fold, math.ceil(len(self.fold) / _ROWS_AT_ONCE))
-        return np.concatenate([self.member.model.function(problem.inputs[block], threads) for block in blocks])
+        return np.concatenate([self.member.model.function(self.problem.inputs[block], threads) for block in blocks])
 
     def _start_at_baseline(self, loss: Loss, rows: Rows) -> None:
         """Draw the member's weights, and set it to predict a constant."""
@@ -135,24 +167,26 @@ def _with_softmax(graph: Graph) -> Graph:
 
 
 def train_all(
-    trainings: Sequence[Training], seconds: float | None, threads: int | None, progress: Callable[[float], None]
+    trainings: Sequence[Training], deadline: float | None, threads: int | None, progress: Callable[[float], None]
 ) -> list[Matrix]:
     """Run each on a thread of its own, as many at once as there are cores. Their number changes no result."""
+    if not trainings:
+        return []
     total = sum(training.work for training in trainings)
     threads = threads or (default_threads() if total > _WORTH_THREADS else 1)
     n_workers = min(threads, len(trainings))
-    deadline = None if seconds is None else perf_counter() + seconds
+    order = sorted(range(len(trainings)), key=lambda i: -trainings[i].work)  # so that none is left running alone
 
     def run(index: int, _: None, stop: Event) -> Matrix:
         allowed = None
         if deadline is not None:
             n_rounds = math.ceil((len(trainings) - index) / n_workers)
             allowed = max((deadline - perf_counter()) / n_rounds, 0.01)
-        return trainings[index].run(allowed, threads // n_workers, stop)
+        return trainings[order[index]].run(allowed, threads // n_workers, stop)
 
     def watch() -> None:
         progress(sum(training.work * training.share_done for training in trainings) / total)
 
     results: dict[int, Matrix] = {}
     Threads(None, n_workers).run([partial(run, index) for index in range(len(trainings))], results.__setitem__, watch)
-    return [results[index] for index in range(len(trainings))]
+    return [results[order.index(index)] for index in range(len(trainings))]

@@ -21,7 +21,7 @@ class PlainRows(Sequence[Cells]):
     @classmethod
     def of(cls, lines: str, separator: str, longest_cell: int) -> "PlainRows | None":
         """The cells that the csv module would find, or None unless rows are even and quotes only enclose cells."""
-        n_lines, width = lines.count("\n"), lines.partition("\n")[0].count(separator) + 1
+        n_lines, width = lines.count("\n"), lines.count(separator, 0, lines.find("\n")) + 1
         if n_lines < _LEAST_LINES or width == 1 or not lines.endswith("\n") or lines[0] == "\ufeff":
             return None
         import pyarrow as pa
@@ -39,10 +39,12 @@ class PlainRows(Sequence[Cells]):
             )
         except pa.ArrowInvalid:
             return None
-        columns = [_unwrapped(column.chunk(0)) for column in table.columns]
+        columns = [column.chunk(0) for column in table.columns]
+        if " " in lines or '"' in lines:
+            columns = list(map(_unwrapped, columns))
         if table.num_rows != n_lines or any(column is None for column in columns):
             return None
-        long = (column for column in columns if column.nbytes > longest_cell)
+        long = (column for column in columns if column.get_total_buffer_size() > longest_cell)
         is_too_long = any(compute.max(compute.binary_length(column)).as_py() > longest_cell for column in long)
         return None if is_too_long else cls(columns)
 

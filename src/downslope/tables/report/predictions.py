@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import BinaryIO
 
@@ -20,6 +20,7 @@ from downslope.tables.fit.shapley import Shapley
 from downslope.tables.reading.numbers import parse_number
 from downslope.tables.reading.table import Table, as_text, unused_name
 from downslope.tables.schema.columns import Floats
+from downslope.workers.threads import ahead
 
 _CELLS_AT_ONCE = 200_000
 Columns = list[tuple[str, list[str]]]
@@ -39,7 +40,7 @@ class Extras:
 def write_predictions(model: TabularModel, table: Table, extras: Extras, file: BinaryIO) -> list[str]:
     """Write a row for each row of the table, and return notices about it."""
     _check(model, extras)
-    rows = model.new_rows(table)
+    rows = model.new_rows(replace(table, chunks=lambda: ahead(table.chunks())))
     ids = [table.find(out.name) for out in model.schema.left_out if out.is_id]
     copied = [position for position in ids if position is not None] + table.positions(extras.copy)
     copied = list(range(len(table.columns)) if extras.copy_all else dict.fromkeys(copied))
