@@ -123,7 +123,7 @@ def test_each_type_means_the_same_in_each_container(tmp_path, kind, draws):
     [
         pl.Series([1, None, 3], dtype=pl.Int128),
         pl.Series([1, None, 3], dtype=pl.UInt8),
-        pa.array([1, None, 3], pa.float16()),
+        pa.array([np.float16(1), None, np.float16(3)], pa.float16()),
         pa.array([1, None, 3]).dictionary_encode(),
         pd.Series([1, None, 3], dtype="Sparse[float]"),
         pd.Series([1, None, 3], dtype="category"),
