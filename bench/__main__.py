@@ -18,6 +18,8 @@ PARTS = {
     "tables_speed": False,
     "tables_kinds": False,
     "tables_scale": False,
+    "digits": False,
+    "curvature": False,
     "export": False,
     "sweep": False,
     "dqn": False,
