@@ -37,6 +37,14 @@ def test_its_own_functions_are_right_to_a_few_last_places(tmp_path, dtype, words
         np.testing.assert_allclose(values, expected, relative, absolute, err_msg=name)
 
 
+@pytest.mark.parametrize("level", ["-O1", "-O2", "-O3"])
+def test_joined_comparisons_do_not_crash_gcc(tmp_path, level):
+    x, X = ds.Input(8), np.arange(-12, 12).reshape(3, 8) / 4
+    h, H = ds.ops.clip(x, -1, 1), X.clip(-1, 1)
+    model = ds.Model(x, ds.ops.minimum((h > -1) & ~(h == 0.5), 1) / 2, dtype="float64")
+    np.testing.assert_array_equal(in_c(model, tmp_path, "gcc", level)(input=X)["output"], ((H > -1) & (H != 0.5)) / 2)
+
+
 def test_a_microcontroller_gets_no_state_no_double_and_a_small_stack(tmp_path):
     x = ds.Input(3)
     deep = ds.Network([3, *[64] * 9], ["tanh", "gelu", "softplus", "sine"] * 2, layer_norm=True)

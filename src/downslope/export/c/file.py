@@ -11,6 +11,8 @@ from downslope.export.c.header import Header
 from downslope.export.c.text import identifier, json_comment, utf8
 from downslope.export.statement import Export
 
+_COMPARISONS = "greater", "greater_equal", "equal", "not_equal"
+
 
 def c_file(export: Export, stem: str) -> bytes:
     prefix = identifier(stem)
@@ -32,12 +34,14 @@ def c_file(export: Export, stem: str) -> bytes:
     def part(name: str) -> str:
         return definitions.filled(library()[name], np.dtype(float))
 
+    doubles = [value for value, dtype in dtypes.items() if dtype == np.float64]
     declared = "".join(f"{prototype};\n" for prototype in header.prototypes())
     parts = [
         header.comment(),
         part("start"),
         *([part("needs_nan")] if any(map(_needs_nan, dtypes)) else []),
-        *([part("needs_double")] if np.dtype(np.float64) in dtypes.values() else []),
+        *([part("has_logic")] if any(_is_logic(value) for value in doubles) else []),
+        *([part("needs_double")] if doubles else []),
         f'#ifdef __cplusplus\nextern "C" {{\n#endif\n{declared}#ifdef __cplusplus\n}}\n#endif',
         *definitions.arrays,
         *definitions.helpers.values(),
@@ -56,3 +60,9 @@ def _needs_nan(value: Value) -> bool:
     """As a table's blanks and an agent's mask do. -ffast-math would silently take them for numbers."""
     asks_for_nan = value.op.name == "not_equal" and value.operands[0] is value.operands[1]
     return asks_for_nan or any(x.op is constant and not np.isfinite(x.setting).all() for x in value.operands)
+
+
+def _is_logic(value: Value) -> bool:
+    """Whether it compares the result of a comparison, as & | and ~ do."""
+    compares = value.op.name in (*_COMPARISONS, "maximum", "minimum")
+    return compares and any(x.op.name in _COMPARISONS for x in value.operands)

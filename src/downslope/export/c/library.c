@@ -30,6 +30,11 @@ since loops over libm's do not vectorize. Here they round by a cast, which no co
 #error "This model needs NaN or infinity. Compile this file with -fno-finite-math-only."
 #endif
 
+//// has_logic
+#if defined(${prefix}_OPTIONS) && defined(__SSE2__) && !defined(__SSE4_2__)
+#pragma GCC optimize("no-tree-vectorize") /* gcc 12 can crash on vectors of doubles that join comparisons. */
+#endif
+
 //// needs_double
 #if DBL_MANT_DIG != 53
 #error "This model needs a double of 64 bits."
