@@ -143,6 +143,18 @@ class Model(PickledAsData, Shared):
         self.parameters.initialize(self.seed)
         self.run = None
 
+    def untrained(self) -> dict[str, Array]:
+        """The parameters that are as they were drawn, here or in an inner model. In float32, as a copy may be."""
+        drawn, now = (Tensors(self.graph.parameters, np.float32) for _ in range(2))
+        drawn.initialize(self.seed)
+        with np.errstate(over="ignore"):
+            now.assign(self.parameters)
+        return {
+            name: now[name]
+            for name, leaf in self.graph.leaves.items()
+            if np.array_equal(now[name], drawn[name]) or np.array_equal(now[name], leaf.setting.drawn)
+        }
+
     @reads
     def copy(self, dtype: DTypeLike | None = None) -> Self:
         """An independent twin. In another precision it has the weights but not the last run."""
@@ -174,7 +186,7 @@ class Model(PickledAsData, Shared):
     def __call__(self, inputs: Any) -> Any:
         """Use this model as a layer of another, which starts with a copy of the weights as they are when it is made."""
         if not hasattr(self, "_twins"):
-            self._twins = parts.Twins(self.graph, self.parameters)
+            self._twins = parts.Twins(self.graph, self.parameters, self.untrained())
         return self.signature.outputs.pack(self._twins.on(self.signature.inputs.parts(inputs, "the argument")))
 
     def names_of(self, layers: Any) -> list[str]:

@@ -18,12 +18,13 @@ _last_use: "weakref.WeakKeyDictionary[notes.Named, int]" = weakref.WeakKeyDictio
 class Twins:
     """New layers in the place of a graph's. They wish for the same names, and start from these numbers."""
 
-    def __init__(self, graph: Graph, numbers: Mapping[str, Array] | None = None) -> None:
+    def __init__(self, graph: Graph, numbers: Mapping[str, Array] = {}, drawn: Mapping[str, Array] = {}) -> None:
         self._graph = graph
         self._layers = {layer: notes.Named(None, layer.stem, wish=name) for layer, name in graph.names.items()}
         self.leaves: dict[Value, Value] = {}
         for name, leaf in graph.leaves.items():
-            owned = replace(leaf.setting, layer=self._layers[leaf.setting.layer], start=(numbers or {}).get(name))
+            layer = self._layers[leaf.setting.layer]
+            owned = replace(leaf.setting, layer=layer, start=numbers.get(name), drawn=drawn.get(name))
             self.leaves[leaf] = notes.parameter(setting=owned)
 
     @property

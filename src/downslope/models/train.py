@@ -147,7 +147,7 @@ def train(
         reader = net
         if isinstance(recipe.optimizer, FullBatchOptimizer):
             check_recipe(recipe, net.graph, batch_size)
-            kind, reader = partial(CurvatureTrainer, seed=net.seed), net.copy("float64")
+            kind, reader = partial(CurvatureTrainer, untrained=list(net.untrained())), net.copy("float64")
         data, held_out = _split(reader, _examples(reader, recipe, X, y, sample_weight), validation, recipe)
         with (
             progress_bar(run, *limits) if progress else nullcontext() as watch,

@@ -24,6 +24,7 @@ class Owned:
     layer: Named
     parameter: Parameter
     start: Array | None = None  # what it has learned in another model
+    drawn: Array | None = None  # or what it was drawn as there, if it had learned nothing
 
     @property
     def shape(self) -> tuple[int, ...]:

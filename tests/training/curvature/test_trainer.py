@@ -73,6 +73,26 @@ def test_a_smooth_function_is_fitted_to_many_digits_in_any_units(dtype, x_unit, 
     assert history.stopped_by == ("epochs" if dtype == "float64" else "precision")
 
 
+def around(inner):
+    x = ds.Input(2)
+    return ds.Model(x, inner(x), seed=inner.seed + 1)
+
+
+@pytest.mark.parametrize(
+    "made", [lambda: network("float32").copy("float64"), lambda: around(network()), lambda: around(around(network()))]
+)
+def test_initial_weights_are_known_in_a_copy_and_in_an_inner_model(made):
+    losses = [ds.train(net, 100 * X + 1e4, f(X), optimizer="lm", epochs=5).loss for net in (made(), network())]
+    np.testing.assert_allclose(*losses, rtol=1e-3)
+
+
+def test_an_inner_model_that_learns_before_the_outer_is_made_keeps_its_weights():
+    x, inner, inputs = ds.Input(2), network(), 100 * X + 1e4
+    output = inner(x)
+    first = ds.train(inner, inputs, f(X), optimizer="lm", epochs=20)
+    assert ds.train(ds.Model(x, output), inputs, f(X), optimizer="lm", epochs=1).loss[0] < first.loss[-1]
+
+
 @both
 def test_a_trained_network_goes_on_from_its_weights_in_any_units(optimizer):
     net, inputs, y = network(), 100 * X + 1000, 1e4 * f(X)

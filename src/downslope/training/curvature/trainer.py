@@ -42,19 +42,16 @@ class CurvatureTrainer(BaseTrainer):
         data: Examples,
         validation: Examples | None,
         run: Run | None,
-        seed: int,
+        untrained: Sequence[str],
     ) -> None:
-        """The data is in float64. `seed` is that of the initial weights, by which untrained layers are known."""
+        """The data is in float64. `untrained` names the parameters that still have their initial numbers."""
         optimizer = recipe.optimizer
         assert isinstance(optimizer, FullBatchOptimizer)
         self.parameters, self.recipe, self.data, self.validation = parameters, recipe, data, validation
         self.run = run or Run.start(optimizer, parameters, recipe.seed)
         if self.run.optimizer["name"] != optimizer.name:
             raise InputError(f"This run began with another optimizer, so it cannot resume with {optimizer}.")
-        drawn = parameters.zeros()
-        drawn.initialize(seed)
-        self._untrained = [name for name in parameters if np.array_equal(parameters[name], drawn[name])]
-        self._optimizer, self._orders = optimizer, loop.Orders()
+        self._optimizer, self._orders, self._untrained = optimizer, loop.Orders(), untrained
         self._problem = problem_for(optimizer)(
             graph, parameters, recipe.goal, data, optimizer, recipe.l2, recipe.threads
         )
