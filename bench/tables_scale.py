@@ -1,6 +1,7 @@
 """Times `downslope fit` and `predict`, and watches their memory, on made-up CSV files of growing length."""
 
 import argparse
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -20,9 +21,9 @@ def write_table(path: Path, n_rows: int) -> None:
     duckdb.sql(f"SELECT *, {target} AS y FROM (SELECT {columns} FROM range({n_rows}))").write_csv(str(path))
 
 
-def measure(*arguments) -> tuple[float, float]:
-    """The seconds that a command takes, and its peak resident memory in MB, looked at every 10 ms."""
-    began, peak = perf_counter(), 0
+def measure(*arguments) -> str:
+    """The seconds that a command takes, by the clock and of CPU, and its peak resident memory in MB, looked at every 10 ms."""
+    began, before, peak = perf_counter(), sum(os.times()[2:4]), 0
     command = [sys.executable, "-c", "from downslope.cli import main; main()", *map(str, arguments)]
     with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -31,21 +32,22 @@ def measure(*arguments) -> tuple[float, float]:
             sleep(0.01)
     if process.returncode:
         sys.exit(f"downslope {arguments[0]} failed.")
-    return perf_counter() - began, peak / 1e6
+    return f"{perf_counter() - began:12.1f}{sum(os.times()[2:4]) - before:9.1f}{peak / 1e6:9.0f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[100_000, 1_000_000])
-    print(f"{'rows':>10}{'as float32, MB':>16}{'fit, s':>9}{'peak MB':>9}{'predict, s':>12}{'peak MB':>9}")
+    further = f"{'CPU s':>9}{'peak MB':>9}"
+    print(f"{'rows':>10}{'as float32, MB':>16}{'fit, s':>12}{further}{'predict, s':>12}{further}")
     for n_rows in parser.parse_args().rows:
         with TemporaryDirectory() as folder:
             data, model = Path(folder, "data.csv"), Path(folder, "model.safetensors")
             write_table(data, n_rows)
-            fit, fit_peak = measure("fit", data, "--target", "y", "--out", model)
-            predict, predict_peak = measure("predict", model, data)
+            fit = measure("fit", data, "--target", "y", "--out", model)
+            predict = measure("predict", model, data)
         size = n_rows * N_COLUMNS * 4 / 1e6
-        print(f"{n_rows:10,}{size:16.0f}{fit:9.1f}{fit_peak:9.0f}{predict:12.1f}{predict_peak:9.0f}", flush=True)
+        print(f"{n_rows:10,}{size:16.0f}{fit}{predict}", flush=True)
 
 
 if __name__ == "__main__":

@@ -84,8 +84,8 @@ def warm_up() -> None:
     """So that nothing is timed while it imports or compiles."""
     for name in ("Wages", "hpc_data"):
         split = table(name)
-        for key, model in contestants(split, 1).items():
-            model.set_params(**{"iterations": 2} if key == "CatBoost" else {}).fit(split.X[:300], split.y[:300])
+        for key, model in contestants(split, default_threads()).items():
+            model.set_params(**{"iterations": 2} if key == "CatBoost" else {}).fit(split.X[:1000], split.y[:1000])
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Making probabilities and intervals mean what they say, from predictions for rows that a network did not fit."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +13,21 @@ from downslope.tables.fit.metrics import Codes, hits_by_threshold
 from downslope.tables.fit.noise import Step, fit_noise, noise_factors
 from downslope.tables.schema.columns import Floats
 
+_FEW_CLASSES = 6
 _LEVELS = np.linspace(0, 1, 401)
 
 
 def softmax(logits: Floats) -> Floats:
-    powers: Floats = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    powers /= powers.sum(axis=-1, keepdims=True)
+    powers: Floats = np.exp(logits - _over_classes(np.maximum, logits))
+    powers /= _over_classes(np.add, powers)
     return powers
+
+
+def _over_classes(combine: np.ufunc, numbers: Floats) -> Floats:
+    """NumPy is slow to reduce a short last axis."""
+    if numbers.shape[-1] > _FEW_CLASSES:
+        return np.asarray(combine.reduce(numbers, axis=-1, keepdims=True))
+    return np.asarray(reduce(combine, numbers.T).T[..., None])
 
 
 def best_sharpness(logits: Floats, y: Codes, weights: Floats | None) -> tuple[float, float]:

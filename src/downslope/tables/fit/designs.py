@@ -61,9 +61,10 @@ _SIZES: dict[str, list[tuple[float, float]]] = {
 }
 """Factors on the width and on the epochs: of the networks that are trained first, and of those that may follow."""
 _GIVEN = "epochs", "batch_size", "dropout", "precision"
-_COMPACT = Design("compact", (128, 128), "relu", 48, _adam(0.005), epochs=16, batch_size=256)
+_COMPACT = Design("compact", (64, 64), "relu", 32, _adam(0.005), epochs=16, batch_size=256)
 _MEMBERS = {"fast": (2, 2, 2), "standard": (6, 4, 2), "best": (10, 10, 5)}
 _ROWS_FOR_FEWER_MEMBERS = 8000, 50_000  # With more rows, networks differ less by chance.
+_FEW_ROWS = 500
 _MANY_ROWS = 200_000
 _MANY_NUMBERS = 100
 _TOO_MANY_TO_EMBED = 2000
@@ -72,7 +73,9 @@ _TOO_MANY_TO_EMBED = 2000
 def blueprint_for(settings: Settings, n_rows: int, n_numbers: int) -> Blueprint:
     given = {name: value for name in _GIVEN if (value := getattr(settings, name)) is not None}
     effort, band = settings.effort, sum(n_rows > most for most in _ROWS_FOR_FEWER_MEMBERS)
-    n_folds, n_members = 5 if effort == "fast" and not band else 10, _MEMBERS[effort][band]
+    n_members = _MEMBERS[effort][band]
+    # More folds leave each network more rows, and validation fewer.
+    n_folds = max(n_members, 5) if not band and (effort == "fast" or n_rows < _FEW_ROWS) else 10
     if settings.is_plain:
         return Blueprint((replace(_plain(settings, n_rows), **given),), n_folds, n_members)
 
@@ -95,15 +98,16 @@ def usual_designs(n_rows: int, n_numbers: int) -> list[Design]:
 
 
 def compact_design(settings: Settings, n_numbers: int, width: int) -> Design:
-    """For an ensemble whose deep networks have this width. What needed wide ones takes longer to teach."""
-    size = 2 if width > _COMPACT.hidden[0] else 1
+    """As wide as the ensemble's deep networks, within limits. What needed the widest takes longer to teach."""
+    width = min(max(width, 64), 256)
+    length = (2 if width > 128 else 1) * {"fast": 0.5, "standard": 1, "best": 2}[settings.effort]
     return replace(
         _COMPACT,
-        hidden=tuple(size * units for units in _COMPACT.hidden),
+        hidden=(width, width),
         activation=settings.activation or _COMPACT.activation,
         n_bins=_n_bins(_COMPACT, n_numbers),
         precision=settings.precision or ("full" if settings.is_plain else "mixed"),
-        epochs=math.ceil(size * _COMPACT.epochs * {"fast": 0.5, "standard": 1, "best": 2}[settings.effort]),
+        epochs=math.ceil(length * _COMPACT.epochs),
     )
 
 

@@ -72,6 +72,9 @@ class _Selection:
         has_time = not self.deadline or perf_counter() - began < (self.deadline - began) / 3
         if self.blueprint.larger and has_time:
             entries = self._grown(entries)
+            is_costly = any(entry.design == last for entry in entries for *_, last in self.blueprint.larger.values())
+            if is_costly and not self.bench.problem.n_classes:  # For numbers, more of the largest gain about 1%.
+                self.folds = self.folds[: self.n_judged]
             self._train(entries, len(self.folds), share=1)
         members = [member for entry in entries for member in entry.members]
         return self.bench.assemble(members, self.folds, [outputs for entry in entries for outputs in entry.outputs])

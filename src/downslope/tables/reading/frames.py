@@ -14,7 +14,7 @@ import numpy as np
 from downslope.errors import InputError
 from downslope.tables.reading.table import Cell, Cells, Chunk, ReadOptions, Table, check_width, rows_per_chunk
 
-_FEW_ROWS = 64
+_FEW_ROWS = 8
 _TRUTHS = np.array(["False", "True"], dtype=object)
 _EXACT = 2**53
 """Below this, float64 holds each whole number. A longer ID is kept as text."""
@@ -100,14 +100,10 @@ def _is_labels(column: Any) -> bool:
 
 def _label_cells(column: Any) -> Cells:
     """Each distinct one becomes a Python string once."""
-    if hasattr(column, "categories"):
-        codes, labels = column.codes, column.categories.tolist()
-    elif len(column) > _FEW_ROWS:
-        codes, distinct = column.factorize()
-        labels = distinct.tolist()
-    else:
-        return _object_cells(list(column))
-    return packed(np.array([*labels, ""], dtype=object)[codes])
+    if len(column) <= _FEW_ROWS:
+        return _object_cells([column[row] for row in range(len(column))])
+    codes, labels = (column.codes, column.categories) if hasattr(column, "categories") else column.factorize()
+    return packed(np.array([*labels.tolist(), ""], dtype=object).take(codes))
 
 
 def _is_column(value: object) -> bool:
@@ -174,7 +170,8 @@ def _array_cells(array: Cells) -> Cells:
 
 
 def _object_cells(values: list[Any]) -> Cells:
-    return packed(np.array([value if type(value) is str else cell_of(value) for value in values], dtype=object))
+    cells = np.array([value if type(value) is str else cell_of(value) for value in values], dtype=object)
+    return cells if values and type(cells[0]) is str and cells[0] else packed(cells)
 
 
 def packed(cells: Cells) -> Cells:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from operator import itemgetter
 
 import numpy as np
 
@@ -37,10 +38,13 @@ class Familiar:
 
     def read(self, columns: Sequence[Cells], out: Matrix) -> list[int]:
         """Fill `out` with centred values, and return the positions of the columns for which that failed."""
+        if not len(out):
+            return list(range(len(columns)))
         left = self._others + self._read_numbers(columns, out)
         for position, codes in self._codes.items():
             try:
-                out[:, position] = np.fromiter(map(codes.__getitem__, columns[position].tolist()), np.float32, len(out))
+                found = itemgetter(*columns[position].tolist())(codes)
+                out[:, position] = np.frombuffer(b"".join(found) if len(out) > 1 else found, np.float32)
             except KeyError:
                 left.append(position)
         return sorted(left)
@@ -61,16 +65,17 @@ class Familiar:
         return [self._numbers[i] for i in is_odd.nonzero()[0]]
 
 
-def _codes(column: Column, seen: Seen) -> dict[Cell, float]:
+def _codes(column: Column, seen: Seen) -> dict[Cell, bytes]:
+    """As the bytes of a float32, which are joined more quickly than NumPy collects numbers."""
     texts = [*column.categories, "", *column.missing]
     values, unread = column.read(np.array(texts, dtype=object))
-    codes: dict[Cell, float] = {}
-    for text, code, is_unread in zip(texts, column.centred(values).tolist(), unread, strict=True):
+    codes: dict[Cell, bytes] = {}
+    for text, code, is_unread in zip(texts, column.centred(values), unread, strict=True):
         if not is_unread and (seen.has_blanks or code == code):
-            codes[text] = code
+            codes[text] = code.tobytes()
             with suppress(ValueError):
                 if (number := float(text)).is_integer() and abs(number) < 1e6 and text_of(number) == text:
-                    codes[number] = code  # whichever type of number stores it
+                    codes[number] = codes[text]  # whichever type of number stores it
     if "-0" in texts:  # which equals 0 as a key
         codes.pop(0.0, None)
     return codes
