@@ -22,7 +22,7 @@ def write_table(path: Path, n_rows: int) -> None:
 
 
 def measure(*arguments) -> str:
-    """The seconds that a command takes, by the clock and of CPU, and its peak resident memory in MB, looked at every 10 ms."""
+    """A command's seconds, by the clock and of CPU, and its peak resident memory in MB, looked at every 10 ms."""
     began, before, peak = perf_counter(), sum(os.times()[2:4]), 0
     command = [sys.executable, "-c", "from downslope.cli import main; main()", *map(str, arguments)]
     with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
