@@ -1,5 +1,6 @@
 import os
-from contextlib import suppress
+import pickle
+from contextlib import closing, suppress
 from functools import partial
 
 import gymnasium
@@ -76,6 +77,32 @@ def test_a_vectors_statistics_are_frozen_and_saved_and_its_scores_are_the_tasks(
     assert np.array_equal(loaded.evaluate(5).returns, score.returns)
 
 
+def in_dict():
+    env = gymnasium.make("CartPole-v1")
+    return gymnasium.wrappers.TransformObservation(env, lambda x: {"x": x + 9}, spaces.Dict(x=spaces.Box(0, 20, (4,))))
+
+
+def test_the_statistics_of_a_dict_are_kept_too(small, tmp_path):
+    def make():
+        return baselines().VecNormalize(KINDS["baselines"]([in_dict] * 2))
+
+    agent, other = small(envs := make()).learn(300), make()
+    agent.save(tmp_path / "agent")
+    assert np.array_equal(ds.load(tmp_path / "agent").attach(other).evaluate(5).returns, agent.evaluate(5).returns)
+    assert np.array_equal(other.obs_rms["x"].mean, envs.obs_rms["x"].mean)
+    with pytest.raises(ds.InputError, match="Wrap it as that one was"):
+        agent.evaluate(env=in_dict)
+    with pytest.raises(ds.InputError, match="has lost its environments"):
+        pickle.loads(pickle.dumps(agent)).learn(10)
+
+
+def test_a_monitors_file_holds_the_training_alone(small, tmp_path):
+    monitor = pytest.importorskip("stable_baselines3.common.monitor")
+    with monitor.Monitor(gymnasium.make("CartPole-v1"), str(tmp_path / "run")) as env:
+        agent = small(env, evaluate_every=50, score_episodes=2).learn(100)
+    assert monitor.load_results(tmp_path)["l"].tolist() == agent.episodes.lengths.tolist()
+
+
 class Fragile(gymnasium.Wrapper):
     def __init__(self, how):
         super().__init__(gymnasium.make("CartPole-v1"))
@@ -122,3 +149,6 @@ def test_returns_in_other_processes_are_the_tasks_own(small):
         episodes = agent.learn(150).episodes
     assert len(episodes) > 2
     assert np.array_equal(episodes.returns, episodes.lengths)
+    with closing(AsyncVectorEnv([make] * 2)) as envs, pytest.warns(UserWarning, match="as those leave them") as caught:
+        small(envs).learn(30)
+    assert caught[-1].filename == __file__

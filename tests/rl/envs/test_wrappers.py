@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -223,9 +224,24 @@ class NewLevels(gymnasium.Wrapper):
         return self.env.reset(**arguments)
 
 
-@pytest.mark.parametrize("wrapper", [ResetsAtOnce, NewLevels])
+class KeepsStep(gymnasium.Wrapper):
+    def __init__(self, env, keep=lambda step: step):
+        super().__init__(env)
+        self.inner_step = keep(env.step)
+
+    def step(self, action):
+        return self.inner_step(action)
+
+
+@pytest.mark.parametrize("keep", [partial, lambda step: lambda action: step(action)])
+def test_a_step_that_is_kept_out_of_reach_is_refused(small, keep):
+    with pytest.raises(ds.InputError, match=r"KeepsStep keeps PaysOne\.step"):
+        small(KeepsStep(PaysOne(), keep)).learn(30)
+
+
+@pytest.mark.parametrize("wrapper", [ResetsAtOnce, NewLevels, KeepsStep])
 @pytest.mark.parametrize("is_vector", [False, True])
-def test_a_wrapper_that_resets_or_replaces_the_task_hides_no_reward(wrapper, is_vector):
+def test_a_wrapper_that_resets_replaces_or_keeps_the_task_hides_no_reward(wrapper, is_vector):
     def make():
         return w.ClipReward(wrapper(PaysOne()), 0, 0.5)
 

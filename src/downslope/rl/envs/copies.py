@@ -13,11 +13,12 @@ from downslope.rl.envs.sharing import use_of
 from downslope.rl.envs.wrappers import Env, layers
 
 Memo = dict[int, Any]  # as `deepcopy` keeps it: from the id of each original to its copy
+_LEFT_OUT = ("pygame", "Surface"), ("pygame", "Clock"), ("stable_baselines3", "ResultsWriter")
 
 
 def copy_of(env: Env, holder: object) -> Env:
     with use_of(env).claimed(holder):
-        memo = _without_pictures(env)
+        memo = _left_out(env)
         try:
             twin = copy.deepcopy(env, memo)
         except Exception as error:
@@ -37,13 +38,13 @@ def copy_of(env: Env, holder: object) -> Env:
     return twin
 
 
-def _without_pictures(env: Env) -> Memo:
-    """Pygame's objects cannot be copied, and Gymnasium makes them again when it finds None."""
+def _left_out(env: Env) -> Memo:
+    """Pygame's objects cannot be copied, and Gymnasium makes them again when it finds None. Logs stay behind too."""
     memo: Memo = {}
     for layer in layers(env):
         for value in vars(layer).values():
             sample = value[0] if isinstance(value, list) and value else value
-            if type(sample).__module__.startswith("pygame") and type(sample).__name__ in ("Surface", "Clock"):
+            if (type(sample).__module__.partition(".")[0], type(sample).__name__) in _LEFT_OUT:
                 memo[id(value)] = None
         if isinstance(layer, gymnasium.wrappers.RecordVideo):
             memo[id(layer.recorded_frames)] = []

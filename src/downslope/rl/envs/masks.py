@@ -60,7 +60,7 @@ class Masks:
                 depth = at
         if depth is None:
             return None
-        key, tap = _mask_key(stack[depth]), Tap(stack[depth])
+        key, tap = _mask_key(stack[depth]), Tap(stack[depth], stack[0])
         self.key, self.taps = (key, []) if is_seen else (None, [tap])
 
         def find(observation: Any, info: Any) -> Any:

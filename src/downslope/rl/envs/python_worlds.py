@@ -1,5 +1,6 @@
 """The environments' side of the turns, for those that are stepped in Python: one by one, or as a vector."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from math import fsum
@@ -96,10 +97,10 @@ class InPython(World):
         self._taps: list[Tap] = []
         self._is_seeded = False
 
-    def _tap(self, layer: Any, is_needed: bool) -> Tap | None:
-        if not (self._own_rewards and is_needed):
+    def _tap(self, env: Env) -> Tap | None:
+        if not (self._own_rewards and may_change_rewards(env)):
             return None
-        self._taps.append(tap := Tap(layer))
+        self._taps.append(tap := Tap(env.unwrapped, env))
         return tap
 
     def _burst(self, team: Team | None) -> None:
@@ -146,8 +147,7 @@ class PythonWorld(InPython):
             env = self._another() if number and self._another else self.env
             pool(self.env, env)
             masks = Masks(env, self.actions)
-            task = self._tap(env.unwrapped, may_change_rewards(env))
-            self._players.append((env, _Writer(self, number, masks), task))
+            self._players.append((env, _Writer(self, number, masks), self._tap(env)))
             self._taps += masks.taps
 
     def _take_turn(self, n_playing: int) -> None:
@@ -195,7 +195,7 @@ class VectorWorld(InPython):
         vector = self._checked(self._source(), masks)
         self._taps, self._is_seeded = [], False
         self._writers = [_Writer(self, number, masks) for number in range(vector.n_envs)]
-        self._tasks = [self._tap(env.unwrapped, may_change_rewards(env)) for env in vector.envs]
+        self._tasks = [self._tap(env) for env in vector.envs]
         self._vector, self.x.turn.resets_late = vector, vector.resets_late
 
     def _checked(self, vector: Vector, masks: Masks) -> Vector:
@@ -209,6 +209,13 @@ class VectorWorld(InPython):
                 "Each of these environments normalizes its observations in a process of its own, where the policy "
                 "cannot keep the statistics. Leave that wrapper out, as agents can scale their inputs themselves, or "
                 "put one around the whole vector."
+            )
+        if self._own_rewards and not (vector.envs or self._is_ours) and may_change_rewards(vector.inner_of(self.env)):
+            warnings.warn(
+                "This vector's environments have wrappers in other processes, so the returns of training episodes are "
+                "as those leave them. Scores are in the task's own rewards. To have both so, pass a function that "
+                "makes one environment, with n_envs and processes=True.",
+                stacklevel=6,
             )
         for env in vector.envs:
             pool(vector.envs[0], env)

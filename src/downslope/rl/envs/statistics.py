@@ -101,17 +101,29 @@ def pool(env: Env, other: Env) -> None:
             setattr(*place, getattr(*places[name]))
 
 
-def _places(env: Env) -> dict[str, tuple[Env, str]]:
+def _places(env: Env) -> dict[str, tuple[object, str]]:
     """Each wrapper's attributes that are like Gymnasium's `RunningMeanStd`, which many have copied."""
-    places, seen = {}, Counter[str]()
+    places, seen = dict[str, tuple[object, str]](), Counter[str]()
     for layer in (one for outer in reversed(layers(env)[:-1]) for one in getattr(outer, "vector_wrappers", [outer])):
         # Asking an object for its dict slows its attributes down for good, so it is done only where there is a need.
         is_known = type(layer).__module__.startswith("gymnasium.")
         for attribute in ("obs_rms", "return_rms") if is_known else list(vars(layer)):
-            if _is_running(getattr(layer, attribute, None)):
-                places[f"{attribute}.{seen[attribute]}"] = layer, attribute
-                seen[attribute] += 1
+            name, value = f"{attribute}.{seen[attribute]}", getattr(layer, attribute, None)
+            if _is_running(value):
+                places[name] = layer, attribute
+            elif type(value) is dict and value and all(map(_is_running, value.values())):  # VecNormalize, of a Dict
+                places |= {f"{name}.{key}": (_Entries(value), key) for key in value if isinstance(key, str)}
+            else:
+                continue
+            seen[attribute] += 1
     return places
+
+
+class _Entries:
+    """Those of a dict, as attributes."""
+
+    def __init__(self, entries: dict[str, Any]) -> None:
+        self.__dict__ = entries
 
 
 def _is_running(value: Any) -> bool:

@@ -131,6 +131,11 @@ class BaselinesVector(Vector):
     inner_name, _step_name, resets_late = "venv", "step_wait", False
 
     def _is_wrapper(self, layer: Any) -> bool:
+        if vars(layer).get("venv", layer) is None:
+            raise InputError(
+                f"This {type(layer).__name__} has lost its environments, as it does in a pickle. Give the agent a "
+                "whole one with agent.attach(env)."
+            )
         return "venv" in vars(layer)
 
     def spaces_of(self, layer: Any) -> tuple[Any, Any]:
@@ -182,8 +187,12 @@ def _telling(make: Callable[[], Env]) -> Env:
 class _TellsEarnings(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Puts the task's own reward into `info`, since no tap reaches into another process."""
 
+    _tap: Tap | None = None
+
     def step(self, action: Any) -> Any:
-        with (tap := Tap(self.unwrapped)):
+        tap = self._tap = self._tap or Tap(self.unwrapped, self.env)
+        with tap:
+            tap.expect_action(self.unwrapped)
             *answer, info = self.env.step(action)
         return *answer, info | {_EARNED: fsum(tap.rewards)}
 
