@@ -57,11 +57,25 @@ def test_each_distinct_gram_has_a_code_and_its_count(texts):
 
 def test_the_regression_is_scikit_learns():
     rng = np.random.default_rng(0)
-    X, y, is_fitted = rng.random((60, 9), np.float32), rng.random((60, 2), np.float32), np.arange(60) < 45
-    fit = learning._Ridge(X, y, is_fitted)
+    X, y, weights = (rng.random((60, width), np.float32) for width in (9, 2, 1))
+    weights[45:] = 0
+    fit = learning._Ridge(X, y, weights)
     for _ in range(30):
         fit.step()
-    np.testing.assert_allclose(X.T @ fit.duals, Ridge().fit(X[:45], y[:45]).coef_.T, atol=1e-3)
+    np.testing.assert_allclose(X.T @ fit.duals, Ridge().fit(X, y, weights[:, 0]).coef_.T, atol=1e-3)
+
+
+def test_text_is_learned_by_the_weights_and_as_a_rate_of_the_exposure():
+    rng = np.random.default_rng(0)
+    words = rng.integers(150, size=(2500, 5))
+    X = pd.DataFrame({"note": [" ".join(f"w{word}x" for word in row) for row in words]})
+    truth, counts = rng.normal(0, 0.3, 150)[words].sum(axis=1), np.arange(2000) < 1000
+    model = ds.TabularRegressor(effort="fast")
+    model.fit(X[:2000], np.where(counts, 1, -1) * truth[:2000], sample_weight=np.where(counts, 1, 1e-3))
+    assert model.score(X[2000:], truth[2000:]) > 0.9
+    X["years"] = rng.lognormal(0, 1.5, 2500)
+    model.set_params(loss="poisson", exposure="years").fit(X[:2000], rng.poisson(3 * X["years"] * np.exp(truth))[:2000])
+    assert np.corrcoef(np.log(model.predict(X[2000:].assign(years=1))), truth[2000:])[0, 1] > 0.87
 
 
 @pytest.mark.parametrize("script", SCRIPTS)

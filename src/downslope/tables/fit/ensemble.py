@@ -12,7 +12,7 @@ from downslope.tables.fit.blending import blend
 from downslope.tables.fit.calibration import Spread, best_f1_threshold
 from downslope.tables.fit.criteria import Criterion
 from downslope.tables.fit.designs import Design
-from downslope.tables.fit.encoding import Encoder, Matrix
+from downslope.tables.fit.encoding import LEAST_EXPOSURE, Encoder, Matrix
 from downslope.tables.fit.heads import ClassHead, NumberHead
 from downslope.tables.fit.knots import ramps_for
 from downslope.tables.fit.members import Member
@@ -60,9 +60,10 @@ class Workbench:
     def _with_scores(self, dataset: Dataset) -> tuple[list[Scorer], Dataset]:
         if not dataset.texts:
             return [], dataset
-        targets, folds = _linear_targets(dataset, self.rows, self.settings), self.folds(_TEXT_FOLDS)
+        targets, weights = _linear_targets(dataset, self.rows, self.settings)
+        folds = self.folds(_TEXT_FOLDS)
         learned = [
-            learn_text(position, texts, targets, folds, np.random.default_rng(self.settings.seed))
+            learn_text(position, texts, targets, weights, folds, np.random.default_rng(self.settings.seed))
             for position, texts in dataset.texts.items()
         ]
         values = np.hstack([dataset.values, *(scores for _, scores in learned)])
@@ -178,15 +179,22 @@ def _first_head(dataset: Dataset, rows: Rows, settings: Settings, encoder: Encod
     return ClassHead(given if is_storable else labels, tuple((counts / counts.sum()).tolist()), positive)
 
 
-def _linear_targets(dataset: Dataset, rows: Rows, settings: Settings) -> Matrix:
-    """What a text's n-grams are fitted to: indicators of the classes, or standardized numbers without outliers."""
+def _linear_targets(dataset: Dataset, rows: Rows, settings: Settings) -> tuple[Matrix, Floats]:
+    """What a text's n-grams are fitted to, and the rows' weights: classes, or standardized numbers without outliers."""
+    weights = np.ones(len(dataset.y)) if dataset.weights is None else dataset.weights.astype(np.float64)
     if n_classes := len(dataset.schema.targets[0].categories):
-        return np.equal(dataset.y, np.arange(n_classes == 2, n_classes)).astype(np.float32)
-    y = Criterion.of(settings, dataset.y[rows]).evened(dataset.y)
+        return np.equal(dataset.y, np.arange(n_classes == 2, n_classes)).astype(np.float32), weights
+    criterion = Criterion.of(settings, dataset.y[rows])
+    if dataset.exposure is None:
+        y = criterion.evened(dataset.y)
+    else:  # Rates, which count by the inverse of their variance, as in a GLM.
+        exposures = dataset.values[:, dataset.exposure].astype(np.float64)
+        exposures = np.maximum(exposures / (exposures[rows].max() or 1), LEAST_EXPOSURE)
+        y, weights = dataset.y / exposures[:, None], weights * exposures ** (2 - criterion.power)
     low, high = np.quantile(y[rows], [0.002, 0.998], axis=0)
     low, high = np.where(low < high, (low, high), (y[rows].min(axis=0), y[rows].max(axis=0)))
     y = (y.clip(low, high) - low) / np.maximum(high - low, 1e-300)
-    return np.asarray(y / np.maximum(y[rows].std(axis=0), 1e-6), np.float32)
+    return np.asarray(y / np.maximum(y[rows].std(axis=0), 1e-6), np.float32), weights
 
 
 def _problem(dataset: Dataset, encoder: Encoder, head: ClassHead | NumberHead) -> Problem:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from downslope.tables.schema.columns import Floats
 from downslope.tables.text.grams import N_CODES, counted_grams
 from downslope.tables.text.scorer import Matrix, Scorer
 
@@ -30,7 +31,7 @@ Rows = NDArray[np.intp]
 
 
 def learn_text(
-    position: int, texts: Sequence[str], targets: Matrix, folds: list[Rows], generator: Generator
+    position: int, texts: Sequence[str], targets: Matrix, weights: Floats, folds: list[Rows], generator: Generator
 ) -> tuple[Scorer, Matrix]:
     """The scorer, which owes nothing to rows outside the folds, and each row's scores for training."""
     from scipy.sparse import vstack
@@ -47,7 +48,9 @@ def learn_text(
     scorer = _vocabulary(position, parts, min(_MOST_CODES, _MOST_WEIGHTS // (targets.shape[1] + n_topics)))
     X = vstack([scorer.weighted(parts.pop(0)) for _ in range(len(parts))], "csr")
 
-    fits, unseen = _cross_fitted(X, targets, fold_of[rows])
+    weights = weights[rows, None] / weights[rows].max()
+    weights *= weights.sum() / np.sum(weights**2)  # They add up to as many equal rows as they are worth.
+    fits, unseen = _cross_fitted(X, targets, weights.astype(np.float32), fold_of[rows])
     topics = _topics(X, n_topics, generator)
     scorer.table = np.hstack([fits, topics])
     scores = np.zeros((len(texts), scorer.table.shape[1]), np.float32)
@@ -78,12 +81,12 @@ def _vocabulary(position: int, parts: list["csr_array"], most: int) -> Scorer:
 
 
 class _Ridge:
-    """Ridge regression of each target on some rows of X, by conjugate gradients. Its weights are Xᵀ `duals`."""
+    """Ridge regression of each target on weighted rows of X, by conjugate gradients. Its weights are Xᵀ `duals`."""
 
-    def __init__(self, X: "csr_array", targets: Matrix, is_fitted: NDArray[np.bool_]) -> None:
-        self._X, mask = X, is_fitted[:, None].astype(np.float32)
-        self.mean: Callable[[Matrix], Matrix] = lambda a: (mask * a).sum(axis=0) / max(mask.sum(), np.float32(1))
-        self._centred: Callable[[Matrix], Matrix] = lambda a: mask * (a - self.mean(a))
+    def __init__(self, X: "csr_array", targets: Matrix, weights: Matrix) -> None:
+        self._X, total = X, max(weights.sum(), np.float32(1e-20))
+        self.mean: Callable[[Matrix], Matrix] = lambda a: (weights * a).sum(axis=0) / total
+        self._centred: Callable[[Matrix], Matrix] = lambda a: weights * (a - self.mean(a))
         self._targets, self._norms = targets, np.float32(np.inf)
         self.duals, self.outputs, self._direction, self._change = np.zeros((4, *targets.shape), np.float32)
 
@@ -93,26 +96,28 @@ class _Ridge:
         norms = np.einsum("ij,ij->j", gradient, gradient) + np.float32(1e-20)
         self._direction = residuals + norms / self._norms * self._direction
         self._change = self._X @ gradient + norms / self._norms * self._change
-        curvature = (self._centred(self._change) ** 2 + _PENALTY * self._direction * self._change).sum(axis=0)
+        squares = self._centred(self._change) * (self._change - self.mean(self._change))
+        curvature = (squares + _PENALTY * self._direction * self._change).sum(axis=0)
         length, self._norms = np.where(norms > 1e-8, norms / np.maximum(curvature, _PENALTY * norms), 0), norms
         self.duals += length * self._direction
         self.outputs += length * self._change
 
 
-def _cross_fitted(X: "csr_array", targets: Matrix, fold_of: Rows) -> tuple[Matrix, Matrix]:
+def _cross_fitted(X: "csr_array", targets: Matrix, weights: Matrix, fold_of: Rows) -> tuple[Matrix, Matrix]:
     """The weights of a fit to all rows, and each row's outputs from a fit without its fold.
 
     Stopping early is a further penalty, so all stop when the left-out rows no longer gain.
     """
-    whole = _Ridge(X, targets, np.ones(len(targets), bool))
-    fits = [(_Ridge(X, targets, fold_of != number), fold_of == number) for number in np.unique(fold_of)]
+    whole = _Ridge(X, targets, weights)
+    fits = [(_Ridge(X, targets, weights * (fold_of != k)[:, None]), fold_of == k) for k in np.unique(fold_of)]
     unseen, least = np.zeros(targets.shape, np.float32), np.inf
     for _ in range(_MOST_STEPS):
         outputs = np.zeros(targets.shape, np.float32)
         for fit, is_left_out in fits:
             fit.step()
             outputs[is_left_out] = (fit.outputs - fit.mean(fit.outputs))[is_left_out]
-        if (error := float((targets - outputs).var(axis=0).sum())) > 0.998 * least:
+        errors = targets - outputs
+        if (error := float(whole.mean((errors - whole.mean(errors)) ** 2).sum())) > 0.998 * least:
             break
         whole.step()
         unseen, least = outputs, error
