@@ -78,6 +78,20 @@ def test_future_months_are_covered_and_times_cost_nothing(seed, growth):
     np.testing.assert_array_equal(model.predict(X), model.fit(X[:120], y[:120]).predict(X))
 
 
+def test_they_widen_for_an_unknown_value_as_far_as_its_column_matters():
+    rng, n = np.random.default_rng(0), 2000
+    size, kind, shop = rng.uniform(0, 10, n), rng.integers(5, size=n), rng.integers(40, size=n)
+    X = pd.DataFrame({"size": size, "kind": kind, "shop": shop, "idle": rng.normal(size=n)})
+    X[["kind", "shop"]] = "no. " + X[["kind", "shop"]].astype(str)
+    y = size + 2 * kind + 3 * np.sin(7 * shop) + rng.normal(0, 0.3, n)
+    model = ds.TabularRegressor(effort="fast").fit(X[:1500], y[:1500])
+    for change in ({"size": np.nan}, {"kind": "new"}, {"kind": None}, {"shop": "new"}, {"idle": np.nan}):
+        new = X[1500:].assign(**change)
+        inside, widths = covered(model, new, y[1500:])
+        assert inside.mean() > 0.85
+        assert widths.mean() < 4.5 * np.sqrt(np.mean((model.predict(new) - y[1500:]) ** 2))  # 3.3 if they are normal
+
+
 def test_a_gap_in_the_data_widens_them_and_rows_are_independent():
     rng = np.random.default_rng(0)
     x = np.r_[rng.uniform(0, 3, 300), rng.uniform(7, 10, 300)]

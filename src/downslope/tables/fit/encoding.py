@@ -197,6 +197,15 @@ class Encoder:
     def value_owners(self) -> NDArray[np.intp]:
         return np.array([*range(len(self.seen)), *self.scored], np.intp)
 
+    @cached_property
+    def known_codes(self) -> dict[int, list[int]]:
+        """For each column of categories, those that the networks tell apart."""
+        codes = {one.position: list(one.codes) for one in self.lookups}
+        for one in self.indicators:
+            if one.code is not None:
+                codes.setdefault(one.position, []).append(one.code)
+        return codes
+
     def offsets(self, values: Matrix) -> Floats:
         """The outputs of a network that has learned nothing, as (rows, 1)."""
         if self.offset is None:

@@ -1,8 +1,9 @@
-"""How far the truth may lie from predictions of numbers. Three things add up, as variances do:
+"""How far the truth may lie from predictions of numbers. Four things add up, as variances do:
 
 1. the errors of validation, at their size for such a prediction and such inputs (`Spread`);
 2. disagreement among the networks, beyond what is usual in training;
-3. beyond a column's training range, where the networks level off, what its trend would add if it went on.
+3. beyond a column's training range, where the networks level off, what its trend would add if it went on;
+4. for a blank or a category that training did not have, how much the prediction depends on what it stands for.
 """
 
 from collections.abc import Callable
@@ -14,11 +15,15 @@ import numpy as np
 from downslope.errors import InputError
 from downslope.tables.fit.encoding import Encoder, Matrix
 from downslope.tables.fit.heads import NumberHead
+from downslope.tables.fit.shapley import drawn_rows
 from downslope.tables.schema.columns import Floats
 
 _N_STRETCHES = 4
 _SLOPE_DOUBT = 0.25
 """The standard deviation of a trend beyond the range, as a share of its steepest stretch, even if it was steady."""
+_N_GUESSES = 16
+_FAMILIAR_SHARE = 0.02
+"""Where more of the training rows have rare categories, validation has measured the errors for such rows."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,22 @@ class Intervals:
 def check_coverage(coverage: float) -> None:
     if not 0 < coverage < 1:
         raise InputError(f"An interval's coverage must lie between 0 and 1, such as 0.9, not {coverage:g}.")
+
+
+def unknown_variance(
+    encoder: Encoder, marginals: Matrix, values: Matrix, outputs: Floats, predict: Callable[[Matrix], Floats]
+) -> Floats:
+    """The mean squared change in each row's outputs when its unknown values are replaced by some from training."""
+    is_unknown = np.isnan(values[:, : len(encoder.seen)]) & [not seen.has_blanks for seen in encoder.seen]
+    for position, codes in encoder.known_codes.items():
+        new, rare = (~np.isin(x, codes) & ~np.isnan(x) for x in (values[:, position], marginals[:, position]))
+        is_unknown[:, position] |= new & (rare.mean() < _FAMILIAR_SHARE)
+    variances, rows = np.zeros(outputs.shape), np.flatnonzero(is_unknown.any(axis=1))
+    is_guessed = is_unknown[rows][:, encoder.value_owners]
+    for guess in drawn_rows(marginals, np.ones(_N_GUESSES), np.random.default_rng(0)) if len(rows) else ():
+        guessed = encoder.encode(np.where(is_guessed, guess, values[rows]))
+        variances[rows] += (predict(guessed) - outputs[rows]) ** 2 / _N_GUESSES
+    return variances
 
 
 def beyond_range(

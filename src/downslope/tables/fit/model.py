@@ -22,7 +22,7 @@ from downslope.tables.dataset import Schema
 from downslope.tables.fit.effects import class_effects, number_effects
 from downslope.tables.fit.encoding import Encoder, Matrix, blocks
 from downslope.tables.fit.heads import ClassHead, NumberHead
-from downslope.tables.fit.intervals import Intervals, beyond_range
+from downslope.tables.fit.intervals import Intervals, beyond_range, unknown_variance
 from downslope.tables.fit.members import Member
 from downslope.tables.fit.metrics import Codes
 from downslope.tables.fit.shapley import Shapley, drawn_rows
@@ -183,6 +183,7 @@ class TabularModel(PickledAsData):
                 is_beyond = variance.any(axis=1)
                 disagreement[is_beyond] = self.votes(self.encoder.within_range(inputs[is_beyond]))[1]
                 unusual = disagreement**2 - (sizes[block] / slopes * head.usual_disagreement) ** 2
+                variance += unknown_variance(self.encoder, self.marginals, values[block], outputs, self.total)
                 doubts[block] = np.sqrt(variance + _DISAGREEMENT**2 * unusual.clip(min=0)) * slopes
                 shifts[block] = shift * slopes
         return Intervals(head, predictions, sizes, doubts, shifts)
