@@ -22,6 +22,7 @@ Check = Callable[[str, Any], Any]
 _RULES: dict[str, type[Rule]] = {"activation": Activation, "optimizer": Optimizer, "loss": Loss}
 _SCHEDULES = {"linear": (1.0, 0.0), "cosine": lambda done: (1 + np.cos(np.pi * done)) / 2}
 _SCHEDULE_POINTS = 201
+_OF_LEARN = {"tensorboard_log": "tensorboard=...", "verbose": "progress=True"}  # settings in Stable-Baselines3
 
 
 def flag(name: str, value: Any) -> bool:
@@ -139,8 +140,8 @@ class AgentSettings(PubliclyNamed):
         for name in given:
             if name not in known:
                 hint = f'Here it is "{others[name]}".' if name in others else suggestion(name, known)
-                if name == "tensorboard_log":
-                    hint = "Here it is learn(tensorboard=...)."
+                if name in _OF_LEARN:
+                    hint = f"Here it is learn({_OF_LEARN[name]})."
                 raise InputError(f'{cls.__name__.removesuffix("Settings")} has no setting "{name}". {hint}')
         chosen = {**preset, **cls._implied_by(given), **given}
         if "optimizer" in given and "learning_rate" not in given:

@@ -275,6 +275,7 @@ def test_seeds_and_comparisons_take_any_algorithm():
     ("name", "settings", "words"),
     [
         ("PPO", {"n_steps": 5}, 'Here it is "rollout"'),
+        ("PPO", {"verbose": 1}, "progress=True"),
         ("SAC", {"buffer_size": 5}, 'Here it is "memory"'),
         ("PPO", {"learning_rate": lambda left: left}, "schedule"),
         ("PPO", {"clip_range": 0}, "clip_range"),

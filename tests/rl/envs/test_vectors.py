@@ -77,6 +77,23 @@ def test_a_vectors_statistics_are_frozen_and_saved_and_its_scores_are_the_tasks(
     assert np.array_equal(loaded.evaluate(5).returns, score.returns)
 
 
+class Twice(gymnasium.vector.VectorWrapper):
+    def step(self, actions):
+        self.env.step(actions)
+        return self.env.step(actions)
+
+
+def test_a_vectors_wrapper_hides_no_reward(small, script):
+    def make():
+        return SyncVectorEnv([lambda: script([0.0], [([0.0], 1.0, is_over, False, {}) for is_over in (0, 1)])] * 2)
+
+    assert {*small(Twice(make()), warmup=0).learn(2).episodes.returns} == {2}
+    keeping = gymnasium.vector.VectorWrapper(envs := make())
+    keeping.step = envs.step
+    with pytest.raises(ds.InputError, match="without calling step"):
+        small(keeping).learn(30)
+
+
 def in_dict():
     env = gymnasium.make("CartPole-v1")
     return gymnasium.wrappers.TransformObservation(env, lambda x: {"x": x + 9}, spaces.Dict(x=spaces.Box(0, 20, (4,))))

@@ -28,7 +28,7 @@ class DQNLearner(Learner):
     network: QNetwork
     measures = "loss", "q_value"
     diverging = "Q-values"
-    remedies = 'use loss="huber", or scale the rewards'
+    remedies = ', use loss="huber", or scale the rewards'
 
     def __init__(self, network: QNetwork, seed: int) -> None:
         super().__init__(network, seed)

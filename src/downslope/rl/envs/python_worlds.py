@@ -17,6 +17,7 @@ from downslope.rl import turns
 from downslope.rl.envs.actions import Actions
 from downslope.rl.envs.masks import Masks
 from downslope.rl.envs.sharing import use_of
+from downslope.rl.envs.singles import inner_of
 from downslope.rl.envs.spaces import Observations
 from downslope.rl.envs.statistics import Statistics, pool
 from downslope.rl.envs.vectors import Answer, Vector
@@ -204,13 +205,13 @@ class VectorWorld(InPython):
                 "Wrappers hide this environment's action mask, and it cannot be reached within a vector. Put the mask "
                 "in info, or pass a function that makes one environment, with n_envs and without processes."
             )
-        if not vector.envs and Statistics.of(vector.inner_of(self.env)).normalizes_observations:
+        if not vector.envs and Statistics.of(inner_of(self.env)).normalizes_observations:
             raise InputError(
                 "Each of these environments normalizes its observations in a process of its own, where the policy "
                 "cannot keep the statistics. Leave that wrapper out, as agents can scale their inputs themselves, or "
                 "put one around the whole vector."
             )
-        if self._own_rewards and not (vector.envs or self._is_ours) and may_change_rewards(vector.inner_of(self.env)):
+        if self._own_rewards and not (vector.envs or self._is_ours) and may_change_rewards(inner_of(self.env)):
             warnings.warn(
                 "This vector's environments have wrappers in other processes, so the returns of training episodes are "
                 "as those leave them. Scores are in the task's own rewards. To have both so, pass a function that "

@@ -21,6 +21,7 @@ from downslope.rl.envs.maze import Maze
 from downslope.rl.envs.mountain_car import MountainCar, MountainCarContinuous
 from downslope.rl.envs.pendulum import Pendulum
 from downslope.rl.envs.sharing import Use, use_of
+from downslope.rl.envs.singles import single_like
 from downslope.rl.envs.vectors import Vector, vector_of
 from downslope.rl.envs.worlds import is_compiled
 from downslope.rl.envs.wrappers import Env, is_gymnasiums, layers
@@ -57,7 +58,7 @@ def make(given: EnvLike) -> Lease:
     else:
         env = given() if callable(given) and not isinstance(given, gymnasium.Env) else given
     is_given, vector = env is given, vector_of(env)
-    env = vector.single() if vector else env
+    env = single_like(vector) if vector else env
     _check_interface(env)
     if is_compiled(env) and not vector:
         return Lease(copy.deepcopy(env), is_copy=True)

@@ -1,10 +1,5 @@
-"""Gymnasium's and Stable-Baselines3's vector environments behind one interface, and one environment like theirs.
+"""Gymnasium's and Stable-Baselines3's vector environments behind one interface."""
 
-All but learning is done in that single environment: it tells the spaces, keeps the statistics, and is scored in.
-"""
-
-import copy
-import dataclasses
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -22,7 +17,6 @@ from downslope.rl.envs.wrappers import Env, Tap, may_change_rewards
 Answer = tuple[Any, ...]
 """As one environment's `reset` or `step` gives it."""
 _EARNED = "downslope.earned"
-_ONLY_WATCH = "Monitor", "VecMonitor", "VecVideoRecorder", "RecordEpisodeStatistics", "RecordVideo", "HumanRendering"
 
 
 class Vector:
@@ -65,19 +59,24 @@ class Vector:
 
     def step(self, actions: Sequence[Any]) -> tuple[list[Answer], Any, dict[int, Answer]]:
         """Each one's answer, the rewards before the vector's wrappers, and the resets that have followed at once."""
-        own_rewards, method = [], self._step_name
+        paid, method = [], self._step_name
         step = getattr(self.base, method)
 
         def tapped(*arguments: Any) -> Any:
-            own_rewards.extend((answer := step(*arguments))[1])
+            paid.append(np.array((answer := step(*arguments))[1], float))
             return answer
 
         setattr(self.base, method, tapped)
         try:
-            answer = self.outer.step(_stacked(self.action_space, actions))
+            answer = self.outer.step(stacked(self.action_space, actions))
         finally:
             delattr(self.base, method)
-        answers, starts = [], dict[int, Answer]()
+        if not paid:
+            raise InputError(
+                f"A wrapper of this vector has answered without calling {method} on the one within, so the tasks' own "
+                "rewards cannot be read. Let it look that method up at each step, and not keep it."
+            )
+        own_rewards, answers, starts = np.sum(paid, axis=0), [], dict[int, Answer]()
         for i, observation in enumerate(iterate(self._many, answer[0])):
             last, start = self._split(i, observation, answer)
             own_rewards[i] = last[-1].pop(_EARNED, own_rewards[i])
@@ -99,30 +98,6 @@ class Vector:
     def close(self) -> None:
         with suppress(EOFError, OSError):  # A worker has died.
             self.outer.close(**{"terminate": True} if isinstance(self.base, AsyncVectorEnv) else {})
-
-    # One environment like these
-
-    def single(self) -> Env:
-        """It shares the statistics of the vector's wrappers."""
-        env = self.envs[0] if self.envs else self._made_anew() or Unreachable(self)
-        return Through(env, self, is_shared=True) if self.changers() else env
-
-    def changers(self) -> list[Any]:
-        return [layer for layer in self.wrappers if type(layer).__name__ not in _ONLY_WATCH]
-
-    def inner_of(self, single: Env) -> Env:
-        return single.env if isinstance(single, Through) else single
-
-    def _made_anew(self) -> Env | None:
-        if functions := getattr(self.base, "env_fns", None):
-            return functions[0]()  # type: ignore[no-any-return]
-        if (spec := self.base.spec) is None or spec.entry_point is None:
-            return None
-        of_vectors = "num_envs", "vectorization_mode", "vector_kwargs", "wrappers"
-        return gymnasium.make(spec.id, **{name: v for name, v in spec.kwargs.items() if name not in of_vectors})
-
-    def repeated(self, env: Env) -> Any:
-        return _Repeated(env, self)
 
 
 class BaselinesVector(Vector):
@@ -157,17 +132,6 @@ class BaselinesVector(Vector):
     def call(self, method: str) -> Any:
         return self.base.env_method(method)
 
-    def _made_anew(self) -> Env | None:
-        if (spec := self.base.get_attr("spec", [0])[0]) is None:
-            return None
-        wrappers = tuple(wrapper for wrapper in spec.additional_wrappers if wrapper.name not in _ONLY_WATCH)
-        if any(wrapper.kwargs is None for wrapper in wrappers):  # It has not recorded how it was made.
-            return None
-        return gymnasium.make(dataclasses.replace(spec, additional_wrappers=wrappers))
-
-    def repeated(self, env: Env) -> Any:
-        return _BaselinesRepeated(env, self)
-
 
 def vector_of(env: Any) -> Vector | None:
     if isinstance(env, VectorEnv):
@@ -197,7 +161,7 @@ class _TellsEarnings(gymnasium.Wrapper[Any, Any, Any, Any]):
         return *answer, info | {_EARNED: fsum(tap.rewards)}
 
 
-def _stacked(space: Any, items: Sequence[Any]) -> Any:
+def stacked(space: Any, items: Sequence[Any]) -> Any:
     empty: Any = create_empty_array(space, len(items))
     return concatenate(space, items, empty)
 
@@ -211,92 +175,3 @@ def _info_of(info: Any, i: int) -> dict[str, Any]:
         for key, value in info.items()
         if not str(key).startswith("_") and (info[f"_{key}"][i] if f"_{key}" in info else np.ndim(value))
     }
-
-
-class Unreachable(gymnasium.Env[Any, Any]):
-    """Stands for environments of which the vector does not tell how to make another. It cannot be copied either."""
-
-    def __init__(self, vector: Vector) -> None:
-        self.observation_space, self.action_space = vector.spaces_of(vector.base)
-        if isinstance(vector, BaselinesVector) and vector.base.has_attr("action_masks"):
-            self.action_masks = None
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        raise InputError("the vector environment does not tell how to make one of its own")
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self.reset()
-
-
-class Through(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """One environment behind copies of a vector's wrappers, to which it looks like many that all do the same."""
-
-    def __init__(self, env: Env, vector: Vector, is_shared: bool = False) -> None:
-        super().__init__(env)
-        self.observation_space, self.action_space, self._like = vector.observation_space, vector.action_space, vector
-        self._bottom = outer = vector.repeated(env)
-        copies = []
-        for layer in vector.changers():
-            inner, outer = outer, object.__new__(type(layer))  # `copy` would ask the class, which may drop parts.
-            stand_ins = {id(one): inner for one in (vector.base, *vector.wrappers)} | {id(layer): outer}
-            own = {name: value for name, value in vars(layer).items() if name != "class_attributes"}
-            vars(outer).update(vars(layer) | copy.deepcopy(own, stand_ins))
-            vars(outer).update({"training": False} if "training" in own else {})  # VecNormalize
-            copies.append(outer)
-        self._vector = type(vector)(outer)
-        self.vector_wrappers = vector.changers() if is_shared else copies
-        """Those whose statistics count as this layer's."""
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Through":
-        return Through(copy.deepcopy(self.env, memo), self._like)
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        return self._vector.reset(range(self._vector.n_envs), seed)[0][0], self._bottom.last[-1]
-
-    def step(self, action: Any) -> Any:
-        observation, reward, *_ = self._vector.step([action] * self._vector.n_envs)[0][0]
-        return observation, reward, *self._bottom.last[2:]
-
-
-class _Repeated(VectorEnv[Any, Any, Any]):
-    """Steps one environment by the first action, and repeats its answer. To its wrappers no episode ever ends."""
-
-    def __init__(self, env: Env, like: Vector) -> None:
-        self.one, self.num_envs, self.metadata = env, like.n_envs, dict(like.base.metadata)
-        self.single_observation_space, self.single_action_space = like.spaces_of(like.base)
-        self.observation_space, self.action_space = like.base.observation_space, like.base.action_space
-        self._actions = gymnasium.vector.utils.batch_space(self.single_action_space, self.num_envs)
-        self.last: Answer = ()
-
-    def _observations(self) -> Any:
-        return _stacked(self.single_observation_space, [self.last[0]] * self.num_envs)
-
-    def reset(self, *, seed: Any = None, options: Any = None) -> Any:
-        self.last = self.one.reset(seed=seed)
-        return self._observations(), {}
-
-    def step(self, actions: Any) -> Any:
-        self.last = self.one.step(next(iterate(self._actions, actions)))
-        never = np.zeros(self.num_envs, bool)
-        return self._observations(), np.full(self.num_envs, self.last[1], float), never, never, {}
-
-
-class _BaselinesRepeated(_Repeated):
-    _seed: int | None = None
-
-    @property
-    def reset_infos(self) -> list[dict[str, Any]]:
-        return [{} for _ in range(self.num_envs)]
-
-    def seed(self, seed: int) -> None:
-        self._seed = seed
-
-    def reset(self, *, seed: Any = None, options: Any = None) -> Any:
-        seed, self._seed = self._seed, None
-        return super().reset(seed=seed)[0]
-
-    def step_async(self, actions: Any) -> None:
-        self._due = actions
-
-    def step_wait(self) -> Any:
-        return *self.step(self._due)[:3], self.reset_infos

@@ -15,18 +15,18 @@ from downslope.engine.runtime.tensors import Tensors
 from downslope.nn import notes
 from downslope.nn.layers import Input
 from downslope.nn.operations import gradients, sum_rows
-from downslope.rl.actors.scaling import Scaler
+from downslope.rl.actors.learner import ActorLearner
 from downslope.rl.envs.worlds import Crew
 from downslope.rl.ppo import loop
 from downslope.rl.ppo.equations import Batch, Losses, losses
 from downslope.rl.ppo.network import PPONetworks
 from downslope.rl.ppo.rollout import ADVANTAGE, LOG_PROBABILITY, NONE, TAKEN, TERMINAL, VALUE_TARGET, Rollout
-from downslope.rl.runs.learner import Counter, Learner, StoredBlocks, require
+from downslope.rl.runs.learner import Counter, StoredBlocks, require
 
 _JUDGED_AT_ONCE = 512
 
 
-class PPOLearner(Learner):
+class PPOLearner(ActorLearner):
     network: PPONetworks
     measures = Losses._fields
 
@@ -35,7 +35,7 @@ class PPOLearner(Learner):
         settings = network.settings
         self.updater = Updater(settings.optimizer, self.online, clip_norm=settings.clip_norm)
         self.rollout = Rollout.of(settings.n_envs, settings.rollout, self.observations, self.actions)
-        self.scaler, self.progress = Scaler.of(self.online, settings), loop.Progress()
+        self.progress = loop.Progress()
 
     @property
     def updates(self) -> int:
@@ -105,7 +105,7 @@ class PPOLearner(Learner):
         arrays = {name: array[: filled.n_steps] for name, array in of_steps.items()}
         arrays["ends"] = rollout.observations[len(rollout.rewards) :][: filled.n_ends]
         arrays |= {"open_step": rollout.open_step, "seen": rollout.seen, "allowed": rollout.allowed}
-        return {f"rollout.{name}": array for name, array in arrays.items()} | self.scaler.arrays()
+        return {f"rollout.{name}": array for name, array in arrays.items()} | super().arrays()
 
     def check_restored(self) -> None:
         rollout, filled, n = self.rollout, self.rollout.filled, len(self.rollout.rewards)
@@ -123,8 +123,4 @@ class PPOLearner(Learner):
             and np.isfinite(rollout.rewards).all(),
             "its rollout",
         )
-        require(self.scaler.is_sound(), "the scaling of its inputs or rewards")
-
-    def start_from(self, weights: Array) -> None:
-        self.online.flat[:] = weights
-        self.scaler.adopt()
+        super().check_restored()

@@ -36,7 +36,7 @@ class Learner(ABC):
     measures: ClassVar[tuple[str, ...]]
     """The names of what each update adds to `Exchange.measures`. The first is its loss."""
     diverging: ClassVar[str] = "networks"
-    remedies: ClassVar[str] = "or set scale_inputs=True and scale_rewards=True"
+    remedies = ""  # for that, after a lower learning rate
 
     def __init__(self, network: Networks, seed: int) -> None:
         self.network, self.seed, self.observations = network, seed, network.observations
@@ -74,7 +74,7 @@ class Learner(ABC):
         """What to tell the user when the turn has reported that."""
         return (
             f"The {self.diverging} became infinite or NaN at step {self.exchange.turn.steps:,}. Lower learning_rate "
-            f"(now {self.network.settings.optimizer.learning_rate:g}), {self.remedies}."
+            f"(now {self.network.settings.optimizer.learning_rate:g}){self.remedies}."
         )
 
     # Plans

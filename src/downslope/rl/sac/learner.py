@@ -18,9 +18,9 @@ from downslope.nn import notes
 from downslope.nn.layers import Input
 from downslope.nn.operations import gradients, sum_rows
 from downslope.rl import replay, replay_files
-from downslope.rl.actors.scaling import Scaler
+from downslope.rl.actors.learner import ActorLearner
 from downslope.rl.envs.worlds import derived_seed
-from downslope.rl.runs.learner import Counter, Learner, StoredBlocks, require
+from downslope.rl.runs.learner import Counter, StoredBlocks
 from downslope.rl.sac import loop
 from downslope.rl.sac.equations import Batch, actor_losses, critic_loss
 from downslope.rl.sac.network import SACNetworks
@@ -28,7 +28,7 @@ from downslope.rl.sac.network import SACNetworks
 _CRITICS, _CRITIC_NOISE, _ACTOR_NOISE = range(10, 13)  # Each has a seed of its own.
 
 
-class SACLearner(Learner):
+class SACLearner(ActorLearner):
     network: SACNetworks
     measures = "critic_loss", "q_target", "actor_loss", "entropy", "ent_coef"
 
@@ -43,7 +43,7 @@ class SACLearner(Learner):
             for role, values in {"critics": self.critics, "actor": self.online}.items()
         }
         self.memory = replay.Memory.of(settings.memory, settings.n_envs, self.observations.n_columns, self.actions)
-        self.scaler, self.progress = Scaler.of(self.online, settings), loop.Progress()
+        self.progress = loop.Progress()
         self.rules = loop.Rules(
             n_step=min(settings.n_step, self.memory.depth),
             powers=settings.gamma ** np.arange(settings.n_step + 1.0),
@@ -123,15 +123,11 @@ class SACLearner(Learner):
         return {"online": self.online, "critics": self.critics, "targets": self.targets, **moments}
 
     def arrays(self) -> dict[str, Array]:
-        return replay_files.arrays(self.memory) | self.scaler.arrays()
+        return replay_files.arrays(self.memory) | super().arrays()
 
     def check_restored(self) -> None:
         replay_files.check_restored(self.memory, self, self.rules.n_step)
-        require(self.scaler.is_sound(), "the scaling of its inputs or rewards")
-
-    def start_from(self, weights: Array) -> None:
-        self.online.flat[:] = weights
-        self.scaler.adopt()
+        super().check_restored()
 
 
 def _program(loss: Value, measures: Sequence[Value], learned: Mapping[str, Value]) -> Program:
