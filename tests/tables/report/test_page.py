@@ -37,6 +37,7 @@ def test_a_weighted_report_says_so_and_weights_its_confusion_matrix(fitted, tmp_
         "30 most important of 34",
         "A negative rise",
         "Partial dependence",
+        "its last epoch",
         "&lt;b&gt;",
     ):
         assert words in page

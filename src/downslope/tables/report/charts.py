@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from downslope.tables.fit.members import Member
 from downslope.tables.fit.metrics import hits_by_threshold
@@ -19,12 +20,13 @@ _MOST_POINTS = 1500
 
 def learning_curves(members: Sequence[Member]) -> str:
     axes = _axes("epoch", "loss")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     curves = [member.curves for member in members if len(member.curves)]
     for index, curve in enumerate(curves):
         epochs = np.arange(1, len(curve) + 1)
         for losses, colour, name in zip(curve.T, (BLUE, ORANGE), ("training", "validation"), strict=True):
             axes.plot(epochs, losses, color=colour, alpha=0.6, linewidth=1, label=None if index else name)
-        axes.plot(curve[:, 1].argmin() + 1, curve[:, 1].min(), "ko", markersize=3, label=None if index else "kept")
+        axes.plot(curve[:, 1].argmin() + 1, curve[:, 1].min(), "ko", markersize=3, label=None if index else "best")
     if curves:
         if 0 < 10 * min(curve.min() for curve in curves) < max(curve.max() for curve in curves):
             axes.set_yscale("log")

@@ -10,6 +10,7 @@ from downslope.files import PathLike, replacing
 from downslope.tables.fit.evaluation import Evaluation
 from downslope.tables.fit.heads import ClassHead
 from downslope.tables.fit.metrics import confusion
+from downslope.tables.reading.table import counted
 from downslope.tables.report import charts, summary
 from downslope.tables.report.importance import MOST_CATEGORIES, partial_dependence, permutation_importance
 from downslope.tables.schema.columns import Column, Floats
@@ -202,8 +203,12 @@ def _curves(evaluation: Evaluation) -> str:
     for design in dict.fromkeys(member.design for member in evaluation.model.members):
         members = [member for member in evaluation.model.members if member.design == design]
         shape = " × ".join(map(str, members[0].architecture.sizes))
-        figures.append(_figure(charts.learning_curves(members), f"{len(members)} {design} networks, {shape}"))
-    return _section("Learning curves", "Each network keeps the weights of its best validation epoch.", "".join(figures))
+        caption = f"{counted(len(members), f'{design} network')}, {shape}"
+        figures.append(_figure(charts.learning_curves(members), caption))
+    words = "Each network keeps the weights of its last epoch, unless its best in validation is clearly better."
+    if evaluation.model.members[0].design == "compact":
+        words = "The loss is that against the answers of the ensemble that taught this network."
+    return _section("Learning curves", words, "".join(figures))
 
 
 def _section(title: str, words: str, content: str) -> str:
