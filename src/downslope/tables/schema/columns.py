@@ -174,7 +174,7 @@ def loose_key(key: str) -> str:
     """What is left of a category after a spreadsheet has dropped its leading zeros or a person has retyped it."""
     if stamp := _STAMP.fullmatch(key):  # Each program writes a date in its own way.
         return f"{stamp[1]} {stamp[2]}".removesuffix(" 00:00:00")
-    key = _TRUTHS.get(key, key)
+    key = "0" if key == "-0" else _TRUTHS.get(key, key)
     return key.lstrip("0") if key.isdigit() else unicodedata.normalize("NFKC", key).casefold().removesuffix(".")
 
 
