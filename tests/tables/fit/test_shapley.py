@@ -69,6 +69,14 @@ def test_effects_add_up_under_every_head(n_noise):
         np.testing.assert_allclose(classifier.explain(X[:20]).sum(axis=(1, 2)) + base, odds.max(axis=1), atol=1e-3)
 
 
+def test_plots_get_the_names_of_categories():
+    X = pd.DataFrame({"zone": pd.Categorical([0, 30, 7] * 20), "x": np.cos(np.arange(60))})
+    model = ds.TabularRegressor(effort="fast", epochs=1).fit(X, np.sin(np.arange(60) * 3))
+    shown = model.explanation(pd.DataFrame({"zone": [30, -0.0, 8, None], "x": 0.5}))["display_data"]
+    assert shown[:, 0].tolist() == ["30", "0", "(new)", "(blank)"]
+    assert shown[:, 1].tolist() == pytest.approx([0.5] * 4)
+
+
 def test_importances_follow_the_columns_of_x():
     X, _ = table(1000)
     X.insert(0, "same", 1)

@@ -27,7 +27,7 @@ from downslope.tables.fit.members import Member
 from downslope.tables.fit.metrics import Codes
 from downslope.tables.fit.shapley import Shapley, drawn_rows
 from downslope.tables.reading.table import Table
-from downslope.tables.schema.columns import LARGEST, Floats
+from downslope.tables.schema.columns import LARGEST, Column, Floats
 from downslope.tables.schema.familiar import Familiar
 from downslope.tables.schema.new_rows import NewRows
 from downslope.tables.text.scorer import Scorer
@@ -117,8 +117,10 @@ class TabularModel(PickledAsData):
             effects = number_effects(head, shares, shapley.base).transpose(0, 2, 1)
             names = [target.name for target in self.schema.targets]
         cells = np.stack([column.uncentred(values[:, i]) for i, column in enumerate(self.schema.features)], axis=1)
+        shown = np.stack([_shown(*pair) for pair in zip(self.schema.features, cells.T, strict=True)], axis=1)
         cells[:, [scorer.position for scorer in self.scorers]] = np.nan
-        bases, found = np.tile(base, (len(values), 1)), {"data": cells, "feature_names": self.features}
+        bases = np.tile(base, (len(values), 1))
+        found = {"data": cells, "display_data": shown, "feature_names": self.features}
         if len(names) == 1:
             return found | {"values": effects[..., 0], "base_values": bases[:, 0]}
         return found | {"values": effects, "base_values": bases, "output_names": names}
@@ -327,6 +329,15 @@ class TabularModel(PickledAsData):
                 raise InputError("its intervals do not fit its columns")
         if sizes != {len(head.baseline)} or sizes != {member.model.n_outputs for member in self.members}:
             raise InputError("its networks do not fit its targets")
+
+
+def _shown(column: Column, cells: Floats) -> NDArray[np.object_]:
+    """Values as a plot should name them."""
+    if column.kind == "category":
+        return np.array([*column.categories, "(new)", "(blank)"], object)[np.nan_to_num(cells, nan=-1).astype(np.intp)]
+    if column.kind == "text":
+        return np.where(np.isnan(cells), "(blank)", "(text)").astype(object)
+    return np.array(list(cells), object)  # Plots round NumPy's numbers, and not Python's.
 
 
 def _flat_if_single(numbers: Floats) -> Floats:
