@@ -7,7 +7,7 @@ import numpy as np
 from downslope import ops
 from downslope.engine.tracing import Value
 from downslope.export.networks import through
-from downslope.export.operations import first_largest, units_of
+from downslope.export.operations import first_largest, floor, units_of
 from downslope.export.statement import Export
 from downslope.rl.actors.agent import ActorAgent
 from downslope.rl.dqn.agent import DQN
@@ -28,7 +28,8 @@ def state_actor(export: Export, agent: ActorAgent) -> None:
         export.output("logits", outputs, np.float32)
         _choose(export, agent, x, outputs)
     else:
-        export.output("action", outputs, np.float32, note="flattened, and within its bounds")
+        action = floor(outputs + 0.5) if agent.rounds_actions else outputs
+        export.output("action", action, np.float32, note="flattened, and within its bounds")
 
 
 def _outputs(export: Export, agent: DQN | ActorAgent) -> tuple[Value, Value]:

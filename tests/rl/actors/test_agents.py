@@ -205,7 +205,8 @@ def test_a_policy_alone_keeps_its_scales_and_can_learn_on(tmp_path, name):
 
 @pytest.mark.parametrize(
     ("name", "space"),
-    [("PPO", LOPSIDED), ("SAC", LOPSIDED), ("PPO", spaces.Discrete(4)), ("PPO", spaces.MultiDiscrete([3, 4]))],
+    [("PPO", space) for space in (LOPSIDED, spaces.Discrete(4), spaces.MultiDiscrete([3, 4]))]
+    + [("SAC", space) for space in (LOPSIDED, spaces.Box(-3, 7, (2,), np.int32))],
 )
 def test_exports_act_as_the_agent_does(tmp_path, name, space):
     agent = small(name, Diarist(diary := [], space), learning_rate=0.03).learn(200)

@@ -2,6 +2,7 @@
 
 from downslope.models.model import Model
 from downslope.rl.actors.networks import ActorNetworks
+from downslope.rl.envs.actions import Ranges
 from downslope.rl.runs.stored import StoredAgent
 
 
@@ -15,3 +16,8 @@ class ActorAgent(StoredAgent):
         network = self._learner.network
         assert isinstance(network, ActorNetworks)
         return network.as_network(self._learner.tensors(self._coach.policy.weights))
+
+    @property
+    def rounds_actions(self) -> bool:
+        """Whether its actions are a `Box` of integers, to the nearest of which it takes the network's outputs."""
+        return isinstance(self._actions, Ranges) and self._actions.is_whole

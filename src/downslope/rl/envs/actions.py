@@ -63,7 +63,7 @@ class Ranges(Actions):
         has_low, has_high = low > -_UNBOUNDED, high < _UNBOUNDED
         start = np.where(has_low, low, np.where(has_high, high - 2, -1))
         end = np.where(has_high, high, start + 2)
-        self.is_bounded = bool((has_low & has_high).all())
+        self.is_bounded, self.is_whole = bool((has_low & has_high).all()), self._dtype.kind != "f"
         super().__init__(description, (), np.array([(start + end) / 2, (end - start) / 2, low, high]), ())
 
     def of_row(self, row: Array) -> Any:
@@ -71,10 +71,10 @@ class Ranges(Actions):
 
     def reader(self, row: Array) -> Callable[[], Any]:
         view, dtype = row.reshape(self._shape), self._dtype
-        return partial(view.astype, dtype) if dtype.kind == "f" else super().reader(row)
+        return super().reader(row) if self.is_whole else partial(view.astype, dtype)
 
     def of_rows(self, rows: Array) -> Any:
-        return (rows if self._dtype.kind == "f" else rows.round()).reshape(-1, *self._shape).astype(self._dtype)
+        return (np.floor(rows + 0.5) if self.is_whole else rows).reshape(-1, *self._shape).astype(self._dtype)
 
     def best(self, outputs: Array, allowed: Array | None) -> Array:
         return np.asarray(within(outputs, *self.bounds))

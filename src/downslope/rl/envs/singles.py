@@ -58,6 +58,7 @@ class Unreachable(gymnasium.Env[Any, Any]):
 
     def __init__(self, vector: Vector) -> None:
         self.observation_space, self.action_space = vector.spaces_of(vector.base)
+        self.name = type(vector.base).__name__
         if isinstance(vector, BaselinesVector) and vector.base.has_attr("action_masks"):
             self.action_masks = None
 

@@ -21,7 +21,7 @@ from downslope.rl.envs.maze import Maze
 from downslope.rl.envs.mountain_car import MountainCar, MountainCarContinuous
 from downslope.rl.envs.pendulum import Pendulum
 from downslope.rl.envs.sharing import Use, use_of
-from downslope.rl.envs.singles import single_like
+from downslope.rl.envs.singles import Unreachable, single_like
 from downslope.rl.envs.vectors import Vector, vector_of
 from downslope.rl.envs.worlds import is_compiled
 from downslope.rl.envs.wrappers import Env, is_gymnasiums, layers
@@ -118,6 +118,8 @@ def _from_registry(name: str) -> Env:
 def name_of(env: Env) -> str:
     if isinstance(env, Environment) and env.name != Environment.name:
         return env.name
+    if isinstance(env.unwrapped, Unreachable):
+        return env.unwrapped.name
     return env.unwrapped.spec.id if env.unwrapped.spec else type(env.unwrapped).__name__
 
 
