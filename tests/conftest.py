@@ -1,9 +1,13 @@
 import os
+import signal
 import subprocess
 import sys
 import textwrap
 
 import pytest
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests that press it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
