@@ -132,7 +132,8 @@ class TabularEstimator(Shared, PickledAsData, BaseEstimator):  # type: ignore[mi
             self.classes_ = dataset.labels
 
     def fitted_model(self) -> TabularModel:
-        check_is_fitted(self, "model_")
+        if "model_" not in vars(self):  # The check takes a twentieth of one row's prediction.
+            check_is_fitted(self, "model_")
         return self.model_
 
     @reads

@@ -100,9 +100,12 @@ def _is_labels(column: Any) -> bool:
 
 def _label_cells(column: Any) -> Cells:
     """Each distinct one becomes a Python string once."""
-    if len(column) <= _FEW_ROWS:
+    is_coded = hasattr(column, "categories")
+    if len(column) <= _FEW_ROWS and not is_coded:
         return _object_cells([column[row] for row in range(len(column))])
-    codes, labels = (column.codes, column.categories) if hasattr(column, "categories") else column.factorize()
+    codes, labels = (column.codes, column.categories.array) if is_coded else column.factorize()
+    if len(codes) <= _FEW_ROWS:
+        return _object_cells(["" if code < 0 else labels[code] for code in codes.tolist()])
     return packed(np.array([*labels.tolist(), ""], dtype=object).take(codes))
 
 

@@ -108,7 +108,10 @@ class Table:
 
     def positions(self, names: Sequence[str]) -> list[int]:
         """The positions of columns that must all be there."""
-        taken = {self._exact[name] for name in names if name in self._exact}  # "t" cannot stand in for "T" as well
+        exact = [self._exact[name] for name in names if name in self._exact]
+        if len(exact) == len(names):
+            return exact
+        taken = set(exact)  # "t" cannot stand in for "T" as well
         found = [None if (i := self.find(name)) in taken and name not in self._exact else i for name in names]
         absent = [name for name, position in zip(names, found, strict=True) if position is None]
         if absent:
