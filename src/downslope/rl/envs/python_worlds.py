@@ -25,6 +25,8 @@ from downslope.rl.envs.worlds import Crew, World, complaint, derived_seed
 from downslope.rl.envs.wrappers import Env, Tap, may_change_rewards
 from downslope.rl.turns import Exchange
 
+_WORTH_WAKING = 50_000_000  # cycles in a round. Helpers that have slept through its steps cost milliseconds to wake.
+
 
 class _Writer:
     """Puts one environment's answers at its seat."""
@@ -97,6 +99,11 @@ class InPython(World):
         self._use, self._mark = use_of(env), object()
         self._taps: list[Tap] = []
         self._is_seeded = False
+
+    def prepare(self, agent: Plan, crew: Crew | None = None) -> None:
+        if crew and crew.n_steps > 1 and crew.cycles < _WORTH_WAKING:
+            crew = crew._replace(team=Team(1))
+        super().prepare(agent, crew)
 
     def _tap(self, env: Env) -> Tap | None:
         if not (self._own_rewards and may_change_rewards(env)):
