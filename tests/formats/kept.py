@@ -107,6 +107,36 @@ def of_run_within_an_epoch(net):
     return before | {"resumed": of_history(history), "then": net.predict(X[:4])}
 
 
+TWO_IN = {"numbers": X, "code": CLASSES[:, None]}
+TWO_OUT = {"sizes": NUMBERS, "class": CLASSES}
+
+
+def composed_model():
+    x, code, shared = ds.Input(3), ds.Input(1), ds.Dense(5, "tanh", name="shared")
+    h = ds.BatchNorm()(shared(ds.ops.concat([x, ds.Embedding(3, 2)(code)])))
+    h = h + shared(h)
+    model = ds.Model({"numbers": x, "code": code}, {"sizes": ds.Dense(2)(h), "class": ds.Dense(3, "softmax")(h)})
+    ds.train(model, TWO_IN, TWO_OUT, frozen="shared", metrics={"class": "accuracy"}, batch_size=8, epochs=2)
+    return model
+
+
+def of_composed_model(model):
+    before = as_json({"parameters": dict(model.parameters), "metrics": model.history.metrics})
+    ds.train(model, TWO_IN, TWO_OUT, epochs=1, resume=True)
+    return before | {"then": {name: rows[:4] for name, rows in model.predict(TWO_IN).items()}}
+
+
+def run_of(optimizer):
+    net = ds.Network([3, 4, 2], "tanh", dtype="float64")
+    ds.train(net, X, NUMBERS, optimizer=getattr(ds, optimizer)(), epochs=3)
+    return net
+
+
+def of_run(net):
+    before = as_json(of_network(net))
+    return before | {"resumed": of_history(ds.train(net, X, NUMBERS, epochs=2, resume=True))}
+
+
 def of_history(history):
     names = "loss", "validation_loss", "update_loss", "n_epochs", "n_updates", "best_epoch", "stopped_by"
     return {name: getattr(history, name) for name in names}
@@ -150,6 +180,24 @@ def tabular_classifier():
 
 def tabular_regressor():
     return ds.TabularRegressor(activation="tanh", optimizer=ds.RMSProp(0.01), **SMALL).fit(TABLE, TARGETS)
+
+
+CLAIMS = pd.DataFrame({"note": [f"a {word} fell on roof {i}" for i, word in enumerate(WORDS)], "years": 2 + X[:, 0]})
+
+
+def claims_model():
+    options = {"loss": "poisson", "exposure": "years", "text": "note", "compact": True, "epochs": 2, "random_state": 0}
+    return ds.TabularRegressor(effort="fast", **options).fit(CLAIMS, 2 * CLASSES + (X[:, 0] > 0))
+
+
+def playground_model():
+    """Only the page makes one, so this needs private names."""
+    from downslope.playground.model import Meaning
+    from downslope.tables.schema.columns import Column
+
+    axes, ranges = (Column("a", "number"), Column("b", "number")), ((-2, 1), (-3, 2), (10, 30))
+    meaning = Meaning(axes, "y", ranges, (), tuple(ds.datasets.FEATURES), True, None, None)
+    return ds.PlaygroundModel(meaning, "tanh", ds.Network([7, 4, 1], "tanh"))
 
 
 def sweep(journal=None):
@@ -311,6 +359,13 @@ SAMPLES = {
     "own-activation.pickle": Sample(own_network, of_network),
     "best-weights.pickle": Sample(run_with_best_weights, of_run_with_best_weights),
     "within-an-epoch.joblib": Sample(run_within_an_epoch, of_run_within_an_epoch),
+    "composed.safetensors": Sample(composed_model, of_composed_model, True),
+    "composed.pickle": Sample(composed_model, of_composed_model),
+    "soap.safetensors": Sample(lambda: run_of("SOAP"), of_run, True),
+    "lm.safetensors": Sample(lambda: run_of("LevenbergMarquardt"), of_run, True),
+    "lbfgs.safetensors": Sample(lambda: run_of("LBFGS"), of_run, True),
+    "table-text.safetensors": Sample(claims_model, lambda model: of_table_model(model, CLAIMS[:5])),
+    "playground.safetensors": Sample(playground_model, lambda model: model.predict(FRAME[:4])),
     "table-classes.safetensors": Sample(tabular_classifier, of_table_model),
     "table-targets.safetensors": Sample(tabular_regressor, of_table_model),
     "sweep.safetensors": Sample(sweep, of_table_model),
