@@ -73,5 +73,6 @@ addEventListener("keydown", ({ key, ctrlKey, metaKey, shiftKey, target }) => {
   if (key.toLowerCase() !== "z" || !(ctrlKey || metaKey) || target.type === "number") return;
   byId(shiftKey ? "redo" : "undo").click();
 });
-addEventListener("hashchange", () => open(address(), "address"));
+// Not "hashchange": just after a change, Back leads to an address that is still the same.
+addEventListener("popstate", () => open(address(), "address"));
 addEventListener("pagehide", save);
