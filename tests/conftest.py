@@ -5,9 +5,12 @@ import sys
 import textwrap
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests that press it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Hypothesis would also draw the constants of whichever modules are imported, so a seed would not fix the examples.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture
