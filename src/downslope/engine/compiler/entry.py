@@ -1,5 +1,6 @@
 """Wraps a kernel in the one signature that the executor calls, with code that reads its arguments from the plan."""
 
+import gc
 import re
 from collections import namedtuple
 from collections.abc import Callable, Iterator
@@ -146,11 +147,23 @@ def _jit_enabled() -> Iterator[None]:
         numba.config.DISABLE_JIT = before
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that looking for garbage among them takes a tenth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def compile_kernel(
     kernel: Callable[..., None], mode: Mode, kinds: tuple[Kind, ...]
 ) -> tuple[int, ObjectCode | None, Any]:
     """The kernel's address, its code unless that holds addresses of this process, and the library that owns it."""
-    with global_compiler_lock, _jit_enabled():
+    with global_compiler_lock, _jit_enabled(), _collector_paused():
         entry = _entry(kernel, mode, kinds)
         try:
             entry.compile(_ENTRY)
