@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from hypothesis.internal.conjecture import providers
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests that press it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(50_000, 20, 100)  # With so many libraries imported, collecting took a sixth of the time.
 # Hypothesis would also draw the constants of whichever modules are imported, so a seed would not fix the examples.
 providers._get_local_constants = lambda: providers._local_constants
 

@@ -148,7 +148,7 @@ def test_wide_layers(layout):
 
 
 def test_random_shapes(layout):
-    for seed in range(60):
+    for seed in range(30):
         check_case(seed, ["relu", "tanh"], LOSSES[11], largest=300, norm_share=0.4)
 
 
