@@ -90,6 +90,12 @@ class Page:
             self.wait_for_timeout(100)
         self.press("Pause")
 
+    def play_until(self, notice):
+        """A notice shows at once, and the stopped run's numbers only at the next repaint."""
+        self.press("Play")
+        expect(self.notice).to_contain_text(notice)
+        expect(self.locator("#play")).to_have_text("Play")
+
     def standings(self):
         """For each racer: training loss and accuracy, then test loss and accuracy."""
         texts = self.locator("#network-racers td").all_inner_texts()

@@ -13,8 +13,7 @@ ORANGE = [0xD5, 0x5E, 0x00]
 
 def test_a_race_goes_on_when_one_has_diverged_and_anothers_rate_changes(page):
     page.open("network?optimizers=adam,sgd:100")
-    page.press("Play")
-    expect(page.notice).to_contain_text("SGD diverged")
+    page.play_until("SGD diverged")
     assert page.ink("#losses", ORANGE) > 10
     page.play_past(50)
     steps = page.steps()
@@ -29,8 +28,7 @@ def test_edits_outlast_a_change_of_optimizer_and_revive_a_stalled_network(page):
     page.edit_bias("-9")
     page.choose("Optimizer 1", "SGD")
     expect(page.control("bias", "spinbutton")).to_have_value("-9")
-    page.press("Play")
-    expect(page.notice).to_contain_text("What was set by hand at update 0")
+    page.play_until("What was set by hand at update 0")
     steps = page.steps()
     page.edit_bias("1")
     page.press("Step")
@@ -86,8 +84,7 @@ def test_the_runs_being_compared_outlast_reset_another_world_and_stubs(page):
 def test_a_rate_raised_during_a_run_is_caught_and_taken_back(page):
     page.open("network?at=300")
     page.choose("Learning rate 1", "10")
-    page.press("Play")
-    expect(page.notice).to_contain_text(re.compile("diverged by update 30.*rate of 10 is too high"))
+    page.play_until(re.compile("diverged by update 30.*rate of 10 is too high"))
     page.press("Go back to a rate of 0.01")
     expect(page.control("Learning rate 1", "combobox")).to_have_value("0.01")
     expect(page.locator("#counter")).to_contain_text(re.compile("^[4-9]"))
