@@ -1,6 +1,5 @@
 """PPO and SAC: how reliably they solve tasks, and how fast they step. Presets were chosen on seeds from 100 on."""
 
-import argparse
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ import numpy as np
 
 import downslope as ds
 from bench.actors_peers import STEPS_IN_A_CALL, rltools_module, rltools_steps, sb3_steps
+from bench.sections import chosen_sections
 from bench.timing import interleaved, machine, print_table, seconds
 from downslope.engine.cpu import default_threads
 from downslope.rl.envs import pendulum
@@ -194,11 +194,7 @@ OTHERS = {"race": race, "speed": speed, "processes": processes, "mujoco": mujoco
 
 
 def main() -> None:
-    parser, names = argparse.ArgumentParser(description=__doc__), [*SOLVING, *OTHERS]
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(names)}; all by default")
-    chosen = parser.parse_args().sections or names
-    if unknown := set(chosen) - set(names):
-        parser.error(f"no section is called {', '.join(sorted(unknown))}")
+    chosen = chosen_sections(__doc__, [*SOLVING, *OTHERS])
     warnings.filterwarnings("ignore", "Nothing was learned|.*is out of date")
     print(f"{machine()}.\n")
     if solving := [row for name in chosen for row in SOLVING.get(name, ())]:

@@ -1,6 +1,5 @@
 """Deep Q-learning: how reliably it solves tasks, and how fast it steps. Presets were chosen on other seeds."""
 
-import argparse
 import subprocess
 import sys
 import tracemalloc
@@ -15,6 +14,7 @@ import gymnasium
 import numpy as np
 
 import downslope as ds
+from bench.sections import chosen_sections
 from bench.timing import interleaved, machine, print_table, seconds
 from downslope.rl.envs import cart_pole
 
@@ -173,11 +173,7 @@ OTHERS = {"speed": speed, "memory": memory, "exactness": exactness}
 
 
 def main() -> None:
-    parser, names = argparse.ArgumentParser(description=__doc__), [*SOLVING, *OTHERS]
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(names)}; all by default")
-    chosen = parser.parse_args().sections or names
-    if unknown := set(chosen) - set(names):
-        parser.error(f"no section is called {', '.join(sorted(unknown))}")
+    chosen = chosen_sections(__doc__, [*SOLVING, *OTHERS])
     warnings.filterwarnings("ignore", "The environment has no time limit")
     print(f"{machine()}.\n")
     if solving := [SOLVING[name] for name in chosen if name in SOLVING]:
